@@ -1,0 +1,49 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+IMAGE ?= $(shell awk '$$1 == "image:" { print $$2; exit }' deploy/base/localpath.yaml)
+LDFLAGS := -s -w -X github.com/localpath-csi/localpath/pkg/cli.version=$(VERSION)
+
+.PHONY: help build image demo quick test lint generate check-generated soak bench release clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-16s %s\n", $$1, $$2 }' Makefile
+
+build: ## Write bin/localpath
+	go build -ldflags '$(LDFLAGS)' -o bin/localpath ./cmd/localpath
+
+image: build ## Write dist/localpath.tar, with no container engine; IMAGE names it
+	@tests/setup.sh image >/dev/null
+	rm -rf dist/rootfs && deploy/image/rootfs.sh fill dist/rootfs
+	install bin/localpath dist/rootfs/usr/bin/
+	deploy/image/archive.sh dist/rootfs '$(IMAGE)' '["localpath"]' dist/localpath.tar
+	@rm -rf dist/rootfs
+
+demo: image ## Run the StatefulSet example on a throwaway cluster; KEEP=1 leaves it up
+	@tests/demo.sh
+
+quick: ## Run the fast unit tests, for the inner loop
+	go test -short ./...
+
+test: ## Run every test that this user can
+	@tests/run.sh
+
+lint: ## Run golangci-lint and go vet
+	go vet ./...
+	GOOS=windows go vet ./...
+	go -C tests vet ./...
+	eval "$$(tests/setup.sh golangci-lint)"; golangci-lint run; cd tests; golangci-lint run
+
+generate: ## Write the deep copies, the CRDs and the plain manifests
+	deploy/generate.sh
+
+check-generated: ## Fail if a generated file is out of date
+	@sums() { find deploy pkg/api -type f -exec sha256sum {} + | sort -k2; }; before=$$(sums); deploy/generate.sh; \
+	diff <(echo "$$before") <(sums) || { echo "These files were out of date: commit them as they are now." >&2; exit 1; }
+	go mod tidy -diff
+	go -C tests mod tidy -diff
+
+clean: ## Remove what was built
+	rm -rf bin dist

@@ -1,0 +1,893 @@
+# Generated from deploy/chart by make generate. Do not edit.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: localpath-system
+  labels:
+    # The node pods mount filesystems.
+    pod-security.kubernetes.io/enforce: privileged
+    pod-security.kubernetes.io/audit: privileged
+    pod-security.kubernetes.io/warn: privileged
+  annotations:
+    # The pools' configuration is kept here.
+    helm.sh/resource-policy: keep
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: localpath-controller
+  namespace: localpath-system
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: localpath-node
+  namespace: localpath-system
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: localpath
+provisioner: csi.localpath.io
+volumeBindingMode: WaitForFirstConsumer
+reclaimPolicy: Delete
+allowVolumeExpansion: true
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: localpath-strict
+provisioner: csi.localpath.io
+volumeBindingMode: WaitForFirstConsumer
+reclaimPolicy: Delete
+allowVolumeExpansion: true
+parameters:
+  sizeLimit: required
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathnodes.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathNode
+    listKind: LocalPathNodeList
+    plural: localpathnodes
+    shortNames:
+    - lpn
+    singular: localpathnode
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.summary
+      name: Pools
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LocalPathNode is a set of disks with one id, which names it.
+          The id outlives any Node's name.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: NodeSpec is what the controller and the admin have decided
+              for an id.
+            properties:
+              nodeName:
+                description: NodeName is the one Node that may serve this id.
+                type: string
+              replacedPools:
+                description: ReplacedPools are the UUIDs of pools whose disks an admin
+                  has given up for lost.
+                items:
+                  type: string
+                type: array
+            type: object
+          status:
+            description: NodeStatus is what the nodes that hold this id report.
+            properties:
+              applicants:
+                description: Applicants are the Nodes that have found this id on their
+                  disks. Each writes only its own entry.
+                items:
+                  description: Applicant is a Node's request to serve an id.
+                  properties:
+                    nodeName:
+                      type: string
+                    since:
+                      description: Since is when it last asked. Of two ids that one
+                        Node name has asked for, the later counts.
+                      format: date-time
+                      type: string
+                  required:
+                  - nodeName
+                  - since
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - nodeName
+                x-kubernetes-list-type: map
+              configError:
+                description: ConfigError says why the node still runs with an earlier
+                  configuration.
+                type: string
+              os:
+                description: OS is linux or windows.
+                type: string
+              pools:
+                items:
+                  description: Pool is a directory on a node that holds volumes. Sizes
+                    are in bytes.
+                  properties:
+                    capacity:
+                      description: Capacity is what the pool could promise if it held
+                        nothing.
+                      format: int64
+                      type: integer
+                    disk:
+                      description: Disk is equal for pools that draw on the same room.
+                      type: string
+                    free:
+                      description: Free is what it can allocate now.
+                      format: int64
+                      type: integer
+                    held:
+                      description: Held means that the pool has held volumes, so it
+                        never starts afresh by itself.
+                      type: boolean
+                    name:
+                      type: string
+                    offline:
+                      description: Offline says why the pool cannot be used.
+                      type: string
+                    path:
+                      type: string
+                    promised:
+                      description: Promised is what the pool has set aside.
+                      format: int64
+                      type: integer
+                    quota:
+                      description: Quota means that directories are held to their
+                        size.
+                      type: boolean
+                    reflinks:
+                      description: Reflinks means that copies share blocks.
+                      type: boolean
+                    reservable:
+                      description: Reservable is what it can still promise.
+                      format: int64
+                      type: integer
+                    schedulable:
+                      type: boolean
+                    total:
+                      description: Total is the size of the filesystem.
+                      format: int64
+                      type: integer
+                    uuid:
+                      description: UUID is that of the pool's marker.
+                      type: string
+                  required:
+                  - name
+                  - path
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              summary:
+                description: Summary is the pools' room in a few words.
+                type: string
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathsnapshots.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathSnapshot
+    listKind: LocalPathSnapshotList
+    plural: localpathsnapshots
+    shortNames:
+    - lps
+    singular: localpathsnapshot
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.sourceVolume
+      name: Source
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.atomic
+      name: Atomic
+      type: boolean
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: integer
+    - jsonPath: .status.reason
+      name: Problem
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.path
+      name: Path
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LocalPathSnapshot is a snapshot on one node. It is named after
+          its handle.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: SnapshotSpec is what is wanted of a snapshot.
+            properties:
+              handle:
+                description: Handle is the CSI handle.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: handle cannot change
+                  rule: self == oldSelf
+              nodeName:
+                description: NodeName is the present name of the node whose id is
+                  in the object's topology label.
+                type: string
+              order:
+                description: Order tells the node to delete the data.
+                properties:
+                  action:
+                    description: Action is what an order tells a node to do.
+                    enum:
+                    - Delete
+                    - Abandon
+                    type: string
+                  incarnation:
+                    description: Incarnation must be that of the data on disk, so
+                      that a stale order cannot hit data that was brought back.
+                    type: string
+                  keepFor:
+                    description: KeepFor is how long the deleted data can be brought
+                      back.
+                    type: string
+                required:
+                - action
+                type: object
+              poolUUID:
+                description: PoolUUID is the pool that holds the data, once there
+                  is any.
+                type: string
+              requireAtomic:
+                description: RequireAtomic refuses a snapshot that would not show
+                  its source at one instant.
+                type: boolean
+              sourceVolume:
+                description: SourceVolume is the handle of the volume to copy.
+                type: string
+              stage:
+                description: 'Stage says how far the data has gone towards its user:
+                  Requested, Committed or Bound.'
+                type: string
+            required:
+            - handle
+            - stage
+            type: object
+          status:
+            description: SnapshotStatus is what a node reports of a snapshot.
+            properties:
+              atomic:
+                description: Atomic is set on a copy, and says whether it shows its
+                  source at one instant.
+                type: boolean
+              form:
+                description: Form is directory, image or block.
+                type: string
+              incarnation:
+                description: Incarnation tells this data from any other that had the
+                  same handle.
+                type: string
+              message:
+                description: Message says what is wrong and what to do.
+                type: string
+              path:
+                description: Path is the data's directory on the node.
+                type: string
+              phase:
+                description: Phase is Copying, Ready, Refused, Unavailable or Deleted.
+                type: string
+              pool:
+                type: string
+              poolUUID:
+                type: string
+              progress:
+                description: Progress is the percentage of a running copy that is
+                  done.
+                format: int32
+                type: integer
+              reason:
+                description: Reason names the present problem, if there is one.
+                type: string
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Size is the size of the volume, or of a snapshot's source.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              taken:
+                description: Taken is when the copy began.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathvolumes.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathVolume
+    listKind: LocalPathVolumeList
+    plural: localpathvolumes
+    shortNames:
+    - lpv
+    singular: localpathvolume
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.claim.namespace
+      name: Namespace
+      type: string
+    - jsonPath: .spec.claim.name
+      name: Claim
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.size
+      name: Size
+      type: string
+    - jsonPath: .status.enforced
+      name: Enforced
+      type: boolean
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.reason
+      name: Problem
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.pool
+      name: Pool
+      priority: 1
+      type: string
+    - jsonPath: .status.path
+      name: Path
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LocalPathVolume is a volume on one node. It is named after its
+          handle.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: VolumeSpec is what is wanted of a volume.
+            properties:
+              claim:
+                description: Claim is the claim that the volume is for.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                type: object
+              handle:
+                description: Handle is the CSI handle.
+                maxLength: 128
+                type: string
+                x-kubernetes-validations:
+                - message: handle cannot change
+                  rule: self == oldSelf
+              nodeName:
+                description: NodeName is the present name of the node whose id is
+                  in the object's topology label.
+                type: string
+              order:
+                description: Order tells the node to delete the data.
+                properties:
+                  action:
+                    description: Action is what an order tells a node to do.
+                    enum:
+                    - Delete
+                    - Abandon
+                    type: string
+                  incarnation:
+                    description: Incarnation must be that of the data on disk, so
+                      that a stale order cannot hit data that was brought back.
+                    type: string
+                  keepFor:
+                    description: KeepFor is how long the deleted data can be brought
+                      back.
+                    type: string
+                required:
+                - action
+                type: object
+              poolUUID:
+                description: PoolUUID is the pool that holds the data, once there
+                  is any.
+                type: string
+              request:
+                description: Request says how to make the volume. An object that was
+                  rebuilt from a PV has none.
+                properties:
+                  block:
+                    type: boolean
+                  companions:
+                    description: Companions are the handles of the same pod's other
+                      new volumes. All are admitted, or none.
+                    items:
+                      type: string
+                    type: array
+                  fsType:
+                    type: string
+                  gid:
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  mode:
+                    format: int32
+                    maximum: 4095
+                    minimum: 0
+                    type: integer
+                  pools:
+                    items:
+                      type: string
+                    type: array
+                  sizeLimit:
+                    type: string
+                  sourceSnapshot:
+                    description: SourceSnapshot is the handle of a snapshot to restore.
+                    type: string
+                  sourceVolume:
+                    description: SourceVolume is the handle of a volume to clone.
+                    type: string
+                  uid:
+                    format: int32
+                    minimum: 0
+                    type: integer
+                required:
+                - fsType
+                - gid
+                - mode
+                - sizeLimit
+                - uid
+                type: object
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Size is the size wanted. Raising it grows the volume.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              stage:
+                description: 'Stage says how far the data has gone towards its user:
+                  Requested, Committed or Bound.'
+                type: string
+            required:
+            - handle
+            - stage
+            type: object
+          status:
+            description: VolumeStatus is what a node reports of a volume.
+            properties:
+              atomic:
+                description: Atomic is set on a copy, and says whether it shows its
+                  source at one instant.
+                type: boolean
+              enforced:
+                description: Enforced says whether anything holds the volume to its
+                  size.
+                type: boolean
+              form:
+                description: Form is directory, image or block.
+                type: string
+              growing:
+                description: Growing means that the size is reserved, but the filesystem
+                  has not grown to it yet.
+                type: boolean
+              growthProblem:
+                description: GrowthProblem says why the volume does not have the size
+                  wanted.
+                type: string
+              incarnation:
+                description: Incarnation tells this data from any other that had the
+                  same handle.
+                type: string
+              message:
+                description: Message says what is wrong and what to do.
+                type: string
+              path:
+                description: Path is the data's directory on the node.
+                type: string
+              phase:
+                description: Phase is Copying, Ready, Refused, Unavailable or Deleted.
+                type: string
+              pool:
+                type: string
+              poolUUID:
+                type: string
+              progress:
+                description: Progress is the percentage of a running copy that is
+                  done.
+                format: int32
+                type: integer
+              reason:
+                description: Reason names the present problem, if there is one.
+                type: string
+              size:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Size is the size of the volume, or of a snapshot's source.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+              used:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Used is the volume's last sampled use, reported when
+                  it has changed by a twentieth of its size.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpath-controller
+rules:
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers], verbs: [list, watch]}
+  # To notice when the VolumeSnapshot API is installed.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots, volumesnapshotclasses], verbs: [list, watch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, patch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpath-node
+rules:
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots], verbs: [list, watch]}
+  - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, create]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes/status, localpathsnapshots/status, localpathnodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+  # To expand a subPathExpr.
+  - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localpath-controller
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpath-controller}
+subjects:
+  - {kind: ServiceAccount, namespace: localpath-system, name: localpath-controller}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localpath-node
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpath-node}
+subjects:
+  - {kind: ServiceAccount, namespace: localpath-system, name: localpath-node}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: localpath-controller
+  namespace: localpath-system
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  - {apiGroups: [storage.k8s.io], resources: [csistoragecapacities], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: localpath-node
+  namespace: localpath-system
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: localpath-controller
+  namespace: localpath-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: localpath-controller}
+subjects:
+  - {kind: ServiceAccount, namespace: localpath-system, name: localpath-controller}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: localpath-node
+  namespace: localpath-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: localpath-node}
+subjects:
+  - {kind: ServiceAccount, namespace: localpath-system, name: localpath-node}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: localpath-node
+  namespace: localpath-system
+  labels:
+    app.kubernetes.io/name: localpath
+    app.kubernetes.io/component: node
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: localpath
+      app.kubernetes.io/component: node
+  updateStrategy:
+    # No surge: kubelet refuses a second socket for one driver. Running pods do not need the driver.
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: localpath
+        app.kubernetes.io/component: node
+    spec:
+      serviceAccountName: localpath-node
+      priorityClassName: system-node-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: localpath
+          image: localhost/localpath:0.1.0
+          imagePullPolicy: IfNotPresent
+          args:
+            - node
+            - --node-name=$(NODE_NAME)
+            - --namespace=localpath-system
+            - --http-address=:9808
+            - --kubelet-dir=/var/lib/kubelet
+            - --inline-limit=0
+            - --freeze-limit=30s
+            - --pool-root=/var/lib/localpath
+            - --pool-root=/mnt
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          ports:
+            - {name: http, containerPort: 9808}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 10m
+              memory: 32Mi
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: kubelet, mountPath: /var/lib/kubelet, mountPropagation: Bidirectional}
+            # Loop devices that are made later appear only in the host's /dev.
+            - {name: dev, mountPath: /dev}
+            - {name: root-0, mountPath: /var/lib/localpath, mountPropagation: HostToContainer}
+            - {name: root-1, mountPath: /mnt, mountPropagation: HostToContainer}
+      volumes:
+        - {name: kubelet, hostPath: {path: /var/lib/kubelet, type: Directory}}
+        - {name: dev, hostPath: {path: /dev, type: Directory}}
+        - {name: root-0, hostPath: {path: /var/lib/localpath, type: DirectoryOrCreate}}
+        - {name: root-1, hostPath: {path: /mnt, type: DirectoryOrCreate}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: localpath-controller
+  namespace: localpath-system
+  labels:
+    app.kubernetes.io/name: localpath
+    app.kubernetes.io/component: controller
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: localpath
+      app.kubernetes.io/component: controller
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: localpath
+        app.kubernetes.io/component: controller
+    spec:
+      serviceAccountName: localpath-controller
+      priorityClassName: system-cluster-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - key: CriticalAddonsOnly
+          operator: Exists
+        - effect: NoSchedule
+          key: node-role.kubernetes.io/control-plane
+          operator: Exists
+        - effect: NoSchedule
+          key: node.kubernetes.io/disk-pressure
+          operator: Exists
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: localpath
+          image: localhost/localpath:0.1.0
+          imagePullPolicy: IfNotPresent
+          args:
+            - controller
+            - --namespace=localpath-system
+            - --http-address=:9808
+            - --hostname-affinity=auto
+            - --guard-scale-down=true
+            - --template-capacity=0
+          ports:
+            - {name: http, containerPort: 9808}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 20
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 5
+          resources:
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  name: csi.localpath.io
+spec:
+  attachRequired: false
+  podInfoOnMount: true
+  volumeLifecycleModes: [Persistent, Ephemeral]
+  fsGroupPolicy: File
+  seLinuxMount: false
+  storageCapacity: true

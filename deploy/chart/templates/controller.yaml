@@ -1,0 +1,49 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: localpath-controller
+  namespace: {{ .Values.namespace }}
+  labels:
+    {{- include "localpath.labels" "controller" | nindent 4 }}
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels:
+      {{- include "localpath.labels" "controller" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "localpath.labels" "controller" | nindent 8 }}
+    spec:
+      serviceAccountName: localpath-controller
+      priorityClassName: system-cluster-critical
+      {{- include "localpath.placement" (list . .Values.controller "linux") | nindent 6 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: localpath
+          image: {{ .Values.image.repository }}:{{ include "localpath.tag" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - controller
+            - --namespace={{ .Values.namespace }}
+            - --http-address=:9808
+            - --hostname-affinity={{ .Values.controller.hostnameAffinity }}
+            - --guard-scale-down={{ .Values.controller.guardScaleDown }}
+            - --template-capacity={{ .Values.controller.templateCapacity }}
+            {{- if .Values.controller.recreateLostClaims }}
+            - --recreate-lost-claims
+            {{- end }}
+            {{- if .Values.rancher.enabled }}
+            - --rancher-provisioner={{ .Values.rancher.provisioner }}
+            {{- end }}
+          {{- include "localpath.probes" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.controller.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,57 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: localpath-node
+  namespace: {{ .Values.namespace }}
+  labels:
+    {{- include "localpath.labels" "node" | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "localpath.labels" "node" | nindent 6 }}
+  updateStrategy:
+    # No surge: kubelet refuses a second socket for one driver. Running pods do not need the driver.
+    rollingUpdate: {maxUnavailable: 10%}
+  template:
+    metadata:
+      labels:
+        {{- include "localpath.labels" "node" | nindent 8 }}
+    spec:
+      serviceAccountName: localpath-node
+      priorityClassName: system-node-critical
+      {{- include "localpath.placement" (list . .Values.node "linux") | nindent 6 }}
+      containers:
+        - name: localpath
+          image: {{ .Values.image.repository }}:{{ include "localpath.tag" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - node
+            - --node-name=$(NODE_NAME)
+            - --namespace={{ .Values.namespace }}
+            - --http-address=:9808
+            - --kubelet-dir={{ clean .Values.kubeletDir }}
+            - --inline-limit={{ .Values.node.inlineLimit }}
+            - --freeze-limit={{ .Values.node.freezeLimit }}
+            {{- range .Values.poolRoots }}
+            - --pool-root={{ clean . }}
+            {{- end }}
+          {{- include "localpath.nodeName" . | nindent 10 }}
+          {{- include "localpath.probes" . | nindent 10 }}
+          resources:
+            {{- toYaml .Values.node.resources | nindent 12 }}
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: kubelet, mountPath: {{ clean .Values.kubeletDir }}, mountPropagation: Bidirectional}
+            # Loop devices that are made later appear only in the host's /dev.
+            - {name: dev, mountPath: /dev}
+            {{- range $i, $root := .Values.poolRoots }}
+            - {name: root-{{ $i }}, mountPath: {{ clean $root }}, mountPropagation: HostToContainer}
+            {{- end }}
+      volumes:
+        - {name: kubelet, hostPath: {path: {{ clean .Values.kubeletDir }}, type: Directory}}
+        - {name: dev, hostPath: {path: /dev, type: Directory}}
+        {{- range $i, $root := .Values.poolRoots }}
+        - {name: root-{{ $i }}, hostPath: {path: {{ clean $root }}, type: DirectoryOrCreate}}
+        {{- end }}

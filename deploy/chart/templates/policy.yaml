@@ -1,0 +1,76 @@
+{{- if and .Values.admissionPolicy (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: localpath-node
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [localpath.io], apiVersions: ["*"], operations: ["*"], resources: ["*/*"]}
+  matchConditions:
+    - name: from-a-node
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Values.namespace }}:localpath-node"
+  variables:
+    - name: node
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][0].orValue("")
+    - name: before
+      expression: 'oldObject == null ? {} : dyn(oldObject).?status.orValue({})'
+    - name: after
+      expression: 'object == null ? {} : dyn(object).?status.orValue({})'
+    - name: owns
+      expression: oldObject != null && dyn(oldObject).?spec.?nodeName.orValue("") == variables.node
+    - name: announces
+      expression: request.operation == "CREATE" && size(dyn(object).?spec.orValue({})) == 0 && !has(object.metadata.finalizers)
+    # A node that finds an id on its disks may ask for it, and change nothing else.
+    - name: applies
+      expression: >-
+        request.operation == "UPDATE" &&
+        variables.after.all(k, k == "applicants" || (k in variables.before && variables.before[k] == variables.after[k])) &&
+        variables.before.all(k, k == "applicants" || k in variables.after) &&
+        variables.after[?"applicants"].orValue([]).filter(a, a.nodeName != variables.node) ==
+        variables.before[?"applicants"].orValue([]).filter(a, a.nodeName != variables.node)
+  validations:
+    - expression: variables.node != ""
+      message: the token is not that of a pod on a node
+    - expression: variables.owns || (request.resource.resource == "localpathnodes" && (variables.announces || variables.applies))
+      messageExpression: '"node " + variables.node + " may change only its own objects"'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: localpath-controller
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  matchConditions:
+    - name: from-the-controller
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Values.namespace }}:localpath-controller"
+  variables:
+    - name: labels
+      expression: '[oldObject, object].map(o, o.metadata.?labels.orValue({}))'
+    - name: annotations
+      expression: '[oldObject, object].map(o, o.metadata.?annotations.orValue({}))'
+    - name: ours
+      expression: '["localpath.io/scale-down-guard", "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"]'
+  validations:
+    - expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences &&
+        variables.labels.all(side, side.all(k, k == "topology.localpath.io/node" || variables.labels[0][?k] == variables.labels[1][?k])) &&
+        variables.annotations.all(side, side.all(k, k in variables.ours || variables.annotations[0][?k] == variables.annotations[1][?k]))
+      message: the controller may change only localpath's label and the autoscalers' annotations
+{{- range list "localpath-node" "localpath-controller" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ . }}
+spec:
+  policyName: {{ . }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,76 @@
+# The chart makes this namespace, with the Pod Security labels that the node pods need,
+# unless it is the release's own.
+namespace: localpath-system
+
+image:
+  repository: localhost/localpath
+  tag: "" # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# k0s: /var/lib/k0s/kubelet. MicroK8s: /var/snap/microk8s/common/var/lib/kubelet.
+kubeletDir: /var/lib/kubelet
+
+# The host directories that the node pods mount. Every pool must lie beneath one.
+poolRoots:
+  - /var/lib/localpath
+  - /mnt
+
+# The pools of every node, and those of particular nodes. See docs/pools.md.
+# With neither, the chart leaves the ConfigMap localpath-config to you.
+pools: {}
+nodes: []
+
+classes:
+  localpath: {}
+  localpath-strict:
+    parameters:
+      sizeLimit: required
+
+# Publish each node's room to the scheduler.
+capacityTracking: true
+# Keep a node's token to that node's objects. It is left out below Kubernetes 1.30.
+admissionPolicy: true
+
+node:
+  # The most that inline volumes may hold on one node. 0 turns them off.
+  inlineLimit: "0"
+  freezeLimit: 30s
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+
+controller:
+  replicas: 1
+  hostnameAffinity: auto
+  # Annotate nodes that hold data, so that cluster-autoscaler and Karpenter keep them.
+  guardScaleDown: true
+  # The room that cluster-autoscaler expects of a new node. 0 means that of the largest node.
+  templateCapacity: "0"
+  # Let the controller delete pods and claims, which nodeLoss: recreate needs.
+  recreateLostClaims: false
+  nodeSelector: {}
+  tolerations:
+    - {key: CriticalAddonsOnly, operator: Exists}
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
+    # Deleting volumes is how a full disk is freed.
+    - {key: node.kubernetes.io/disk-pressure, operator: Exists, effect: NoSchedule}
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+
+# Serve the classes of rancher's local-path-provisioner. See docs/migration.md.
+rancher:
+  enabled: false
+  provisioner: rancher.io/local-path
+
+windows:
+  enabled: false
+  repository: localhost/localpath-windows
+  kubeletDir: 'C:\var\lib\kubelet'
+
+# A ServiceMonitor and alert rules for the Prometheus operator.
+serviceMonitor:
+  enabled: false
+  labels: {}

@@ -1,0 +1,127 @@
+package v1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Stage says how far the controller has gone in handing data to its user.
+type Stage string
+
+const (
+	// StageRequested is the only stage at which a node makes data.
+	StageRequested Stage = "Requested"
+	// StageCommitted means that a PV is being written, so the volume can no longer move.
+	StageCommitted Stage = "Committed"
+	// StageBound means that the data has had a PV or a VolumeSnapshotContent. It is never made again, nor abandoned.
+	StageBound Stage = "Bound"
+)
+
+// Action is what an order tells a node to do.
+type Action string
+
+const (
+	// ActionDelete deletes the data.
+	ActionDelete Action = "Delete"
+	// ActionAbandon deletes the data only if localpath made it and no pod has used it.
+	ActionAbandon Action = "Abandon"
+)
+
+// Order is the only thing that makes a node delete data.
+type Order struct {
+	// +kubebuilder:validation:Enum=Delete;Abandon
+	Action Action `json:"action"`
+	// Incarnation must be that of the data on disk, so that a stale order cannot hit data that was brought back.
+	// +optional
+	Incarnation string `json:"incarnation,omitempty"`
+	// KeepFor is how long the deleted data can be brought back.
+	// +optional
+	KeepFor metav1.Duration `json:"keepFor,omitzero"`
+}
+
+// DataSpec is what is wanted of a volume or a snapshot alike.
+type DataSpec struct {
+	// Handle is the CSI handle.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="handle cannot change"
+	// +kubebuilder:validation:MaxLength=128
+	Handle string `json:"handle"`
+	// NodeName is the present name of the node whose id is in the object's topology label.
+	// +optional
+	NodeName string `json:"nodeName,omitempty"`
+	// Stage says how far the data has gone towards its user: Requested, Committed or Bound.
+	Stage Stage `json:"stage"`
+	// PoolUUID is the pool that holds the data, once there is any.
+	// +optional
+	PoolUUID string `json:"poolUUID,omitempty"`
+	// Order tells the node to delete the data.
+	// +optional
+	Order *Order `json:"order,omitempty"`
+}
+
+// Phase sums up what a node has found or done.
+type Phase string
+
+const (
+	// PhaseCopying means that the data is being copied from its source.
+	PhaseCopying Phase = "Copying"
+	// PhaseReady means that the data is on disk and can be served.
+	PhaseReady Phase = "Ready"
+	// PhaseRefused means that the node made nothing, and never will for this object.
+	PhaseRefused Phase = "Refused"
+	// PhaseUnavailable means that the node cannot serve the data, or carry out the order, for now.
+	PhaseUnavailable Phase = "Unavailable"
+	// PhaseDeleted means that the order is carried out.
+	PhaseDeleted Phase = "Deleted"
+)
+
+// Reason names a problem.
+type Reason string
+
+// The problems that a node reports.
+const (
+	ReasonNoRoom      Reason = "NoRoom"
+	ReasonInvalid     Reason = "Invalid"
+	ReasonUnsupported Reason = "Unsupported"
+	ReasonMismatch    Reason = "Mismatch"
+	ReasonPoolOffline Reason = "PoolOffline"
+	ReasonDataMissing Reason = "DataMissing"
+	ReasonDamaged     Reason = "RecordDamaged"
+	ReasonInUse       Reason = "InUse"
+	ReasonOverSize    Reason = "OverSize"
+	ReasonFailed      Reason = "Failed"
+)
+
+// DataStatus is what a node reports of a volume or a snapshot alike.
+type DataStatus struct {
+	// Phase is Copying, Ready, Refused, Unavailable or Deleted.
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+	// Reason names the present problem, if there is one.
+	// +optional
+	Reason Reason `json:"reason,omitempty"`
+	// Message says what is wrong and what to do.
+	// +optional
+	Message string `json:"message,omitempty"`
+	// Progress is the percentage of a running copy that is done.
+	// +optional
+	Progress int32 `json:"progress,omitempty"`
+	// Incarnation tells this data from any other that had the same handle.
+	// +optional
+	Incarnation string `json:"incarnation,omitempty"`
+	// +optional
+	Pool string `json:"pool,omitempty"`
+	// +optional
+	PoolUUID string `json:"poolUUID,omitempty"`
+	// Path is the data's directory on the node.
+	// +optional
+	Path string `json:"path,omitempty"`
+	// Form is directory, image or block.
+	// +optional
+	Form string `json:"form,omitempty"`
+	// Size is the size of the volume, or of a snapshot's source.
+	// +optional
+	Size resource.Quantity `json:"size,omitzero"`
+	// Atomic is set on a copy, and says whether it shows its source at one instant.
+	// +optional
+	Atomic *bool `json:"atomic,omitempty"`
+}

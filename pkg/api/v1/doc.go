@@ -1,0 +1,26 @@
+// Package v1 holds the objects through which the controller and the nodes talk.
+// The controller writes spec and the node writes status. Deleting one of them deletes no data.
+//
+// +kubebuilder:object:generate=true
+// +groupName=localpath.io
+package v1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// NodeIDLabel is the topology label. On a Node it holds the node's id, and on our objects it routes them to that node.
+const NodeIDLabel = "topology.localpath.io/node"
+
+// AddToScheme registers the kinds of localpath.io/v1.
+func AddToScheme(scheme *runtime.Scheme) error {
+	version := schema.GroupVersion{Group: "localpath.io", Version: "v1"}
+	scheme.AddKnownTypes(version,
+		&LocalPathVolume{}, &LocalPathVolumeList{},
+		&LocalPathSnapshot{}, &LocalPathSnapshotList{},
+		&LocalPathNode{}, &LocalPathNodeList{})
+	metav1.AddToGroupVersion(scheme, version)
+	return nil
+}

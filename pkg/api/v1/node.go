@@ -1,0 +1,112 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// LocalPathNode is a set of disks with one id, which names it. The id outlives any Node's name.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=lpn,categories=localpath
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.nodeName`
+// +kubebuilder:printcolumn:name=Pools,type=string,JSONPath=`.status.summary`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type LocalPathNode struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +optional
+	Spec NodeSpec `json:"spec,omitzero"`
+	// +optional
+	Status NodeStatus `json:"status,omitzero"`
+}
+
+// NodeSpec is what the controller and the admin have decided for an id.
+type NodeSpec struct {
+	// NodeName is the one Node that may serve this id.
+	// +optional
+	NodeName string `json:"nodeName,omitempty"`
+	// ReplacedPools are the UUIDs of pools whose disks an admin has given up for lost.
+	// +optional
+	ReplacedPools []string `json:"replacedPools,omitempty"`
+}
+
+// NodeStatus is what the nodes that hold this id report.
+type NodeStatus struct {
+	// Applicants are the Nodes that have found this id on their disks. Each writes only its own entry.
+	// +optional
+	// +listType=map
+	// +listMapKey=nodeName
+	// +kubebuilder:validation:MaxItems=64
+	Applicants []Applicant `json:"applicants,omitempty"`
+	// OS is linux or windows.
+	// +optional
+	OS string `json:"os,omitempty"`
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Pools []Pool `json:"pools,omitempty"`
+	// Summary is the pools' room in a few words.
+	// +optional
+	Summary string `json:"summary,omitempty"`
+	// ConfigError says why the node still runs with an earlier configuration.
+	// +optional
+	ConfigError string `json:"configError,omitempty"`
+}
+
+// Applicant is a Node's request to serve an id.
+type Applicant struct {
+	NodeName string `json:"nodeName"`
+	// Since is when it last asked. Of two ids that one Node name has asked for, the later counts.
+	Since metav1.MicroTime `json:"since"`
+}
+
+// Pool is a directory on a node that holds volumes. Sizes are in bytes.
+type Pool struct {
+	Name string `json:"name"`
+	Path string `json:"path"`
+	// UUID is that of the pool's marker.
+	// +optional
+	UUID string `json:"uuid,omitempty"`
+	// Held means that the pool has held volumes, so it never starts afresh by itself.
+	// +optional
+	Held bool `json:"held,omitempty"`
+	// Offline says why the pool cannot be used.
+	// +optional
+	Offline string `json:"offline,omitempty"`
+	// Disk is equal for pools that draw on the same room.
+	// +optional
+	Disk string `json:"disk,omitempty"`
+	// +optional
+	Schedulable bool `json:"schedulable,omitempty"`
+	// Quota means that directories are held to their size.
+	// +optional
+	Quota bool `json:"quota,omitempty"`
+	// Reflinks means that copies share blocks.
+	// +optional
+	Reflinks bool `json:"reflinks,omitempty"`
+	// Total is the size of the filesystem.
+	// +optional
+	Total int64 `json:"total,omitempty"`
+	// Capacity is what the pool could promise if it held nothing.
+	// +optional
+	Capacity int64 `json:"capacity,omitempty"`
+	// Promised is what the pool has set aside.
+	// +optional
+	Promised int64 `json:"promised,omitempty"`
+	// Reservable is what it can still promise.
+	// +optional
+	Reservable int64 `json:"reservable,omitempty"`
+	// Free is what it can allocate now.
+	// +optional
+	Free int64 `json:"free,omitempty"`
+}
+
+// LocalPathNodeList is a list of nodes.
+//
+// +kubebuilder:object:root=true
+type LocalPathNodeList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []LocalPathNode `json:"items"`
+}

@@ -1,0 +1,57 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// LocalPathSnapshot is a snapshot on one node. It is named after its handle.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=lps,categories=localpath
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=Source,type=string,JSONPath=`.spec.sourceVolume`
+// +kubebuilder:printcolumn:name=Node,type=string,JSONPath=`.spec.nodeName`
+// +kubebuilder:printcolumn:name=Size,type=string,JSONPath=`.status.size`
+// +kubebuilder:printcolumn:name=Atomic,type=boolean,JSONPath=`.status.atomic`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Progress,type=integer,JSONPath=`.status.progress`
+// +kubebuilder:printcolumn:name=Problem,type=string,JSONPath=`.status.reason`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name=Path,type=string,JSONPath=`.status.path`,priority=1
+type LocalPathSnapshot struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec SnapshotSpec `json:"spec"`
+	// +optional
+	Status SnapshotStatus `json:"status,omitzero"`
+}
+
+// SnapshotSpec is what is wanted of a snapshot.
+type SnapshotSpec struct {
+	DataSpec `json:",inline"`
+
+	// SourceVolume is the handle of the volume to copy.
+	// +optional
+	SourceVolume string `json:"sourceVolume,omitempty"`
+	// RequireAtomic refuses a snapshot that would not show its source at one instant.
+	// +optional
+	RequireAtomic bool `json:"requireAtomic,omitempty"`
+}
+
+// SnapshotStatus is what a node reports of a snapshot.
+type SnapshotStatus struct {
+	DataStatus `json:",inline"`
+
+	// Taken is when the copy began.
+	// +optional
+	Taken *metav1.Time `json:"taken,omitempty"`
+}
+
+// LocalPathSnapshotList is a list of snapshots.
+//
+// +kubebuilder:object:root=true
+type LocalPathSnapshotList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []LocalPathSnapshot `json:"items"`
+}

@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/localpath-csi/localpath/pkg/internal/controller"
+	"github.com/localpath-csi/localpath/pkg/internal/health"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+func controllerCommand() *cobra.Command {
+	var shared daemonFlags
+	options := controller.Options{Affinity: topology.Auto}
+	cmd := &cobra.Command{
+		Use: "controller", Short: "Run the cluster's controller", Args: cobra.NoArgs,
+		Example: "  localpath controller --hostname-affinity=split",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			shared.logger()
+			config, err := shared.rest("controller")
+			if err != nil {
+				return err
+			}
+			probes := &health.Server{}
+			if err := probes.Start(cmd.Context(), shared.httpAddress); err != nil {
+				return err
+			}
+			options.Namespace = shared.namespace
+			return controller.Run(cmd.Context(), config, options, func() { probes.SetReady(func() error { return nil }) })
+		},
+	}
+	shared.addTo(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "work only while holding the lease")
+	flags.Var(&options.Affinity, "hostname-affinity", "how PVs name a node whose hostname label differs from its name; split also suits a second, older scheduler")
+	flags.BoolVar(&options.GuardScaleDown, "guard-scale-down", true, "annotate nodes that hold nodeLoss: keep volumes, so that autoscalers keep them")
+	flags.Var((*sizeFlag)(&options.TemplateRoom), "template-capacity", "room that cluster-autoscaler expects of a new node (default: that of the largest node)")
+	return cmd
+}

@@ -1,0 +1,113 @@
+//go:build linux || windows
+
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/localpath-csi/localpath/pkg/internal/config"
+	"github.com/localpath-csi/localpath/pkg/internal/daemon"
+	"github.com/localpath-csi/localpath/pkg/internal/health"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+type nodeFlags struct {
+	daemonFlags
+
+	node       daemon.Node
+	standalone bool
+	endpoint   string
+	pools      []string
+	configFile string
+}
+
+func nodeCommand() *cobra.Command {
+	var f nodeFlags
+	cmd := &cobra.Command{
+		Use: "node", Short: "Serve this node's volumes over CSI", Args: cobra.NoArgs,
+		Example: "  localpath node --standalone --endpoint unix:///run/csi.sock --node-name n1 --state-dir /var/lib/state --pool default=/mnt/data",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.complete(); err != nil {
+				return err
+			}
+			if err := f.node.Health.Start(cmd.Context(), f.httpAddress); err != nil {
+				return err
+			}
+			return f.node.Run(cmd.Context())
+		},
+	}
+	kubeletDir := "/var/lib/kubelet"
+	if runtime.GOOS == "windows" {
+		kubeletDir = `C:\var\lib\kubelet`
+	}
+	f.addTo(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.node.Name, "node-name", "", "this node's name, from the downward API")
+	flags.StringVar(&f.node.KubeletDir, "kubelet-dir", kubeletDir, "kubelet's root directory, mounted at the same path")
+	flags.StringVar(&f.endpoint, "endpoint", "", "CSI socket (default: unix://<kubelet dir>/plugins/csi.localpath.io/csi.sock)")
+	flags.StringVar(&f.node.StateDir, "state-dir", "", "where the node's id is kept (default: <kubelet dir>/plugins/csi.localpath.io/state)")
+	flags.BoolVar(&f.standalone, "standalone", false, "serve plain CSI, without Kubernetes")
+	flags.StringArrayVar(&f.pools, "pool", nil, "a pool as NAME=PATH, in place of the ConfigMap's; may be repeated")
+	flags.StringVar(&f.configFile, "config", "", "a file of pools, read once, in place of the ConfigMap")
+	flags.StringArrayVar(&f.node.Roots.Paths, "pool-root", nil, "a host directory that is mounted here at the same path; pools must lie beneath one; may be repeated")
+	flags.Var((*sizeFlag)(&f.node.InlineLimit), "inline-limit", "the most that inline volumes may hold together; 0 turns them off")
+	flags.DurationVar(&f.node.FreezeLimit, "freeze-limit", 30*time.Second, "the longest that a volume in use stays frozen for a snapshot or clone")
+	cmd.MarkFlagsMutuallyExclusive("pool", "config")
+	return cmd
+}
+
+func (f *nodeFlags) complete() (err error) {
+	n := &f.node
+	if n.Name == "" {
+		return errors.New("--node-name is missing: in a pod, set it from the downward API's spec.nodeName")
+	}
+	own := filepath.Join(n.KubeletDir, "plugins", volume.DriverName)
+	n.Socket = cmp.Or(strings.TrimPrefix(strings.TrimPrefix(f.endpoint, "unix:"), "//"), filepath.Join(own, "csi.sock"))
+	if strings.Contains(n.Socket, "://") {
+		return fmt.Errorf("--endpoint %q is not a Unix socket: use unix://PATH", f.endpoint)
+	}
+	if n.StateDir, err = filepath.Abs(cmp.Or(n.StateDir, filepath.Join(own, "state"))); err != nil {
+		return err
+	}
+	for i, root := range n.Roots.Paths {
+		if n.Roots.Paths[i], err = config.CleanPath(root); err != nil {
+			return fmt.Errorf("--pool-root %q: %w", root, err)
+		}
+	}
+	if n.Pools, err = f.fixedPools(); err != nil {
+		return err
+	}
+	n.Roots.Namespace, n.Version, n.Health, n.Log = f.namespace, buildVersion(), &health.Server{}, f.logger()
+	if !f.standalone {
+		n.REST, err = f.rest("node")
+	}
+	return err
+}
+
+// fixedPools returns nil if the ConfigMap is to decide.
+func (f *nodeFlags) fixedPools() ([]volume.PoolConfig, error) {
+	if len(f.pools) > 0 || (f.configFile == "" && !f.standalone) {
+		return config.ParsePoolFlags(f.pools)
+	}
+	var text []byte
+	if f.configFile != "" {
+		var err error
+		if text, err = os.ReadFile(f.configFile); err != nil {
+			return nil, err
+		}
+	}
+	parsed, err := config.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.configFile, err)
+	}
+	return parsed.PoolsFor(f.node.Name, nil), nil
+}

@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+)
+
+const (
+	// The disks are looked at this often for what else fills them. That writes to the API only past a threshold.
+	roomInterval = 10 * time.Second
+	// A node that is not bound asks again this often, in case a namesake asked later or by a faster clock.
+	applyInterval = 30 * time.Second
+)
+
+// nodeKeeper keeps the node's LocalPathNode true. It has one worker.
+type nodeKeeper struct {
+	*Agent
+
+	applied time.Time
+	// configured is what the pools were last worked out from.
+	configured  string
+	configError string
+}
+
+func (a *Agent) watchNode(mgr manager.Manager) error {
+	own := kube.Name(func(client.Object) string { return a.State.ID() })
+	return kube.NewController(mgr, "node", 1).
+		Watches(&api.LocalPathNode{}, own).Watches(&corev1.Node{}, own).Watches(&corev1.ConfigMap{}, own).
+		WatchesRawSource(&a.node).
+		Complete(kube.Step((&nodeKeeper{Agent: a}).step))
+}
+
+func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	node, nodeErr := kube.Find[corev1.Node](ctx, k.cached, "", k.NodeName)
+	own, err := kube.Find[api.LocalPathNode](ctx, k.cached, "", key.Name)
+	if err := errors.Join(nodeErr, err); err != nil {
+		return 0, err
+	}
+	k.labelLost.Store(node != nil && node.Labels[api.NodeIDLabel] != key.Name)
+	if node != nil {
+		if err := k.configure(ctx, node); err != nil {
+			return 0, err
+		}
+	}
+	if own == nil {
+		return roomInterval, k.cached.Create(ctx, &api.LocalPathNode{ObjectMeta: metav1.ObjectMeta{Name: key.Name}})
+	}
+	formerName := k.State.BoundTo()
+	if err := k.follow(ctx, own); err != nil {
+		return 0, err
+	}
+	asking := k.mustApply(own)
+	err = kube.ChangeStatus(ctx, k.cached, own, func() {
+		if asking {
+			own.Status.Applicants = append(withoutApplicant(own, k.NodeName), api.Applicant{NodeName: k.NodeName, Since: metav1.NowMicro()})
+		}
+		if own.Spec.NodeName != k.NodeName {
+			return
+		}
+		if formerName != k.NodeName {
+			own.Status.Applicants = withoutApplicant(own, formerName)
+		}
+		own.Status.OS, own.Status.ConfigError = runtime.GOOS, k.configError
+		reportPools(&own.Status, k.store.Pools())
+	})
+	if err != nil {
+		return 0, err
+	}
+	if asking {
+		k.applied = time.Now()
+	}
+	if own.Spec.NodeName == "" {
+		return roomInterval, nil
+	}
+	return roomInterval, k.rememberBinding(own.Spec.NodeName)
+}
+
+// rememberBinding keeps a former name of this very node until the id is bound to the present one.
+func (k *nodeKeeper) rememberBinding(boundTo string) error {
+	if boundTo == k.NodeName || k.State.BoundTo() == k.NodeName {
+		return k.State.Bind(boundTo)
+	}
+	return nil
+}
+
+// follow obeys the object's spec.
+func (k *nodeKeeper) follow(ctx context.Context, own *api.LocalPathNode) error {
+	k.store.AcceptReplaced(own.Spec.ReplacedPools)
+	// An object that was just made anew says nothing against the last binding.
+	if own.Spec.NodeName == "" || !k.setStanding(own.Spec.NodeName) {
+		return nil
+	}
+	var volumes api.LocalPathVolumeList
+	var snapshots api.LocalPathSnapshotList
+	err := errors.Join(k.cached.List(ctx, &volumes), k.cached.List(ctx, &snapshots))
+	for _, object := range volumes.Items {
+		k.volumes.Pull(object.Spec.Handle)
+	}
+	for _, object := range snapshots.Items {
+		k.snapshots.Pull(object.Spec.Handle)
+	}
+	return err
+}
+
+func (k *nodeKeeper) mustApply(own *api.LocalPathNode) bool {
+	listed := len(withoutApplicant(own, k.NodeName)) < len(own.Status.Applicants)
+	return !listed || (own.Spec.NodeName != k.NodeName && time.Since(k.applied) > applyInterval)
+}
+
+func withoutApplicant(own *api.LocalPathNode, nodeName string) []api.Applicant {
+	return slices.DeleteFunc(slices.Clone(own.Status.Applicants), func(a api.Applicant) bool { return a.NodeName == nodeName })
+}
+
+// configure gives the store its pools. A bad edit keeps the last good ones.
+func (k *nodeKeeper) configure(ctx context.Context, node *corev1.Node) error {
+	var configMaps corev1.ConfigMapList
+	if err := k.cached.List(ctx, &configMaps, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	versions := []string{node.ResourceVersion}
+	for _, configMap := range configMaps.Items {
+		versions = append(versions, configMap.ResourceVersion)
+	}
+	slices.Sort(versions)
+	if strings.Join(versions, " ") == k.configured {
+		return nil
+	}
+	switch pools, err := k.configuredPools(ctx, k.cached, node); {
+	case err != nil && err.Error() != k.configError:
+		k.configError = err.Error()
+		k.Log.Warn("Keeping the last good configuration", "err", err)
+	case err == nil:
+		k.configError = ""
+		if !reflect.DeepEqual(pools, k.State.Config()) {
+			if err := k.store.Configure(pools); err != nil {
+				return err
+			}
+		}
+	}
+	k.configured = strings.Join(versions, " ")
+	return nil
+}

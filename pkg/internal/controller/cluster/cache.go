@@ -1,0 +1,52 @@
+package cluster
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// DriverLabel marks the CSIStorageCapacity objects that are ours.
+const DriverLabel = "csi.storage.k8s.io/drivername"
+
+// CacheOptions keep only what the controller reads, so that its memory does not follow the size of pods and Nodes.
+func CacheOptions(namespace string) cache.Options {
+	own := map[string]cache.Config{namespace: {}}
+	return cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Pod{}:                   {Field: fields.OneTermEqualSelector("status.phase", string(corev1.PodPending)), Transform: trimPod},
+			&corev1.Node{}:                  {Transform: trimNode},
+			&corev1.ConfigMap{}:             {Namespaces: own},
+			&storagev1.CSIStorageCapacity{}: {Namespaces: own, Label: labels.SelectorFromSet(labels.Set{DriverLabel: volume.DriverName})},
+		},
+	}
+}
+
+func trimPod(object any) (any, error) {
+	if pod, ok := object.(*corev1.Pod); ok {
+		pod.ManagedFields, pod.Annotations, pod.Status = nil, nil, corev1.PodStatus{}
+		pod.Spec.Containers, pod.Spec.InitContainers = nil, nil
+	}
+	return object, nil
+}
+
+func trimNode(object any) (any, error) {
+	if node, ok := object.(*corev1.Node); ok {
+		conditions := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type != corev1.NodeReady })
+		for i := range conditions {
+			conditions[i].LastHeartbeatTime = metav1.Time{}
+		}
+		node.ManagedFields = nil
+		node.Status = corev1.NodeStatus{Conditions: slices.Clone(conditions), NodeInfo: corev1.NodeSystemInfo{SystemUUID: node.Status.NodeInfo.SystemUUID}}
+	}
+	return object, nil
+}

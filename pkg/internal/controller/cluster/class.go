@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/klog/v2"
+
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// Class is a StorageClass that we serve, parsed.
+type Class struct {
+	*storagev1.StorageClass
+
+	Settings volume.Parameters
+	// Invalid says what is wrong with the class, or is nil.
+	Invalid error
+}
+
+// Parse returns nil for a class that is not ours.
+func (v *View) Parse(class *storagev1.StorageClass) *Class {
+	if class == nil || class.Provisioner != volume.DriverName {
+		return nil
+	}
+	parsed := &Class{StorageClass: class}
+	var err error
+	if parsed.Settings, err = volume.ParseParameters(class.Parameters); err == nil {
+		_, err = volume.ParseMountOptions(class.MountOptions)
+	}
+	if err != nil {
+		parsed.Invalid = fmt.Errorf("StorageClass %s: %w (a class cannot be edited: delete it and create it again)", class.Name, err)
+	}
+	return parsed
+}
+
+// ClassOf returns a claim's class, or nil if that is not ours.
+func (v *View) ClassOf(ctx context.Context, claim *corev1.PersistentVolumeClaim) *Class {
+	return v.Parse(Peek[storagev1.StorageClass](ctx, v, volumehelpers.GetPersistentVolumeClaimClass(claim)))
+}
+
+// WaitsForPod reports whether the scheduler chooses the node.
+func (c *Class) WaitsForPod() bool {
+	return c.VolumeBindingMode != nil && *c.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer
+}
+
+// Admits reports whether allowedTopologies lets the class's volumes lie on a node.
+func (c *Class) Admits(node *corev1.Node) bool {
+	if len(c.AllowedTopologies) == 0 {
+		return true
+	}
+	selector := &corev1.NodeSelector{}
+	for _, topology := range c.AllowedTopologies {
+		var term corev1.NodeSelectorTerm
+		for _, e := range topology.MatchLabelExpressions {
+			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOpIn, Values: e.Values})
+		}
+		selector.NodeSelectorTerms = append(selector.NodeSelectorTerms, term)
+	}
+	matches, _ := corev1helpers.MatchNodeSelectorTerms(node, selector)
+	return matches
+}
+
+// On returns a volume's spec as it is on a site, and the pools in which that site would make it.
+func (c *Class) On(site Site, spec volume.Spec) (volume.Spec, []volume.Offer) {
+	if !c.Admits(site.Node) || (site.Disks.Status.OS == "windows" && !spec.FitsWindows()) {
+		return spec, nil
+	}
+	var offers []volume.Offer
+	for _, pool := range site.Disks.Status.Pools {
+		if pool.Schedulable && pool.Offline == "" && spec.Allows(pool.Name) {
+			offers = append(offers, volume.Offer{Pool: pool.Name, Disk: pool.Disk, Room: volume.Room{Reservable: pool.Reservable, Free: pool.Free}})
+		}
+	}
+	return spec, offers
+}
+
+// Bars says why a pod cannot run on a node, as far as that shows without a scheduler. It is "" if nothing does.
+func Bars(node *corev1.Node, pod *corev1.Pod) string {
+	if pod.Spec.NodeName != "" {
+		if pod.Spec.NodeName != node.Name {
+			return "its spec.nodeName is " + pod.Spec.NodeName
+		}
+		return ""
+	}
+	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches {
+		return "its nodeSelector or node affinity excludes that node"
+	}
+	taint, untolerated := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations,
+		func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, true)
+	if untolerated {
+		return "it does not tolerate that node's taint " + taint.ToString()
+	}
+	return ""
+}

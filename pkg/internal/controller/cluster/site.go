@@ -1,0 +1,99 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+)
+
+// Site is a Node with the id that it serves. It is read-only.
+type Site struct {
+	Node  *corev1.Node
+	Disks *api.LocalPathNode
+}
+
+// ID returns the site's node id.
+func (s Site) ID() string { return s.Disks.Name }
+
+// Peek reads an object with no namespace from the cache, without copying it. It is nil if there is none.
+func Peek[T any, P kube.Object[T]](ctx context.Context, v *View, name string) P {
+	object := P(new(T))
+	if v.Get(context.WithoutCancel(ctx), client.ObjectKey{Name: name}, object, client.UnsafeDisableDeepCopy) != nil {
+		return nil
+	}
+	return object
+}
+
+// SiteNamed returns the site of a Node. The error says, for a user, why it is none; the Node may still be set.
+func (v *View) SiteNamed(ctx context.Context, nodeName string) (Site, error) {
+	site := Site{Node: Peek[corev1.Node](ctx, v, nodeName)}
+	if site.Node == nil {
+		return site, fmt.Errorf("node %q does not exist", nodeName)
+	}
+	if site.Disks = Peek[api.LocalPathNode](ctx, v, NodeIDOf(site.Node)); site.Disks == nil || site.Disks.Spec.NodeName != nodeName || site.Disks.Status.OS == "" {
+		return site, fmt.Errorf("node %s has no localpath driver yet: see its pod with kubectl -n %s get pods --field-selector spec.nodeName=%s",
+			nodeName, v.Namespace, nodeName)
+	}
+	return site, nil
+}
+
+// SiteOf returns the site that serves an id.
+func (v *View) SiteOf(ctx context.Context, id string) (Site, error) {
+	name := v.NodeNameOf(ctx, id)
+	site, err := v.SiteNamed(ctx, name)
+	if name == "" || (err == nil && site.ID() != id) {
+		return Site{}, fmt.Errorf("no node serves id %s", id)
+	}
+	return site, err
+}
+
+// NodeNameOf returns the name that an id is bound to, or "".
+func (v *View) NodeNameOf(ctx context.Context, id string) string {
+	if disks := Peek[api.LocalPathNode](ctx, v, id); disks != nil {
+		return disks.Spec.NodeName
+	}
+	return ""
+}
+
+// Sites returns every Node that serves an id.
+func (v *View) Sites(ctx context.Context) []Site {
+	var sites []Site
+	for _, disks := range v.AllDisks(ctx) {
+		if site, err := v.SiteOf(ctx, disks.Name); err == nil {
+			sites = append(sites, site)
+		}
+	}
+	return sites
+}
+
+// Changes lets an update through only if the given part of the object has changed.
+func Changes[P client.Object, T any](part func(P) T) builder.Predicates {
+	return builder.WithPredicates(predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		before, _ := e.ObjectOld.(P)
+		after, _ := e.ObjectNew.(P)
+		return before.GetUID() != after.GetUID() || !reflect.DeepEqual(part(before), part(after))
+	}})
+}
+
+// NodeChanges leaves out a Node's heartbeats.
+func NodeChanges() builder.Predicates {
+	return Changes(func(node *corev1.Node) corev1.Node {
+		part := corev1.Node{Spec: node.Spec, Status: node.Status}
+		part.Labels, part.Annotations = node.Labels, node.Annotations
+		return part
+	})
+}
+
+// BindingChanges leaves out all of a LocalPathNode but the Node that it is bound to.
+func BindingChanges() builder.Predicates {
+	return Changes(func(disks *api.LocalPathNode) string { return disks.Spec.NodeName })
+}

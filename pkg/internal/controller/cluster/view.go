@@ -1,0 +1,161 @@
+// Package cluster is the controller's view of the cluster: one cache for each kind, and the look-ups that its jobs share.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+)
+
+const (
+	byHandle   = "handle"
+	byNodeID   = "nodeID"
+	byNodeName = "nodeName"
+	byClaim    = "claim"
+	bySelected = "selectedNode"
+	// anyNode is indexed for every unbound claim.
+	anyNode = "*"
+)
+
+// Workers is the number of keys that each job works on at once. None ever waits for a node.
+const Workers = 8
+
+// View reads from the cache and writes to the server.
+type View struct {
+	client.Client
+
+	// Server reads past the cache. Every step towards deleting data is confirmed with it.
+	Server    client.Reader
+	Events    *Events
+	Namespace string
+	// HasSnapshotAPI is set once the VolumeSnapshot CRDs are installed.
+	HasSnapshotAPI atomic.Bool
+}
+
+// NewView adds the shared indexes to the manager's cache.
+func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace string) (*View, error) {
+	return &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, Namespace: namespace}, errors.Join(
+		kube.Index(ctx, mgr, byHandle, func(pv *corev1.PersistentVolume) []string { return []string{kube.HandleOf(pv)} }),
+		kube.Index(ctx, mgr, byHandle, func(v *api.LocalPathVolume) []string { return []string{v.Spec.Handle} }),
+		kube.Index(ctx, mgr, byNodeID, func(v *api.LocalPathVolume) []string { return []string{NodeIDOf(v)} }),
+		kube.Index(ctx, mgr, byNodeID, func(s *api.LocalPathSnapshot) []string { return []string{NodeIDOf(s)} }),
+		kube.Index(ctx, mgr, byNodeName, NodeNamesOf),
+		kube.Index(ctx, mgr, byClaim, kube.ClaimsOf),
+		kube.Index(ctx, mgr, bySelected, func(claim *corev1.PersistentVolumeClaim) []string {
+			if claim.Spec.VolumeName != "" {
+				return nil
+			}
+			return []string{anyNode, SelectedNode(claim)}
+		}),
+	)
+}
+
+// NodeIDOf returns the id that an object is labelled with.
+func NodeIDOf(object client.Object) string { return object.GetLabels()[api.NodeIDLabel] }
+
+// SelectedNode returns the name of the node that a claim is to be provisioned on, or "".
+func SelectedNode(claim *corev1.PersistentVolumeClaim) string {
+	return claim.Annotations[volume.AnnSelectedNode]
+}
+
+// NodeNamesOf returns the Nodes that serve an id or have asked to.
+func NodeNamesOf(disks *api.LocalPathNode) []string {
+	names := []string{disks.Spec.NodeName}
+	for _, applicant := range disks.Status.Applicants {
+		names = append(names, applicant.NodeName)
+	}
+	return names
+}
+
+// scan lists from the cache without copying, so callers must not change what it returns.
+// Such a list fails only if its index is missing, which is a bug, or if the context has ended.
+func (v *View) scan(ctx context.Context, list client.ObjectList, options ...client.ListOption) {
+	if err := v.List(context.WithoutCancel(ctx), list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
+		panic(err)
+	}
+}
+
+// PVs returns the PVs with a handle. They are read-only, as are the results of all the look-ups below.
+func (v *View) PVs(ctx context.Context, handle string) []corev1.PersistentVolume {
+	var list corev1.PersistentVolumeList
+	v.scan(ctx, &list, client.MatchingFields{byHandle: handle})
+	return list.Items
+}
+
+// Volumes returns a handle's object, and the orders that it has left on nodes that it moved from.
+func (v *View) Volumes(ctx context.Context, handle string) []api.LocalPathVolume {
+	var list api.LocalPathVolumeList
+	v.scan(ctx, &list, client.MatchingFields{byHandle: handle})
+	return list.Items
+}
+
+// VolumesOn returns a node's volumes.
+func (v *View) VolumesOn(ctx context.Context, id string) []api.LocalPathVolume {
+	var list api.LocalPathVolumeList
+	v.scan(ctx, &list, client.MatchingFields{byNodeID: id})
+	return list.Items
+}
+
+// SnapshotsOn returns a node's snapshots.
+func (v *View) SnapshotsOn(ctx context.Context, id string) []api.LocalPathSnapshot {
+	var list api.LocalPathSnapshotList
+	v.scan(ctx, &list, client.MatchingFields{byNodeID: id})
+	return list.Items
+}
+
+// DisksOf returns the ids that a Node serves or has asked to serve.
+func (v *View) DisksOf(ctx context.Context, nodeName string) []api.LocalPathNode {
+	var list api.LocalPathNodeList
+	v.scan(ctx, &list, client.MatchingFields{byNodeName: nodeName})
+	return list.Items
+}
+
+// AllDisks returns every id.
+func (v *View) AllDisks(ctx context.Context) []api.LocalPathNode {
+	var list api.LocalPathNodeList
+	v.scan(ctx, &list)
+	return list.Items
+}
+
+// Classes returns every StorageClass.
+func (v *View) Classes(ctx context.Context) []storagev1.StorageClass {
+	var list storagev1.StorageClassList
+	v.scan(ctx, &list)
+	return list.Items
+}
+
+// UnboundClaims returns the unbound claims for which the node, or with "" no node, is selected.
+func (v *View) UnboundClaims(ctx context.Context, selectedNode string) []corev1.PersistentVolumeClaim {
+	var list corev1.PersistentVolumeClaimList
+	v.scan(ctx, &list, client.MatchingFields{bySelected: selectedNode})
+	return list.Items
+}
+
+// AllUnboundClaims returns the unbound claims of every class.
+func (v *View) AllUnboundClaims(ctx context.Context) []corev1.PersistentVolumeClaim {
+	return v.UnboundClaims(ctx, anyNode)
+}
+
+// WaitingPod returns the oldest Pending pod that uses a claim, or nil.
+func (v *View) WaitingPod(ctx context.Context, claim *corev1.PersistentVolumeClaim) (oldest *corev1.Pod) {
+	var list corev1.PodList
+	v.scan(ctx, &list, client.InNamespace(claim.Namespace), client.MatchingFields{byClaim: claim.Name})
+	for i := range list.Items {
+		pod := &list.Items[i]
+		older := oldest == nil || pod.CreationTimestamp.Before(&oldest.CreationTimestamp) ||
+			(pod.CreationTimestamp.Equal(&oldest.CreationTimestamp) && pod.Name < oldest.Name)
+		if pod.DeletionTimestamp == nil && older {
+			oldest = pod
+		}
+	}
+	return oldest
+}

@@ -1,0 +1,204 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// A refusal stands this long before the same node is asked again. Trying a copy again may freeze its source again.
+const (
+	roomRetry  = 2 * time.Second
+	otherRetry = 5 * time.Minute
+)
+
+// attempt is a claim's try at its selected node.
+type attempt struct {
+	*job
+	*request
+
+	object *api.LocalPathVolume
+	pod    *corev1.Pod
+	group  []*request
+	// pinned means that no other node would do.
+	pinned bool
+}
+
+func (a attempt) run(ctx context.Context, selected string) (time.Duration, error) {
+	site, err := a.SiteNamed(ctx, selected)
+	switch {
+	case err != nil:
+		a.Events.Warn(a.claim, reasonFailed, "The selected %v", err)
+		// A new node's driver is a moment away. A claim that no pod waits for has no scheduler to choose again.
+		if node := site.Node; node != nil && (time.Since(node.CreationTimestamp.Time) < patience || (a.pod == nil && a.class.WaitsForPod())) {
+			return patience, nil
+		}
+		return patience, a.giveUp(ctx)
+	case a.object != nil && (a.object.Spec.Order != nil || cluster.NodeIDOf(a.object) != site.ID()):
+		return 0, a.retire(ctx, a.object)
+	case !a.class.Admits(site.Node):
+		a.Events.Warn(a.claim, reasonFailed, "%s", explainSite(site, a.request))
+		return cluster.RemindInterval, a.giveUp(ctx)
+	case a.object == nil:
+		return a.ask(ctx, site)
+	}
+	return a.follow(ctx, site)
+}
+
+// giveUp hands the whole group back to the scheduler, unless it has nowhere else to go.
+func (a attempt) giveUp(ctx context.Context) (err error) {
+	for _, r := range a.group {
+		if object := a.objectOf(ctx, r); !a.pinned && (object == nil || object.Spec.Stage == api.StageRequested) &&
+			cluster.SelectedNode(r.claim) == cluster.SelectedNode(a.claim) && r != a.request {
+			err = errors.Join(err, a.selectNode(ctx, r.claim, ""))
+		}
+	}
+	// This claim goes last, so that a failure above brings it back here.
+	if err != nil || a.pinned {
+		return err
+	}
+	return a.selectNode(ctx, a.claim, "")
+}
+
+func (a attempt) companions() (handles []string) {
+	for _, r := range a.group[1:] {
+		handles = append(handles, r.spec.Name)
+	}
+	return handles
+}
+
+func (a attempt) ask(ctx context.Context, site cluster.Site) (time.Duration, error) {
+	if slices.ContainsFunc(a.group, func(r *request) bool { return cluster.SelectedNode(r.claim) != site.Node.Name }) {
+		return 0, nil // the scheduler writes a pod's claims one by one
+	}
+	// An order that this claim left on the node must not hit the new volume.
+	if slices.ContainsFunc(a.Volumes(ctx, a.spec.Name), func(v api.LocalPathVolume) bool { return cluster.NodeIDOf(&v) == site.ID() }) {
+		return 0, nil
+	}
+	fresh := !slices.ContainsFunc(a.group, func(r *request) bool { return a.objectOf(ctx, r) != nil })
+	if a.pinned && fresh && !fits(site, a.group...) {
+		a.Events.Warn(a.claim, reasonFailed, "The claim can only lie on node %s. %s", site.Node.Name, explainSite(site, a.request))
+		return cluster.RemindInterval, nil
+	}
+	spec, _ := a.class.On(site, a.spec)
+	object := &api.LocalPathVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: spec.Name, Labels: map[string]string{api.NodeIDLabel: site.ID()}},
+		Spec: api.VolumeSpec{
+			DataSpec: api.DataSpec{Handle: spec.Name, NodeName: site.Node.Name, Stage: api.StageRequested},
+			Claim:    api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID},
+			Size:     kube.Quantity(spec.Size), Request: kube.RequestOf(spec),
+		},
+	}
+	object.Spec.Request.Companions = a.companions()
+	return 0, a.Create(ctx, object)
+}
+
+// follow acts on the node's answer.
+func (a attempt) follow(ctx context.Context, site cluster.Site) (time.Duration, error) {
+	switch status := a.object.Status; status.Phase {
+	case api.PhaseRefused:
+		return a.refused(ctx, site)
+	case api.PhaseReady:
+		if a.groupIsReady(ctx, a.group, site.ID()) {
+			a.library.claims.wake(a.claim)
+			return pvPatience, nil
+		}
+		// Room is not kept for a pod that cannot start.
+		if a.pinned && slices.ContainsFunc(a.group, func(r *request) bool { return isRefused(a.objectOf(ctx, r)) }) {
+			return 0, a.retire(ctx, a.object)
+		}
+	case api.PhaseUnavailable:
+		a.Events.Warn(a.claim, reasonFailed, "Node %s: %s", site.Node.Name, status.Message)
+	case api.PhaseCopying:
+		a.Events.Note(a.claim, "Copying", "Node %s is copying the data source. See how far it is with: kubectl get localpathvolume %s -o yaml", site.Node.Name, a.object.Name)
+	case api.PhaseDeleted:
+		return 0, a.retire(ctx, a.object)
+	default:
+		return a.await(ctx, site)
+	}
+	return cluster.RemindInterval, nil
+}
+
+func isRefused(object *api.LocalPathVolume) bool {
+	return object != nil && object.Status.Phase == api.PhaseRefused
+}
+
+func (j *job) groupIsReady(ctx context.Context, group []*request, id string) bool {
+	return !slices.ContainsFunc(group, func(r *request) bool {
+		object := j.objectOf(ctx, r)
+		if object == nil || cluster.NodeIDOf(object) != id {
+			return object == nil || object.Spec.Stage == api.StageRequested
+		}
+		return object.Status.Phase != api.PhaseReady || object.Spec.Order != nil
+	})
+}
+
+func (a attempt) await(ctx context.Context, site cluster.Site) (time.Duration, error) {
+	if !kube.IsReady(site.Node) {
+		a.Events.Warn(a.claim, reasonFailed, "The selected node %s is NotReady", site.Node.Name)
+		if a.pod != nil || !a.class.WaitsForPod() {
+			return cluster.RemindInterval, a.giveUp(ctx)
+		}
+	} else if time.Since(a.object.CreationTimestamp.Time) > patience {
+		a.Events.Warn(a.claim, reasonFailed, "The driver on node %[1]s has not answered: see its pod with kubectl -n %[2]s get pods --field-selector spec.nodeName=%[1]s",
+			site.Node.Name, a.Namespace)
+	}
+	// The pod, and with it the group, may have changed.
+	return patience, kube.Change(ctx, a, a.object, func() {
+		if request := a.object.Spec.Request; request != nil {
+			request.Companions = a.companions()
+		}
+	})
+}
+
+func (a attempt) refused(ctx context.Context, site cluster.Site) (time.Duration, error) {
+	status := a.object.Status
+	a.Events.Warn(a.claim, reasonFailed, "Node %s refused the volume: %s", site.Node.Name, status.Message)
+	wait := roomRetry
+	if status.Reason != api.ReasonNoRoom && a.pinned {
+		wait = otherRetry
+	}
+	schedulerRetries := a.class.WaitsForPod() && !a.pinned && status.Reason == api.ReasonNoRoom
+	if wait -= time.Since(a.object.CreationTimestamp.Time); wait > 0 && !schedulerRetries {
+		return wait, nil
+	}
+	if a.pinned {
+		return 0, a.retire(ctx, a.object)
+	}
+	// Holding the node back helps only if there is somewhere else to go.
+	if a.pod != nil && fits(site, a.request) && slices.ContainsFunc(a.Sites(ctx), func(other cluster.Site) bool {
+		return other.ID() != site.ID() && isOpen(other.Node, a.pod) && fits(other, a.group...)
+	}) {
+		a.HoldBack(site.ID(), a.class.Name, a.spec.Size)
+	}
+	return 0, a.giveUp(ctx)
+}
+
+// retire frees an object's name for the next attempt. If its node may have made the volume, an order to abandon
+// it stays behind under another name, for as long as that node takes.
+func (j *job) retire(ctx context.Context, object *api.LocalPathVolume) error {
+	if object.Status.Phase == api.PhaseRefused || object.Status.Phase == api.PhaseDeleted {
+		return kube.Remove(ctx, j, object)
+	}
+	if err := kube.Change(ctx, j, object, func() { object.Spec.Order = &api.Order{Action: api.ActionAbandon} }); err != nil {
+		return err
+	}
+	order := &api.LocalPathVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: object.Name + "-left-" + volume.Hash(string(object.UID))[:8], Labels: object.Labels},
+		Spec:       api.VolumeSpec{DataSpec: object.Spec.DataSpec, Claim: object.Spec.Claim},
+	}
+	if err := client.IgnoreAlreadyExists(j.Create(ctx, order)); err != nil {
+		return err
+	}
+	return kube.Remove(ctx, j, object)
+}

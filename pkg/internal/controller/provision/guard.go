@@ -1,0 +1,71 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+)
+
+// guardedClient adds UID preconditions to the library's writes to PVs, which go by name alone.
+// The library's other write by name, rescheduling, is never asked of it.
+type guardedClient struct {
+	kubernetes.Interface
+
+	view *cluster.View
+	// reclaimed maps the name of a PV whose data is gone to its UID.
+	reclaimed sync.Map
+}
+
+type guardedCore struct {
+	typedcorev1.CoreV1Interface
+
+	guard *guardedClient
+}
+
+type guardedPVs struct {
+	typedcorev1.PersistentVolumeInterface
+
+	guard *guardedClient
+}
+
+func (g *guardedClient) CoreV1() typedcorev1.CoreV1Interface {
+	return guardedCore{g.Interface.CoreV1(), g}
+}
+
+func (c guardedCore) PersistentVolumes() typedcorev1.PersistentVolumeInterface {
+	return guardedPVs{c.CoreV1Interface.PersistentVolumes(), c.guard}
+}
+
+func (p guardedPVs) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
+	stored, _ := p.guard.reclaimed.LoadAndDelete(name)
+	uid, ok := stored.(types.UID)
+	if !ok {
+		return fmt.Errorf("PV %s is kept, since its data has not been deleted", name)
+	}
+	options.Preconditions = &metav1.Preconditions{UID: &uid}
+	return client.IgnoreNotFound(p.PersistentVolumeInterface.Delete(ctx, name, options))
+}
+
+func (p guardedPVs) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (*corev1.PersistentVolume, error) {
+	// The library made its patch from this cache a moment ago.
+	read := cluster.Peek[corev1.PersistentVolume](ctx, p.guard.view, name)
+	if read == nil {
+		return nil, apierrors.NewNotFound(corev1.Resource("persistentvolumes"), name)
+	}
+	patch, err := jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"uid":%q}}`, read.UID))
+	if err != nil {
+		return nil, err
+	}
+	return p.PersistentVolumeInterface.Patch(ctx, name, kind, patch, options, subresources...)
+}

@@ -1,0 +1,128 @@
+package provision
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// pinnedNode returns the one node that a group can go to, or "" if it is free to go anywhere.
+func (j *job) pinnedNode(ctx context.Context, group []*request, pod *corev1.Pod) string {
+	for _, r := range group {
+		// A copy that has begun no longer needs its source.
+		if object := j.objectOf(ctx, r); object != nil && object.Spec.Order == nil && sourceOf(r.claim) != nil {
+			return j.NodeNameOf(ctx, cluster.NodeIDOf(object))
+		}
+		if from, _ := j.findSource(ctx, r); from.nodeID != "" {
+			return j.NodeNameOf(ctx, from.nodeID)
+		}
+	}
+	if pod != nil {
+		return pod.Spec.NodeName
+	}
+	return ""
+}
+
+// selectNode writes the claim's node, or with "" hands it back to the scheduler. Being a write of the very
+// claim that was read, it cannot hit a namesake.
+func (j *job) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClaim, nodeName string) error {
+	return kube.Change(ctx, j, claim, func() {
+		if delete(claim.Annotations, volumehelpers.AnnSelectedNode); nodeName != "" {
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelpers.AnnSelectedNode, nodeName)
+		}
+	})
+}
+
+// place finds a node for an Immediate claim, and tells any claim if it fits nowhere.
+func (j *job) place(ctx context.Context, r *request, pod *corev1.Pod) (time.Duration, error) {
+	if r.class.WaitsForPod() {
+		sites := j.Sites(ctx)
+		if slices.ContainsFunc(sites, func(site cluster.Site) bool { return isOpen(site.Node, nil) && fits(site, r) }) {
+			return 0, nil
+		}
+		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(sites, r))
+		return cluster.RemindInterval, nil
+	}
+	// One at a time, so that each choice counts the ones before it.
+	j.choosing.Lock()
+	defer j.choosing.Unlock()
+	sites, beside := j.Sites(ctx), j.siblingNodes(ctx, r, pod)
+	best, most := "", int64(0)
+	for _, site := range sites {
+		if !isOpen(site.Node, pod) || !fits(site, r) {
+			continue
+		}
+		room, _ := volume.Capacity(r.class.On(site, r.spec))
+		if room -= j.onItsWay(ctx, site); slices.Contains(beside, site.ID()) {
+			room = volume.MaxSize
+		}
+		if best == "" || room > most {
+			best, most = site.Node.Name, room
+		}
+	}
+	if best == "" {
+		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(sites, r))
+		return cluster.RemindInterval, nil
+	}
+	return 0, j.selectNode(ctx, r.claim, best)
+}
+
+// isOpen reports whether a node takes new pods: the given one, if there is one.
+func isOpen(node *corev1.Node, pod *corev1.Pod) bool {
+	return kube.IsReady(node) && !node.Spec.Unschedulable && (pod == nil || cluster.Bars(node, pod) == "")
+}
+
+// siblingNodes returns the ids of the nodes that the pod's other claims have gone to.
+func (j *job) siblingNodes(ctx context.Context, r *request, pod *corev1.Pod) (ids []string) {
+	if pod == nil {
+		return nil
+	}
+	for _, name := range kube.ClaimsOf(pod) {
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j.Server, r.claim.Namespace, name)
+		if claim == nil {
+			continue
+		}
+		if pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName); pv != nil {
+			ids = append(ids, cluster.NodeIDOf(pv))
+		} else if site, err := j.SiteNamed(ctx, cluster.SelectedNode(claim)); err == nil {
+			ids = append(ids, site.ID())
+		}
+	}
+	return ids
+}
+
+// onItsWay is the room asked of a node by claims that it has not answered yet.
+func (j *job) onItsWay(ctx context.Context, site cluster.Site) (bytes int64) {
+	for _, claim := range j.UnboundClaims(ctx, site.Node.Name) {
+		if object := cluster.Peek[api.LocalPathVolume](ctx, j.View, handleOf(&claim)); object == nil || object.Status.Phase == "" {
+			size, _ := kube.Bytes(*claim.Spec.Resources.Requests.Storage())
+			bytes += size
+		}
+	}
+	return bytes
+}
+
+// fits reports whether a site, by its last report, has room for all the requests together.
+func fits(site cluster.Site, group ...*request) bool {
+	taken := map[string]int64{}
+	for _, r := range group {
+		spec, offers := r.class.On(site, r.spec)
+		size, err := spec.RoundedSize()
+		footprint := spec.Footprint(size)
+		at := slices.IndexFunc(offers, func(offer volume.Offer) bool { return offer.Fits(spec.Kind(), taken[offer.Disk]+footprint) })
+		if err != nil || at < 0 {
+			return false
+		}
+		taken[offers[at].Disk] += footprint
+	}
+	return true
+}

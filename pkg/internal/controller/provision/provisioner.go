@@ -1,0 +1,112 @@
+package provision
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/ptr"
+	lib "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+// pvPatience is how long a PV may take to reach the cache before it is written again.
+const pvPatience = 5 * time.Second
+
+// provisioner is what the library calls. It only writes the PV of a volume that is there, and lets go of one that is gone.
+type provisioner struct {
+	*job
+
+	guard   *guardedClient
+	written *cache.LRUExpireCache
+}
+
+func newProvisioner(j *job, guard *guardedClient) *provisioner {
+	return &provisioner{job: j, guard: guard, written: cache.NewLRUExpireCache(1024)}
+}
+
+func (*provisioner) SupportsBlock(context.Context) bool { return true }
+
+// ready returns a claim's request and object if its PV can be written now.
+func (p *provisioner) ready(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*request, *api.LocalPathVolume) {
+	r, err := p.parse(ctx, claim)
+	if _, justWritten := p.written.Get(claim.UID); r == nil || err != nil || justWritten {
+		return nil, nil
+	}
+	object := p.objectOf(ctx, r)
+	if object == nil || object.Spec.Order != nil || object.Status.Phase != api.PhaseReady {
+		return nil, nil
+	}
+	if object.Spec.Stage == api.StageRequested &&
+		(object.Spec.NodeName != cluster.SelectedNode(claim) || !p.groupIsReady(ctx, p.group(ctx, r, p.WaitingPod(ctx, claim)), cluster.NodeIDOf(object))) {
+		return nil, nil
+	}
+	return r, object
+}
+
+func (p *provisioner) ShouldProvision(ctx context.Context, claim *corev1.PersistentVolumeClaim) bool {
+	r, _ := p.ready(ctx, claim)
+	return r != nil
+}
+
+func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOptions) (*corev1.PersistentVolume, lib.ProvisioningState, error) {
+	r, object := p.ready(ctx, options.PVC)
+	if r == nil {
+		return nil, lib.ProvisioningFinished, &lib.IgnoredError{Reason: "the volume is not ready"}
+	}
+	// Either this write or an order to abandon wins, never both: no PV is written for data that is being removed.
+	err := kube.Change(ctx, p.View, object, func() {
+		if object.Spec.PoolUUID = object.Status.PoolUUID; object.Spec.Stage == api.StageRequested {
+			object.Spec.Stage = api.StageCommitted
+		}
+	})
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil, lib.ProvisioningFinished, &lib.IgnoredError{Reason: "the volume has changed"}
+	}
+	if err != nil {
+		return nil, lib.ProvisioningFinished, err
+	}
+	p.written.Add(r.claim.UID, true, pvPatience/2)
+	if !ptr.Deref(object.Status.Enforced, true) {
+		p.Events.Note(r.claim, "SizeNotEnforced", "Nothing holds this volume to its size of %s, as it is a directory with no project quota in pool %s. "+
+			"For a limit, use sizeLimit: preferred on a disk mounted with prjquota, or sizeLimit: required", &object.Status.Size, object.Status.Pool)
+	}
+	if !ptr.Deref(object.Status.Atomic, true) {
+		p.Events.Warn(r.claim, "CopyNotAtomic", "The data source was in use while it was copied, so the copy does not show it at one instant. "+
+			"If that matters, stop its pod and copy again, or use a source with sizeLimit: required")
+	}
+	return p.pvOf(ctx, r, object), lib.ProvisioningFinished, nil
+}
+
+func (p *provisioner) pvOf(ctx context.Context, r *request, object *api.LocalPathVolume) *corev1.PersistentVolume {
+	pv := kube.PVOf(object, r.subPath)
+	pv.ObjectMeta = metav1.ObjectMeta{Name: r.spec.Name, Annotations: r.class.Settings.Policy.Annotations()}
+	pv.Spec.AccessModes, pv.Spec.MountOptions = r.claim.Spec.AccessModes, r.class.MountOptions
+	pv.Spec.PersistentVolumeReclaimPolicy = ptr.Deref(r.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
+	identity := topology.Identity{ID: cluster.NodeIDOf(object), Name: object.Spec.NodeName}
+	if site, err := p.SiteOf(ctx, identity.ID); err == nil {
+		identity = topology.IdentityOf(site.Node)
+	}
+	identity.Pin(pv, p.Affinity)
+	return pv
+}
+
+func (p *provisioner) ShouldDelete(ctx context.Context, pv *corev1.PersistentVolume) bool {
+	object := cluster.Peek[api.LocalPathVolume](ctx, p.View, topology.ObjectName(kube.HandleOf(pv)))
+	return object != nil && object.Spec.Order != nil && object.Status.Phase == api.PhaseDeleted
+}
+
+func (p *provisioner) Delete(ctx context.Context, pv *corev1.PersistentVolume) error {
+	if !p.ShouldDelete(ctx, pv) {
+		return &lib.IgnoredError{Reason: "the node has not deleted the data"}
+	}
+	p.guard.reclaimed.Store(pv.Name, pv.UID)
+	return nil
+}

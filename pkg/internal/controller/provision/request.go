@@ -1,0 +1,89 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// A claim's annotations that choose its subPath.
+const (
+	subPathAnnotation     = "localpath.io/sub-path"
+	subPathExprAnnotation = "localpath.io/sub-path-expr"
+)
+
+// request is an unbound claim of one of our classes, parsed.
+type request struct {
+	claim   *corev1.PersistentVolumeClaim
+	class   *cluster.Class
+	spec    volume.Spec
+	subPath volume.SubPath
+}
+
+// handleOf is also the name that the library gives the PV.
+func handleOf(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
+
+// parse returns nil for a claim that is not ours to provision.
+func (j *job) parse(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*request, error) {
+	if claim == nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil {
+		return nil, nil
+	}
+	class := j.ClassOf(ctx, claim)
+	if class == nil {
+		return nil, nil
+	}
+	r := &request{claim: claim, class: class, subPath: class.Settings.SubPath, spec: volume.Spec{
+		Layout: class.Settings.Layout, Name: handleOf(claim), Block: kube.IsBlock(claim.Spec.VolumeMode),
+		Claim: volume.Claim{Namespace: claim.Namespace, Name: claim.Name},
+	}}
+	path, hasPath := claim.Annotations[subPathAnnotation]
+	expr, hasExpr := claim.Annotations[subPathExprAnnotation]
+	if hasPath || hasExpr {
+		r.subPath.Path, r.subPath.Expr = path, expr
+	}
+	var sizeErr error
+	r.spec.Size, sizeErr = kube.Bytes(*claim.Spec.Resources.Requests.Storage())
+	return r, errors.Join(class.Invalid, sizeErr, checkClaim(claim), r.subPath.Check(), r.subPath.CheckMode(r.spec.Block))
+}
+
+func checkClaim(claim *corev1.PersistentVolumeClaim) error {
+	unserved := slices.IndexFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
+		return mode != corev1.ReadWriteOnce && mode != corev1.ReadWriteOncePod
+	})
+	switch {
+	case unserved >= 0:
+		return fmt.Errorf("access mode %s is asked, but a volume lies on one node and serves only ReadWriteOnce and ReadWriteOncePod: "+
+			"use ReadWriteOnce, which pods on one node can share", claim.Spec.AccessModes[unserved])
+	case claim.Spec.Selector != nil:
+		return errors.New("the claim has a selector, which only chooses among PVs that exist: remove it to get a new volume")
+	case claim.Spec.VolumeAttributesClassName != nil && *claim.Spec.VolumeAttributesClassName != "":
+		return fmt.Errorf("volumeAttributesClassName %s is asked, but localpath has no attributes to modify: remove it", *claim.Spec.VolumeAttributesClassName)
+	}
+	return nil
+}
+
+// group returns the request and, after it, those of its pod's other new claims. All get their volumes on one node, or none does.
+func (j *job) group(ctx context.Context, r *request, pod *corev1.Pod) []*request {
+	group := []*request{r}
+	if pod == nil || !r.class.WaitsForPod() || r.isPopulated() {
+		return group
+	}
+	for _, name := range kube.ClaimsOf(pod) {
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, pod.Namespace, name)
+		other, err := j.parse(ctx, claim)
+		if name != r.claim.Name && other != nil && err == nil && other.class.WaitsForPod() && !other.isPopulated() {
+			// A claim that several pods wait for goes with the oldest.
+			if first := j.WaitingPod(ctx, claim); first != nil && first.UID == pod.UID {
+				group = append(group, other)
+			}
+		}
+	}
+	return group
+}

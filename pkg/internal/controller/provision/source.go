@@ -1,0 +1,150 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// source is the data that a claim is to be filled from.
+type source struct {
+	volume.Source
+
+	what   string
+	nodeID string
+	status api.DataStatus
+}
+
+// sourceOf returns the claim's data source under either of its two fields, or nil.
+func sourceOf(claim *corev1.PersistentVolumeClaim) *corev1.TypedObjectReference {
+	if old := claim.Spec.DataSource; old != nil && claim.Spec.DataSourceRef == nil {
+		return &corev1.TypedObjectReference{APIGroup: old.APIGroup, Kind: old.Kind, Name: old.Name}
+	}
+	return claim.Spec.DataSourceRef
+}
+
+func isClaim(ref *corev1.TypedObjectReference) bool {
+	return ref.Kind == "PersistentVolumeClaim" && ptr.Deref(ref.APIGroup, "") == ""
+}
+
+func isSnapshot(ref *corev1.TypedObjectReference) bool {
+	return ref.Kind == "VolumeSnapshot" && ptr.Deref(ref.APIGroup, "") == snapshotv1.GroupName
+}
+
+// isPopulated reports whether filling the claim is a volume populator's work.
+func (r *request) isPopulated() bool {
+	ref := sourceOf(r.claim)
+	return ref != nil && !isClaim(ref) && !isSnapshot(ref)
+}
+
+// findSource returns the zero source for a claim that has none.
+func (j *job) findSource(ctx context.Context, r *request) (found source, err error) {
+	ref := sourceOf(r.claim)
+	if ref == nil {
+		return found, nil
+	}
+	switch namespace := ptr.Deref(ref.Namespace, r.claim.Namespace); {
+	case namespace != r.claim.Namespace:
+		err = fmt.Errorf("is in namespace %s, but the claim is in %s: import a snapshot of it under a VolumeSnapshotContent here", namespace, r.claim.Namespace)
+	case isClaim(ref):
+		found, err = j.findSourceClaim(ctx, namespace, ref.Name)
+	default:
+		found, err = j.findSourceSnapshot(ctx, namespace, ref.Name)
+	}
+	if found.what = ref.Kind + " " + ref.Name; err == nil {
+		err = found.check(r.spec)
+	}
+	if err != nil {
+		return source{}, fmt.Errorf("the data source, %s, %w", found.what, err)
+	}
+	return found, nil
+}
+
+func (s source) check(spec volume.Spec) error {
+	switch block := s.status.Form == string(volume.Block); {
+	case s.status.Phase != api.PhaseReady:
+		return fmt.Errorf("is not ready on its node (%s %s)", s.status.Phase, s.status.Message)
+	case block != spec.Block:
+		return fmt.Errorf("has volume mode %s, but the claim asks for %s: ask for the same", volume.ModeName(block), volume.ModeName(spec.Block))
+	case s.status.Size.Value() > spec.Size:
+		return fmt.Errorf("has size %s, but the claim asks for %s: ask for at least as much", &s.status.Size, volume.FormatSize(spec.Size))
+	}
+	return nil
+}
+
+var errNoObject = errors.New("is not known to be on any node")
+
+func (j *job) findSourceClaim(ctx context.Context, namespace, name string) (source, error) {
+	claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, namespace, name)
+	if claim == nil || claim.DeletionTimestamp != nil {
+		return source{}, errors.New("does not exist, or is being deleted")
+	}
+	pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName)
+	switch {
+	case pv == nil:
+		return source{}, errors.New("is not ready: it is not bound yet")
+	case pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != claim.UID:
+		return source{}, fmt.Errorf("names PV %s, which is not bound to that very claim (UID %s)", pv.Name, claim.UID)
+	case kube.HandleOf(pv) == "":
+		return source{}, fmt.Errorf("is of another driver than %s (class %q): copy its data with a pod", volume.DriverName, pv.Spec.StorageClassName)
+	}
+	object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(kube.HandleOf(pv)))
+	if object == nil {
+		return source{}, errNoObject
+	}
+	return source{Source: volume.Source{Volume: volume.ID(object.Spec.Handle)}, nodeID: cluster.NodeIDOf(object), status: object.Status.DataStatus}, nil
+}
+
+func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (source, error) {
+	if !j.HasSnapshotAPI.Load() {
+		return source{}, errors.New("cannot be read: install the VolumeSnapshot CRDs and the snapshot-controller")
+	}
+	snapshot, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, namespace, name)
+	if snapshot == nil || snapshot.DeletionTimestamp != nil {
+		return source{}, errors.New("does not exist, or is being deleted")
+	}
+	status := ptr.Deref(snapshot.Status, snapshotv1.VolumeSnapshotStatus{})
+	content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, j.View, ptr.Deref(status.BoundVolumeSnapshotContentName, ""))
+	switch {
+	case content != nil && content.Spec.Driver != volume.DriverName:
+		return source{}, fmt.Errorf("is of another driver, %s, and not of %s: use a class of that driver", content.Spec.Driver, volume.DriverName)
+	case content != nil && content.Spec.VolumeSnapshotRef.UID != snapshot.UID:
+		return source{}, fmt.Errorf("names VolumeSnapshotContent %s, which is not bound to that very snapshot (UID %s, not %s)",
+			content.Name, content.Spec.VolumeSnapshotRef.UID, snapshot.UID)
+	case content == nil || content.Status == nil || content.Status.SnapshotHandle == nil || !ptr.Deref(status.ReadyToUse, false):
+		return source{}, errors.New("is not ready yet")
+	}
+	object := cluster.Peek[api.LocalPathSnapshot](ctx, j.View, topology.ObjectName(*content.Status.SnapshotHandle))
+	if object == nil {
+		return source{}, errNoObject
+	}
+	return source{Source: volume.Source{Snapshot: volume.ID(object.Spec.Handle)}, nodeID: cluster.NodeIDOf(object), status: object.Status.DataStatus}, nil
+}
+
+// warnIfStranded tells a copy's pod that it cannot run where the copy has to lie.
+func (j *job) warnIfStranded(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
+	if claim == nil || sourceOf(claim) == nil {
+		return
+	}
+	object, pod := cluster.Peek[api.LocalPathVolume](ctx, j.View, handleOf(claim)), j.WaitingPod(ctx, claim)
+	if object == nil || pod == nil {
+		return
+	}
+	if site, err := j.SiteOf(ctx, cluster.NodeIDOf(object)); err == nil {
+		if bar := cluster.Bars(site.Node, pod); bar != "" {
+			const message = "Claim %s lies beside its data source on node %s, but pod %s cannot run there: %s. Let the pod run on that node"
+			j.Events.Warn(claim, "PodCannotReachSource", message, claim.Name, site.Node.Name, pod.Name, bar)
+			j.Events.Warn(pod, "PodCannotReachSource", message, claim.Name, site.Node.Name, pod.Name, bar)
+		}
+	}
+}

@@ -1,0 +1,116 @@
+// Package durable keeps small versioned JSON documents so that a crash leaves either the old one or the new.
+package durable
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+)
+
+// Version is the format of every document that this release writes. Added fields do not raise it:
+// a release preserves the top-level fields that it does not know.
+const Version = 1
+
+// TempSuffix ends the name of a document that is being written.
+const TempSuffix = ".tmp"
+
+const versionKey = "version"
+
+// ErrNewer marks a document that only a later release can read.
+var ErrNewer = errors.New("written by a newer release")
+
+// Load reads a document.
+func Load[T any](path string) (T, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return *new(T), err
+	}
+	document, err := Decode[T](data)
+	if err != nil {
+		return document, fmt.Errorf("read %s: %w", path, err)
+	}
+	return document, nil
+}
+
+// Decode parses a document, and refuses one of another format.
+func Decode[T any](data []byte) (document T, err error) {
+	var header struct {
+		Version int `json:"version"`
+	}
+	switch err := json.Unmarshal(data, &header); {
+	case err != nil:
+		return document, err
+	case header.Version > Version:
+		return document, fmt.Errorf("%w (format %d; this one reads %d): upgrade localpath", ErrNewer, header.Version, Version)
+	case header.Version < 1:
+		return document, errors.New("it has no format version")
+	}
+	err = json.Unmarshal(data, &document)
+	return document, err
+}
+
+// Save replaces a document by temp file, fsync and rename. It never makes the directory,
+// so nothing is written where a disk has gone.
+func Save[T any](path string, document T) error {
+	fields, err := foreignFields(path, reflect.TypeFor[T]())
+	if err != nil {
+		return err
+	}
+	own, err := json.Marshal(document)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(own, &fields); err != nil {
+		return err
+	}
+	fields[versionKey] = fmt.Append(nil, Version)
+	data, err := json.MarshalIndent(fields, "", " ")
+	if err != nil {
+		return err
+	}
+	return WriteFile(path, append(data, '\n'))
+}
+
+// foreignFields returns the stored fields that the document's type does not have.
+func foreignFields(path string, document reflect.Type) (map[string]json.RawMessage, error) {
+	fields, err := Load[map[string]json.RawMessage](path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return map[string]json.RawMessage{}, nil
+	}
+	for _, field := range reflect.VisibleFields(document) {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		delete(fields, name)
+	}
+	return fields, err
+}
+
+// WriteFile replaces a file atomically and durably.
+func WriteFile(path string, data []byte) error {
+	temp := path + TempSuffix
+	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(temp, path)
+	}
+	if err != nil {
+		_ = os.Remove(temp)
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// Move renames durably, and never replaces what is at the new path.
+func Move(from, to string) error {
+	if err := renameNoReplace(from, to); err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return errors.Join(SyncDir(filepath.Dir(to)), SyncDir(filepath.Dir(from)))
+}

@@ -1,0 +1,63 @@
+package kube
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Object is a pointer to an API struct.
+type Object[T any] interface {
+	*T
+	client.Object
+}
+
+// NewClient returns a client that reads straight from the server.
+func NewClient(config *rest.Config) (client.WithWatch, error) {
+	return client.NewWithWatch(config, client.Options{Scheme: Scheme(), Mapper: Mapper()})
+}
+
+// Find returns the named object, or nil if there is none.
+func Find[T any, P Object[T]](ctx context.Context, reader client.Reader, namespace, name string) (P, error) {
+	if name == "" {
+		return nil, nil
+	}
+	object := P(new(T))
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return object, nil
+}
+
+// Change writes what change does to an object, unless that is nothing. It fails if the object has changed since it was
+// read. Being a patch, it preserves fields that only a later release knows.
+func Change(ctx context.Context, c client.Client, object client.Object, change func()) error {
+	if patch := patchOf(object, change); patch != nil {
+		return c.Patch(ctx, object, patch)
+	}
+	return nil
+}
+
+// ChangeStatus is Change for the status.
+func ChangeStatus(ctx context.Context, c client.Client, object client.Object, change func()) error {
+	if patch := patchOf(object, change); patch != nil {
+		return c.Status().Patch(ctx, object, patch)
+	}
+	return nil
+}
+
+func patchOf(object client.Object, change func()) client.Patch {
+	before := object.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has its original's type.
+	if change(); equality.Semantic.DeepEqual(before, object) {
+		return nil
+	}
+	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+}
+
+// Remove deletes an object only if it is still as it was read.
+func Remove(ctx context.Context, c client.Client, object client.Object) error {
+	uid, version := object.GetUID(), object.GetResourceVersion()
+	return client.IgnoreNotFound(c.Delete(ctx, object, client.Preconditions{UID: &uid, ResourceVersion: &version}))
+}

@@ -1,0 +1,56 @@
+package podenv
+
+import (
+	"context"
+	"path/filepath"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/subpath"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// Read fetches the pod that kubelet named, and returns the variables for its volume at the target.
+func Read(ctx context.Context, server client.Reader, named volume.Pod, target, nodeName string) (subpath.LookUp, error) {
+	pod, err := kube.Find[corev1.Pod](ctx, server, named.Namespace, named.Name)
+	switch {
+	case err != nil:
+		return nil, volume.Errorf(volume.ErrOffline, "a subPathExpr needs the API server once for each pod, and it did not answer: %w", err)
+	case pod == nil:
+		return nil, volume.Errorf(volume.ErrInvalid, "a subPathExpr needs its pod, and pod %s/%s does not exist", named.Namespace, named.Name)
+	case string(pod.UID) != named.UID:
+		return nil, volume.Errorf(volume.ErrInvalid, "kubelet mounts for pod %s/%s with UID %s, but the pod of that name has UID %s: it is a namesake",
+			named.Namespace, named.Name, named.UID, pod.UID)
+	}
+	// Kubelet's target is .../<the PV's name, or an inline volume's>/mount.
+	volumes, err := volumesNamed(ctx, server, pod, filepath.Base(filepath.Dir(target)))
+	if err != nil {
+		return nil, volume.Errorf(volume.ErrOffline, "read the PV for a subPathExpr: %w", err)
+	}
+	return Variables(pod, volumes, BuiltIns(named, nodeName)), nil
+}
+
+// volumesNamed returns the pod's own names for the inline volume or PV of the given name.
+func volumesNamed(ctx context.Context, server client.Reader, pod *corev1.Pod, name string) ([]string, error) {
+	for _, v := range pod.Spec.Volumes {
+		if v.CSI != nil && v.Name == name {
+			return []string{name}, nil
+		}
+	}
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, server, "", name)
+	if err != nil {
+		return nil, err
+	}
+	if pv == nil || pv.Spec.ClaimRef == nil {
+		return nil, volume.Errorf(volume.ErrOffline, "PV %s is not bound to a claim", name)
+	}
+	var names []string
+	for _, v := range pod.Spec.Volumes {
+		if kube.ClaimOf(pod, &v) == pv.Spec.ClaimRef.Name {
+			names = append(names, v.Name)
+		}
+	}
+	return names, nil
+}

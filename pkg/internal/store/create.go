@@ -1,0 +1,206 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/localpath-csi/localpath/pkg/internal/backend/directory"
+	"github.com/localpath-csi/localpath/pkg/internal/backend/quota"
+	"github.com/localpath-csi/localpath/pkg/internal/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/tree"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// Create makes a volume, or returns the one that an earlier call made. It is refused unless the companions,
+// the other new volumes of the same pod, fit too; their room is then held for their own calls.
+// A volume with a source is copied in the background, and the error is ErrBusy until it is whole.
+func (s *Store) Create(ctx context.Context, spec volume.Spec, companions ...volume.Spec) (Info, error) {
+	unlock, err := s.locks.lock(ctx, Ref{ID: spec.ID()})
+	if err != nil {
+		return Info{}, err
+	}
+	defer unlock()
+	i, err := s.create(ctx, spec, companions)
+	if err != nil {
+		return Info{}, err
+	}
+	return s.infoOf(i), nil
+}
+
+func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volume.Spec) (item, error) {
+	ref := Ref{ID: spec.ID()}
+	if err := s.jobOutcome(ref); err != nil {
+		return item{}, err
+	}
+	if i, found, err := s.existing(ref); found {
+		if err == nil {
+			err = i.checkMatches(spec)
+		}
+		return i, err
+	}
+	plan, err := s.planVolume(spec)
+	if err != nil {
+		return item{}, err
+	}
+	var others []need
+	for _, companion := range companions {
+		// A companion that cannot be planned is refused by its own call.
+		if other, err := s.planVolume(companion); err == nil {
+			others = append(others, other.need)
+		}
+	}
+	if plan.room, err = s.reserve(plan.need, others, plan.record.Incarnation); err != nil {
+		return item{}, err
+	}
+	if plan.source.record != nil {
+		return item{}, s.startCopy(ref, plan.source, func(j *job) error { return s.restore(j, plan) })
+	}
+	return s.build(plan, func(dir string) error { return s.makeEmpty(ctx, plan, dir) })
+}
+
+// existing is findData for callers about to make something new: an offline pool does not stop the other pools.
+func (s *Store) existing(ref Ref) (i item, found bool, err error) {
+	i, err = s.findData(ref, "")
+	_, found, _ = s.lookUp(ref)
+	return i, found, err
+}
+
+func (i item) checkMatches(spec volume.Spec) error {
+	mismatch := func(what string, has, asked any) error {
+		return volume.Errorf(volume.ErrExists, "%s exists with %s %v, but %v is asked: use another name", i.ref, what, has, asked)
+	}
+	imageOfImage := i.Kind == volume.Image && !spec.Block && spec.Source != volume.Source{}
+	switch {
+	case i.Name != spec.Name:
+		return mismatch("name", i.Name, spec.Name)
+	case i.Size < spec.Size || (spec.MaxSize > 0 && i.Size > spec.MaxSize):
+		return mismatch("size", volume.FormatSize(i.Size), volume.FormatSize(spec.Size))
+	case i.Kind != spec.Kind() && !imageOfImage:
+		return mismatch("kind", i.Kind, spec.Kind())
+	case !spec.Allows(i.pool.name):
+		return mismatch("pool", i.pool.name, strings.Join(spec.Pools, " or "))
+	case i.Source != spec.Source:
+		return mismatch("source", i.Source, spec.Source)
+	case i.Inline != spec.Inline:
+		return mismatch("inline", i.Inline, spec.Inline)
+	}
+	return nil
+}
+
+// plan is a volume or snapshot that is about to be made.
+type plan struct {
+	need
+
+	record *record
+	owner  volume.Owner
+	source item
+	room   *reservation
+}
+
+func newRecord(name string) *record {
+	return &record{Name: name, Incarnation: strings.ToLower(rand.Text()), Created: time.Now().UTC()}
+}
+
+func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
+	if err := checkPlatform(spec); err != nil {
+		return nil, err
+	}
+	source, err := s.findSource(spec)
+	if err != nil {
+		return nil, err
+	}
+	if source.record != nil && source.Kind == volume.Image {
+		spec.SizeLimit, spec.FSType = volume.LimitRequired, source.FSType
+	}
+	size, err := spec.RoundedSize()
+	if err != nil {
+		return nil, err
+	}
+	r := newRecord(spec.Name)
+	r.Kind, r.Size, r.Path = spec.Kind(), size, volume.DirectoryName(spec.ID(), spec.Claim)
+	r.Claim, r.Source, r.Inline = spec.Claim, spec.Source, spec.Inline
+	if r.Kind == volume.Image {
+		r.FSType, r.Journal = spec.FSType, volume.JournalSize(spec.FSType, size)
+		if source.record != nil && source.Kind == volume.Image {
+			r.Journal = source.Journal
+		}
+	}
+	if spec.Reserved() {
+		r.Footprint = r.length()
+	}
+	n := need{ref: Ref{ID: spec.ID()}, kind: r.Kind, size: size, footprint: r.Footprint, inline: spec.Inline, pools: spec.Pools, favourite: source.pool}
+	return &plan{need: n, record: r, owner: spec.Owner, source: source}, nil
+}
+
+// build makes the data in the staging directory, writes the record, and only then moves the data to its place.
+// After a crash, staged data with a record is moved on, and staged data without one is removed.
+func (s *Store) build(plan *plan, fill func(dir string) error) (item, error) {
+	i := item{record: plan.record, ref: plan.ref, pool: plan.room.pool}
+	usage, err := s.stageAndPlace(i, fill)
+	if err != nil {
+		s.release(i.ref)
+		s.trashFull.send()
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			err = volume.Errorf(volume.ErrNoRoom, "pool %s ran out of room for %s (%w): free some, or if it is a copy ask for more than its source holds", i.pool.name, i.ref, err)
+		}
+		return item{}, err
+	}
+	s.locked(func() {
+		delete(s.reservations, i.ref)
+		s.setEntry(i.ref, &entry{pool: i.pool, record: i.record, usage: usage, sampled: time.Now()})
+		s.watcher.Room()
+	})
+	return i, nil
+}
+
+func (s *Store) stageAndPlace(i item, fill func(dir string) error) (usage tree.Usage, err error) {
+	if exists(i.dir()) {
+		return usage, volume.Errorf(volume.ErrExists, "%s exists, but is not of %s: move it away", i.dir(), i.ref)
+	}
+	staged := i.pool.join(stagingDir, i.Incarnation)
+	if err := errors.Join(s.check(i.pool), s.markHeld(i.pool)); err != nil {
+		return usage, err
+	}
+	if err := fill(staged); err != nil {
+		return usage, err
+	}
+	if usage, err = tree.Measure(staged, s.background.Err); err != nil {
+		return usage, err
+	}
+	if err := errors.Join(durable.SyncDir(staged), durable.SyncDir(i.pool.join(stagingDir))); err != nil {
+		return usage, err
+	}
+	if i.ref.Snapshot {
+		i.Footprint = usage.Bytes
+	}
+	i.Shared = min(i.Shared, usage.Bytes)
+	if err = durable.Save(i.pool.recordPath(i.ref), *i.record); err == nil {
+		err = durable.Move(staged, i.dir())
+	}
+	if err != nil && exists(staged) {
+		_ = os.Remove(i.pool.recordPath(i.ref))
+	}
+	return usage, err
+}
+
+func (s *Store) makeEmpty(ctx context.Context, plan *plan, dir string) error {
+	if plan.kind != volume.Directory {
+		return s.makeImage(ctx, plan, dir)
+	}
+	if err := directory.MakeRoot(dir, plan.owner); err != nil {
+		return err
+	}
+	var limited bool
+	s.locked(func() { limited = plan.room.pool.quota && plan.footprint > 0 })
+	if !limited {
+		return nil
+	}
+	var err error
+	plan.record.Project, err = quota.Assign(plan.room.pool.path, dir, plan.size)
+	return err
+}

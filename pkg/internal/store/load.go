@@ -1,0 +1,112 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/localpath-csi/localpath/pkg/internal/backend/quota"
+	"github.com/localpath-csi/localpath/pkg/internal/disk"
+	"github.com/localpath-csi/localpath/pkg/internal/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// load reads a pool's records, finishes what a crash left half done, and takes the pool online.
+func (s *Store) load(p *pool, poolUUID string) error {
+	if err := s.checkUnique(p, poolUUID); err != nil {
+		return err
+	}
+	diskID, _, err := disk.Place(p.path)
+	if err != nil {
+		return err
+	}
+	items, err := s.readItems(p)
+	if err != nil {
+		return err
+	}
+	memory := s.options.State.pool(p.name)
+	held := len(items) > 0 || (memory.Held && memory.UUID == poolUUID)
+	if err := s.options.State.remember(PoolMemory{Name: p.name, Path: p.path, UUID: poolUUID, Held: held}); err != nil {
+		return err
+	}
+	facts := poolFacts{uuid: poolUUID, disk: diskID, quota: quota.Enforced(p.path), reflinks: canReflink(p.join(stagingDir))}
+	s.locked(func() {
+		s.dropEntries(p)
+		p.poolFacts, p.offline = facts, nil
+		for ref, e := range items {
+			if twin := s.entries[ref]; twin != nil {
+				e.damage = volume.Errorf(volume.ErrDamaged, "%s has a record in both pool %s and pool %s: remove the wrong one", ref, twin.pool.name, p.name)
+			}
+			s.setEntry(ref, e)
+		}
+		s.announce(p)
+	})
+	s.options.Log.Info("Pool is online", "pool", p.name, "path", p.path, "items", len(items), "quota", facts.quota, "reflinks", facts.reflinks)
+	s.trashFull.send()
+	s.sampleDue.send()
+	return nil
+}
+
+func (s *Store) checkUnique(p *pool, poolUUID string) (err error) {
+	s.locked(func() {
+		if i := slices.IndexFunc(s.pools, func(other *pool) bool { return other != p && other.offline == nil && other.uuid == poolUUID }); i >= 0 {
+			err = fmt.Errorf("it is the same directory as pool %s, or a copy of it: keep one of the two", s.pools[i].name)
+		}
+	})
+	return err
+}
+
+func (s *Store) readItems(p *pool) (map[Ref]*entry, error) {
+	items := map[Ref]*entry{}
+	for dir, snapshot := range map[string]bool{volumesDir: false, snapshotsDir: true} {
+		files, err := os.ReadDir(p.join(dir))
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			id, isRecord := strings.CutSuffix(file.Name(), recordSuffix)
+			if !isRecord {
+				continue
+			}
+			ref := Ref{ID: volume.ID(id), Snapshot: snapshot}
+			rec, gone, err := s.readItem(p, ref)
+			if gone {
+				continue
+			}
+			items[ref] = &entry{pool: p, record: rec}
+			if err != nil {
+				s.options.Log.Warn("Cannot serve "+ref.String(), "err", err)
+				items[ref] = &entry{pool: p, record: &record{}, damage: volume.Errorf(volume.ErrDamaged,
+					"%s is left untouched, because its record cannot be used: %w", ref, err)}
+			}
+		}
+	}
+	return items, nil
+}
+
+func (s *Store) readItem(p *pool, ref Ref) (rec *record, gone bool, err error) {
+	if rec, err = loadRecord(p.recordPath(ref), ref); err != nil {
+		return nil, false, err
+	}
+	if exists(p.join(trashDir, rec.Incarnation)) {
+		err := p.trashRecord(ref, rec)
+		return rec, err == nil, err
+	}
+	if staged := p.join(stagingDir, rec.Incarnation); exists(staged) {
+		if err := durable.Move(staged, p.join(rec.Path)); err != nil {
+			return nil, false, err
+		}
+	}
+	if err := s.resume(item{ref: ref, pool: p, record: rec}); err != nil {
+		s.options.Log.Warn("Cannot tidy up after an earlier run", "item", ref.String(), "err", err)
+	}
+	return rec, false, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}

@@ -1,0 +1,200 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/localpath-csi/localpath/pkg/internal/backend/directory"
+	"github.com/localpath-csi/localpath/pkg/internal/disk"
+	"github.com/localpath-csi/localpath/pkg/internal/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// The directories of ours in a pool.
+const (
+	ownDir       = ".localpath"
+	volumesDir   = ownDir + "/volumes"
+	snapshotsDir = ownDir + "/snapshots"
+	stagingDir   = ownDir + "/staging"
+	trashDir     = ownDir + "/trash"
+	frozenDir    = ownDir + "/frozen"
+)
+
+const poolCheckInterval = 2 * time.Second
+
+var (
+	errUnchecked     = volume.Errorf(volume.ErrOffline, "the pool has not been read yet")
+	errNotConfigured = volume.Errorf(volume.ErrOffline, "the pool is no longer configured")
+)
+
+// marker proves that a directory is the pool it is taken for, and not the bare mount point of a missing disk.
+type marker struct {
+	UUID   string `json:"uuid"`
+	NodeID string `json:"nodeID"`
+}
+
+func markerPath(pool string) string { return filepath.Join(pool, ownDir, "pool.json") }
+
+// pool holds no descriptor open, so its disk can be unmounted.
+type pool struct {
+	name, path string
+	// checking is held while the marker is read or written.
+	checking sync.Mutex
+
+	config volume.PoolConfig
+	poolFacts
+	// offline says why the pool cannot be used, or is nil.
+	offline error
+	// replaced is the UUID that an admin has given up for lost.
+	replaced string
+	// promised is the sum of all footprints, and used the part of it that is on the disk already.
+	promised, used int64
+}
+
+// poolFacts are found out when a pool comes online.
+type poolFacts struct {
+	uuid, disk      string
+	quota, reflinks bool
+}
+
+func newPool(config volume.PoolConfig) *pool {
+	return &pool{name: config.Name, path: config.Path, offline: errUnchecked}
+}
+
+func (p *pool) join(names ...string) string {
+	return filepath.Join(append([]string{p.path}, names...)...)
+}
+
+func (s *Store) allPools() (pools []*pool) {
+	s.locked(func() { pools = s.pools })
+	return pools
+}
+
+func (s *Store) checkPools() {
+	for _, p := range s.allPools() {
+		_ = s.check(p)
+	}
+}
+
+// AcceptReplaced lets the pools with these UUIDs start afresh if their markers are missing. Their volumes are lost.
+func (s *Store) AcceptReplaced(uuids []string) {
+	for _, p := range s.allPools() {
+		known := s.options.State.pool(p.name).UUID
+		if !slices.Contains(uuids, known) {
+			known = ""
+		}
+		s.locked(func() { p.replaced = known })
+	}
+}
+
+// check reads the pool's marker, takes the pool online or offline to match, and returns why it is offline.
+// Every operation calls it before it touches a pool.
+func (s *Store) check(p *pool) error {
+	p.checking.Lock()
+	defer p.checking.Unlock()
+	var was error
+	s.locked(func() { was = p.offline })
+	if errors.Is(was, errNotConfigured) {
+		return was
+	}
+	err := s.bringOnline(p, was == nil)
+	if err == nil {
+		return nil
+	}
+	err = volume.Errorf(volume.ErrOffline, "pool %s at %s is offline: %w", p.name, p.path, err)
+	if was == nil || was.Error() != err.Error() {
+		s.options.Log.Warn(err.Error())
+		s.locked(func() {
+			p.offline = err
+			s.announce(p)
+		})
+	}
+	return err
+}
+
+func (s *Store) bringOnline(p *pool, wasOnline bool) error {
+	var config volume.PoolConfig
+	var serving, replaced string
+	s.locked(func() { config, serving, replaced = p.config, p.uuid, p.replaced })
+	found, err := durable.Load[marker](markerPath(p.path))
+	if err == nil && wasOnline && found.UUID == serving {
+		return nil
+	}
+	memory := s.options.State.pool(p.name)
+	mayChange := !memory.Held || config.Ephemeral || replaced == memory.UUID
+	if refusal := s.options.Refusal(p.path); refusal != "" {
+		return errors.New(refusal)
+	}
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && !mayChange:
+		return fmt.Errorf("it has held volumes, but its marker (UUID %s) is missing, so its disk is probably not mounted: "+
+			"mount the disk, or if it is gone for good run: localpath accept-disk NODE %s", memory.UUID, p.name)
+	case missing:
+		if found, err = s.initPool(config); err != nil {
+			return err
+		}
+	case err != nil:
+		return err
+	case found.NodeID != s.options.State.ID():
+		return fmt.Errorf("its marker is of node id %s, and this node's is %s: mount this node's own disk", found.NodeID, s.options.State.ID())
+	case found.UUID != memory.UUID && !mayChange:
+		return fmt.Errorf("its marker has UUID %s, but the pool that held volumes has %s: "+
+			"mount that disk, or if it is gone for good run: localpath accept-disk NODE %s", found.UUID, memory.UUID, p.name)
+	}
+	return s.load(p, found.UUID)
+}
+
+func (s *Store) initPool(config volume.PoolConfig) (marker, error) {
+	if err := checkMounted(config); err != nil {
+		return marker{}, err
+	}
+	if err := os.MkdirAll(config.Path, 0o700); err != nil {
+		return marker{}, err
+	}
+	if err := directory.Seal(config.Path); err != nil {
+		return marker{}, err
+	}
+	for _, dir := range []string{volumesDir, snapshotsDir, stagingDir, trashDir, frozenDir} {
+		if err := os.MkdirAll(filepath.Join(config.Path, dir), 0o700); err != nil {
+			return marker{}, err
+		}
+	}
+	if err := errors.Join(durable.SyncDir(config.Path), durable.SyncDir(filepath.Dir(config.Path))); err != nil {
+		return marker{}, err
+	}
+	fresh := marker{UUID: uuid.NewString(), NodeID: s.options.State.ID()}
+	return fresh, durable.Save(markerPath(config.Path), fresh)
+}
+
+func checkMounted(config volume.PoolConfig) error {
+	if !config.RequireMount {
+		return nil
+	}
+	for path := config.Path; ; path = filepath.Dir(path) {
+		_, onRoot, err := disk.Place(path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path):
+		case onRoot:
+			return errors.New("it is on the root filesystem: mount its disk, or set requireMount: false")
+		default:
+			return err
+		}
+	}
+}
+
+// markHeld must succeed before anything of a user's is written to the pool.
+func (s *Store) markHeld(p *pool) error {
+	p.checking.Lock()
+	defer p.checking.Unlock()
+	memory := s.options.State.pool(p.name)
+	memory.Held = true
+	return s.options.State.remember(memory)
+}

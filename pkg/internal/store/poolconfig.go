@@ -1,0 +1,60 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+// Configure sets the pools. One that is left out but has held volumes is still served, and takes no new ones.
+func (s *Store) Configure(configs []volume.PoolConfig) error {
+	configs = slices.Clone(configs)
+	err := s.options.State.update(func(f *stateFile) {
+		f.Config = slices.Clone(configs)
+		var kept []PoolMemory
+		for _, memory := range f.Pools {
+			named := slices.ContainsFunc(configs, func(c volume.PoolConfig) bool { return c.Name == memory.Name })
+			heir := slices.IndexFunc(configs, func(c volume.PoolConfig) bool {
+				return c.Path == memory.Path && !slices.ContainsFunc(f.Pools, func(m PoolMemory) bool { return m.Name == c.Name })
+			})
+			switch {
+			case named:
+			case !memory.Held:
+				continue
+			case heir >= 0:
+				memory.Name = configs[heir].Name
+			default:
+				configs = append(configs, volume.PoolConfig{Name: memory.Name, Path: memory.Path, Overcommit: 1})
+			}
+			kept = append(kept, memory)
+		}
+		f.Pools = kept
+	})
+	if err != nil {
+		return err
+	}
+	s.locked(func() { s.setPools(configs) })
+	s.checkPools()
+	return nil
+}
+
+func (s *Store) setPools(configs []volume.PoolConfig) {
+	next := make([]*pool, len(configs))
+	for i, config := range configs {
+		same := slices.IndexFunc(s.pools, func(p *pool) bool { return p.name == config.Name && p.path == config.Path })
+		if same >= 0 {
+			next[i] = s.pools[same]
+		} else {
+			next[i] = newPool(config)
+		}
+		next[i].config = config
+	}
+	for _, old := range s.pools {
+		if !slices.Contains(next, old) {
+			old.offline = errNotConfigured
+			s.dropEntries(old)
+		}
+	}
+	s.pools = next
+	s.watcher.Room()
+}

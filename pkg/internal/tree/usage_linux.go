@@ -1,0 +1,64 @@
+package tree
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// BlockSize is the unit of st_blocks.
+const BlockSize = 512
+
+// Measure adds up a tree. A file with several links counts once.
+func Measure(path string, pace Pace) (Usage, error) {
+	top, err := openDir(unix.AT_FDCWD, path, 0)
+	if err != nil {
+		return Usage{}, err
+	}
+	defer top.close()
+	m := measurer{pace: pace, linked: map[uint64]bool{}}
+	err = m.addDir(top)
+	return m.total, err
+}
+
+type measurer struct {
+	pace   Pace
+	total  Usage
+	linked map[uint64]bool
+}
+
+func (m *measurer) add(stat *unix.Stat_t) {
+	m.total.Bytes += stat.Blocks * BlockSize
+	m.total.Inodes++
+}
+
+func (m *measurer) addDir(d *dir) error {
+	m.add(&d.stat)
+	return d.each(func(name string) error {
+		if err := m.pace(); err != nil {
+			return err
+		}
+		if err := m.addEntry(d, name); !vanished(err) && !errors.Is(err, ErrMountPoint) {
+			return err
+		}
+		return nil
+	})
+}
+
+func (m *measurer) addEntry(d *dir, name string) error {
+	var stat unix.Stat_t
+	if err := unix.Fstatat(d.fd(), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return err
+	}
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return d.enter(name, m.addDir)
+	}
+	if stat.Nlink > 1 {
+		if m.linked[stat.Ino] {
+			return nil
+		}
+		m.linked[stat.Ino] = true
+	}
+	m.add(&stat)
+	return nil
+}

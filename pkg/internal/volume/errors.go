@@ -1,0 +1,36 @@
+// Package volume holds the words that every layer shares: ids, specs, parameters and kinds of error.
+package volume
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Kinds of failure. The edges map them to gRPC codes and object statuses with errors.Is.
+var (
+	ErrInvalid    = errors.New("invalid request")
+	ErrNotFound   = errors.New("not found")
+	ErrExists     = errors.New("exists with other settings")
+	ErrNoRoom     = errors.New("no room")
+	ErrOutOfRange = errors.New("size out of range")
+	ErrOffline    = errors.New("offline")
+	ErrInUse      = errors.New("in use")
+	ErrDataLost   = errors.New("data missing")
+	ErrDamaged    = errors.New("record unreadable")
+	// ErrUnsupported is a valid request that this node or pool cannot serve.
+	ErrUnsupported = errors.New("not supported here")
+	// ErrDeferred is a growth that has its room and ends at the next mount.
+	ErrDeferred = errors.New("deferred")
+	// ErrBusy is work that goes on in the background; ask again later.
+	ErrBusy = errors.New("in progress")
+)
+
+type kindError struct{ kind, cause error }
+
+func (e kindError) Error() string   { return e.cause.Error() }
+func (e kindError) Unwrap() []error { return []error{e.kind, e.cause} }
+
+// Errorf makes an error of the given kind whose text is only the message, since users read it in Events.
+func Errorf(kind error, format string, args ...any) error {
+	return kindError{kind: kind, cause: fmt.Errorf(format, args...)}
+}

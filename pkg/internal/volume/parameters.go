@@ -1,0 +1,101 @@
+package volume
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Keys under this prefix are Kubernetes' own.
+const kubernetesPrefix = "csi.storage.k8s.io/"
+
+// Parameters are a StorageClass's parameters, which are also CreateVolume's.
+type Parameters struct {
+	Layout
+
+	SubPath SubPath
+	Policy  Policy
+	Claim   Claim
+}
+
+// DefaultLayout is that of a class with no parameters.
+func DefaultLayout() Layout {
+	return Layout{SizeLimit: LimitPreferred, FSType: Ext4, Owner: Owner{Mode: 0o777}}
+}
+
+// ParseParameters parses and checks a class's parameters.
+func ParseParameters(values map[string]string) (Parameters, error) {
+	p := Parameters{Layout: DefaultLayout(), Policy: DefaultPolicy()}
+	p.Claim = Claim{Namespace: values[kubernetesPrefix+"pvc/namespace"], Name: values[kubernetesPrefix+"pvc/name"]}
+	if err := p.setters().apply("parameter", values, isKubernetesKey); err != nil {
+		return p, err
+	}
+	return p, p.SubPath.Check()
+}
+
+func (p *Parameters) setters() setters {
+	known := setters{
+		"pool":                      p.setPools,
+		"sizeLimit":                 p.SetSizeLimit,
+		"fsType":                    p.SetFSType,
+		kubernetesPrefix + "fstype": p.SetFSType,
+		"uid":                       number(&p.Owner.UID, 10, math.MaxInt32, "use a numeric user id"),
+		"gid":                       number(&p.Owner.GID, 10, math.MaxInt32, "use a numeric group id"),
+		"mode":                      number(&p.Owner.Mode, 8, 0o7777, `use octal mode bits in quotes, such as "0770"`),
+	}
+	maps.Copy(known, p.SubPath.setters())
+	maps.Copy(known, p.Policy.setters("nodeLoss", "nodeLossGrace", "keepDeleted"))
+	return known
+}
+
+func isKubernetesKey(key string) bool { return strings.HasPrefix(key, kubernetesPrefix) }
+
+// SetSizeLimit sets the kind of limit from its name.
+func (l *Layout) SetSizeLimit(name string) error {
+	return oneOf(&l.SizeLimit, LimitPreferred, LimitRequired, LimitNone)(name)
+}
+
+// SetFSType sets the filesystem of image volumes from its name.
+func (l *Layout) SetFSType(name string) error { return oneOf(&l.FSType, Ext4, XFS)(name) }
+
+func (l *Layout) setPools(list string) error {
+	l.Pools = strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for _, name := range l.Pools {
+		if err := CheckPoolName(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var poolName = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.]{0,62}$`)
+
+// CheckPoolName refuses a name that no pool can have.
+func CheckPoolName(name string) error {
+	if !poolName.MatchString(name) {
+		return Errorf(ErrInvalid, "%.80q is no pool name: use up to 63 letters, digits, '-', '_' and '.'", name)
+	}
+	return nil
+}
+
+func number(target *uint32, base int, most uint64, cure string) func(string) error {
+	return func(value string) error {
+		parsed, err := strconv.ParseUint(strings.TrimPrefix(strings.TrimSpace(value), "0o"), base, 32)
+		if err != nil || parsed > most {
+			return errors.New(cure)
+		}
+		*target = uint32(parsed)
+		return nil
+	}
+}
+
+// ParseSnapshotParameters parses a VolumeSnapshotClass's parameters, and reports whether they demand an atomic snapshot.
+func ParseSnapshotParameters(values map[string]string) (requireAtomic bool, err error) {
+	atomic := "preferred"
+	err = setters{"atomic": oneOf(&atomic, "preferred", "required")}.apply("snapshot parameter", values, isKubernetesKey)
+	return atomic == "required", err
+}

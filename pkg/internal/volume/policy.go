@@ -1,0 +1,83 @@
+package volume
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// NodeLoss says what becomes of a claim whose node or data is gone.
+type NodeLoss string
+
+// The values of the nodeLoss parameter.
+const (
+	NodeLossKeep     NodeLoss = "keep"
+	NodeLossRecreate NodeLoss = "recreate"
+)
+
+// Policy is the part of a class that a PV carries as annotations, so that it can be edited there.
+type Policy struct {
+	NodeLoss      NodeLoss
+	NodeLossGrace time.Duration
+	KeepDeleted   time.Duration
+}
+
+// DefaultPolicy is that of a class with no parameters.
+func DefaultPolicy() Policy { return Policy{NodeLoss: NodeLossKeep, NodeLossGrace: 10 * time.Minute} }
+
+const (
+	nodeLossAnnotation      = "localpath.io/node-loss"
+	nodeLossGraceAnnotation = "localpath.io/node-loss-grace"
+	keepDeletedAnnotation   = "localpath.io/keep-deleted"
+)
+
+func (p *Policy) setters(nodeLoss, grace, keepDeleted string) setters {
+	return setters{nodeLoss: oneOf(&p.NodeLoss, NodeLossKeep, NodeLossRecreate), grace: duration(&p.NodeLossGrace), keepDeleted: duration(&p.KeepDeleted)}
+}
+
+// PolicyOf reads a PV's annotations. With an error it returns the default, which recreates nothing.
+func PolicyOf(annotations map[string]string) (Policy, error) {
+	p := DefaultPolicy()
+	known := p.setters(nodeLossAnnotation, nodeLossGraceAnnotation, keepDeletedAnnotation)
+	own := map[string]string{}
+	for key := range known {
+		if value, set := annotations[key]; set {
+			own[key] = value
+		}
+	}
+	if err := known.apply("annotation", own, isKubernetesKey); err != nil {
+		return DefaultPolicy(), err
+	}
+	return p, nil
+}
+
+// Annotations returns what differs from the default, as a PV carries it.
+func (p *Policy) Annotations() map[string]string {
+	annotations, usual := map[string]string{}, DefaultPolicy()
+	if p.NodeLoss != usual.NodeLoss {
+		annotations[nodeLossAnnotation] = string(p.NodeLoss)
+	}
+	if p.NodeLossGrace != usual.NodeLossGrace {
+		annotations[nodeLossGraceAnnotation] = p.NodeLossGrace.String()
+	}
+	if p.KeepDeleted != usual.KeepDeleted {
+		annotations[keepDeletedAnnotation] = p.KeepDeleted.String()
+	}
+	return annotations
+}
+
+func duration(target *time.Duration) func(string) error {
+	return func(value string) error {
+		value = strings.TrimSpace(value)
+		parsed, err := time.ParseDuration(value)
+		if days, dayErr := strconv.ParseUint(strings.TrimSuffix(value, "d"), 10, 16); dayErr == nil && strings.HasSuffix(value, "d") {
+			parsed, err = time.Duration(days)*24*time.Hour, nil
+		}
+		if err != nil || parsed < 0 {
+			return errors.New("use a duration with a unit, such as 90s, 10m, 12h or 7d")
+		}
+		*target = parsed
+		return nil
+	}
+}

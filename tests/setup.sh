@@ -1,0 +1,140 @@
+#!/bin/bash
+# setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
+#
+#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  guest  wine
+#   controller-gen  helm  golangci-lint
+#
+# Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
+# programs is only unpacked, into the cache.
+#
+#   LOCALPATH_CACHE   where downloads are kept (default ~/.cache/localpath)
+#   KUBERNETES_DIR    holds VERSION/bin/kubelet and the rest, in place of a download
+set -euo pipefail
+ROOT=$(cd "$(dirname "$0")/.." && pwd)
+CACHE=${LOCALPATH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/localpath}
+export PATH=$CACHE/bin:$PATH:/usr/sbin:/sbin CGO_ENABLED=0
+
+say() { echo "setup: $*" >&2; }
+die() { say "$*" && exit 1; }
+
+apt_ready() {
+	[[ $EUID == 0 ]] && command -v apt-get >/dev/null || die "missing: $*. Install that, or run this as root on Debian"
+	[[ -n ${APT_UPDATED:-} ]] || apt-get -o DPkg::Lock::Timeout=300 update -qq
+	APT_UPDATED=1
+}
+
+# packages PROGRAM:PACKAGE...
+packages() {
+	local pair missing=()
+	for pair; do command -v "${pair%:*}" >/dev/null || [[ -e ${pair%:*} ]] || missing+=("${pair#*:}"); done
+	((${#missing[@]})) || return 0
+	apt_ready "${missing[@]}"
+	say "installing ${missing[*]}"
+	DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# provide DIR COMMAND...: unless DIR exists, has the command fill $work, which then becomes DIR.
+provide() {
+	[[ ! -e $1 ]] || return 0
+	local work=$1.part
+	rm -rf "$work" && mkdir -p "$work"
+	"${@:2}"
+	mv "$work" "$1"
+}
+
+unpack() {
+	apt_ready "$@"
+	say "unpacking $*"
+	(cd "$work" && apt-get -qq -o APT::Sandbox::User=root download "$@" && for deb in *.deb; do dpkg-deb -x "$deb" . && rm "$deb"; done)
+}
+
+unpack_kernel() {
+	apt_ready a kernel
+	unpack "$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image-[0-9]/ { print $2; exit }')"
+	[[ -e $work/lib ]] || ln -s usr/lib "$work/lib"
+	depmod -b "$work" "$(ls "$work/lib/modules")"
+}
+
+conda_program() { command -v micromamba || command -v conda; }
+
+# from_conda SPEC...: the programs are static, so they are taken out of their environment.
+from_conda() {
+	say "fetching $* from conda-forge"
+	"$(conda_program)" create -q -y -p "$work/env" --override-channels -c conda-forge "$@" >/dev/null
+	mv "$work/env/bin" "$work/bin" && rm -rf "$work/env"
+}
+
+fetch_kubernetes() {
+	if conda_program >/dev/null; then
+		from_conda "kubernetes-server=$1" "kubernetes-client=$1"
+		return
+	fi
+	packages curl:curl /etc/ssl/certs/ca-certificates.crt:ca-certificates
+	local program url
+	for program in kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl; do
+		url=${KUBERNETES_RELEASES:-https://dl.k8s.io/release}/v$1/bin/linux/$(go env GOHOSTARCH)/$program
+		say "downloading $url"
+		curl -fsSL --create-dirs -o "$work/bin/$program" "$url"
+		echo "$(curl -fsSL "$url.sha256")  $work/bin/$program" | sha256sum --check --quiet || die "$program does not match its checksum"
+		chmod +x "$work/bin/$program"
+	done
+}
+
+kubernetes() {
+	if [[ -n ${KUBERNETES_DIR:-} ]]; then
+		[[ -x $KUBERNETES_DIR/$1/bin/kubelet ]] || die "KUBERNETES_DIR is set, but there is no $KUBERNETES_DIR/$1/bin/kubelet"
+	else
+		provide "$CACHE/kubernetes/$1" fetch_kubernetes "$1"
+	fi
+}
+
+# go_tool NAME PACKAGE: built at the version in tests/tools/go.mod.
+go_tool() {
+	[[ -e $CACHE/bin/$1 ]] || say "building $1"
+	go -C "$ROOT/tests/tools" build -buildvcs=false -o "$CACHE/bin/$1" "$2"
+}
+
+fetch_program() {
+	if conda_program >/dev/null; then from_conda "$1"; else say "building $2" && GOBIN=$work/bin go install "$2"; fi
+}
+
+# big_tool NAME VERSION CONDA_PACKAGE GO_PACKAGE
+big_tool() {
+	provide "$CACHE/$1-$2" fetch_program "$3=$2" "$4@v$2"
+	ln -sf "$CACHE/$1-$2/bin/$1" "$CACHE/bin/$1"
+}
+
+need() {
+	case $1 in
+	image) packages mount:mount mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs ;;
+	disks) need image && packages mkfs.btrfs:btrfs-progs fsfreeze:util-linux ;;
+	cc) packages gcc:gcc /usr/include/stdio.h:libc6-dev ;;
+	cluster)
+		need image
+		packages ip:iproute2 iptables:iptables socat:socat openssl:openssl "/usr/lib/$(uname -m)-linux-gnu/libseccomp.so.2:libseccomp2"
+		provide "$CACHE/runtime" unpack containerd runc containernetworking-plugins busybox-static
+		go_tool etcd go.etcd.io/etcd/server/v3
+		;;
+	kubernetes=*) kubernetes "${1#*=}" ;;
+	snapshot-controller) go_tool "$1" github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller ;;
+	sqlite) packages sqlite3:sqlite3 ;;
+	guest)
+		need disks
+		packages qemu-system-x86_64:qemu-system-x86 cpio:cpio depmod:kmod xz:xz-utils
+		provide "$CACHE/runtime" unpack containerd runc containernetworking-plugins busybox-static
+		provide "$CACHE/kernel" unpack_kernel
+		;;
+	wine) packages wine:wine /usr/lib/wine/wine64:wine64 x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 ;;
+	controller-gen) go_tool "$1" sigs.k8s.io/controller-tools/cmd/controller-gen ;;
+	helm) big_tool helm 4.2.0 kubernetes-helm helm.sh/helm/v4/cmd/helm ;;
+	golangci-lint) big_tool golangci-lint 2.12.2 golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint ;;
+	*) die "unknown need $1: see the top of $0" ;;
+	esac
+}
+
+# A caller that evals the output must fail too.
+trap '[[ $? == 0 ]] || echo false' EXIT
+mkdir -p "$CACHE/bin"
+exec 9>"$CACHE/lock" && flock 9
+for item; do need "$item" >&2; done
+printf 'export LOCALPATH_CACHE=%q PATH=%q\n' "$CACHE" "$PATH"
