@@ -36,6 +36,7 @@ func Mapper() meta.RESTMapper {
 	add := func(group string, scope meta.RESTScope, kinds ...string) {
 		for _, kind := range kinds {
 			mapper.Add(schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind}, scope)
+			mapper.Add(schema.GroupVersionKind{Group: group, Version: "v1", Kind: kind + "List"}, scope)
 		}
 	}
 	add("", meta.RESTScopeRoot, "Node", "PersistentVolume")

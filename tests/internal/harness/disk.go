@@ -1,0 +1,115 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+// Disk is a real filesystem on a loop device.
+type Disk struct {
+	Path string
+
+	t       testing.TB
+	image   string
+	options string
+}
+
+// NewDisk makes and mounts a filesystem: ext4, xfs or btrfs. At the end it checks that nothing on it is left attached.
+func NewDisk(t testing.TB, fsType string, size int64, options ...string) *Disk {
+	t.Helper()
+	dir := TempDir(t)
+	d := &Disk{t: t, Path: filepath.Join(dir, "disk"), image: filepath.Join(dir, "disk.img"), options: strings.Join(append(options, "loop"), ",")}
+	require.NoError(t, errors.Join(os.Mkdir(d.Path, 0o755), os.WriteFile(d.image, nil, 0o600), os.Truncate(d.image, size)))
+	flags := []string{"-q"}
+	if fsType == "ext4" {
+		flags = append(flags, "-m", "0", "-b", "4096", "-E", "lazy_journal_init=1")
+		if strings.Contains(d.options, "prjquota") {
+			flags = append(flags, "-O", "quota,project")
+		}
+	}
+	Run(t, "mkfs."+fsType, append(flags, d.image)...)
+	d.Mount()
+	t.Cleanup(func() {
+		if !t.Failed() {
+			Eventually(t, func(c *assert.CollectT) { assert.Empty(c, d.Loops(), "loop devices leaked") })
+		}
+		_ = unix.Unmount(d.Path, unix.MNT_DETACH)
+		detachLoopsUnder(dir)
+		require.NoError(t, os.Remove(d.image))
+	})
+	return d
+}
+
+// Mount mounts the disk.
+func (d *Disk) Mount() {
+	d.t.Helper()
+	Run(d.t, "mount", "-o", d.options, d.image, d.Path)
+}
+
+// Unmount leaves the bare mount point.
+func (d *Disk) Unmount() {
+	d.t.Helper()
+	Eventually(d.t, func(c *assert.CollectT) { assert.NoError(c, unix.Unmount(d.Path, 0)) })
+	Eventually(d.t, func(c *assert.CollectT) { assert.Empty(c, Run(d.t, "losetup", "-j", d.image)) })
+}
+
+// Loops returns the loop devices whose files lie on the disk.
+func (d *Disk) Loops() []string {
+	var devices []string
+	for _, own := range loops() {
+		for _, l := range loops() {
+			if own.file == d.image && l.backing == own.number {
+				devices = append(devices, l.device)
+			}
+		}
+	}
+	return devices
+}
+
+// Statfs returns the size and the free room of the filesystem at a path.
+func Statfs(t testing.TB, path string) (total, available int64) {
+	t.Helper()
+	var fs unix.Statfs_t
+	require.NoError(t, unix.Statfs(path, &fs))
+	return int64(fs.Blocks) * fs.Frsize, int64(fs.Bavail) * fs.Frsize
+}
+
+type loop struct{ device, number, backing, file string }
+
+func loops() (found []loop) {
+	output, _ := Output(Command("losetup", "-ln", "-O", "NAME,MAJ:MIN,BACK-MAJ:MIN,BACK-FILE"))
+	for line := range strings.Lines(output) {
+		var l loop
+		if _, err := fmt.Sscan(line, &l.device, &l.number, &l.backing, &l.file); err == nil {
+			found = append(found, l)
+		}
+	}
+	return found
+}
+
+// detachLoopsUnder detaches the loop devices of files in a directory, and those that are stacked on them.
+func detachLoopsUnder(dir string) {
+	all := loops()
+	var detach func(l loop)
+	detach = func(l loop) {
+		for _, upper := range all {
+			if upper.backing == l.number {
+				detach(upper)
+			}
+		}
+		_ = Command("losetup", "-d", l.device).Run() // it may have detached itself
+	}
+	for _, l := range all {
+		if strings.HasPrefix(l.file, dir+"/") {
+			detach(l)
+		}
+	}
+}

@@ -1,0 +1,67 @@
+package harness
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Process is a long-running program that a test can kill, pause and start again. Its log is shown if the test fails.
+type Process struct {
+	Args []string
+
+	t       testing.TB
+	program string
+	log     string
+	cmd     *exec.Cmd
+}
+
+// StartProcess starts a program for the length of a test.
+func StartProcess(t testing.TB, program string, args ...string) *Process {
+	t.Helper()
+	p := &Process{t: t, program: program, Args: args, log: filepath.Join(TempDir(t), "log")}
+	p.Start()
+	t.Cleanup(func() {
+		p.Kill()
+		if log := p.Log(); t.Failed() {
+			t.Logf("%s %v:\n%s", program, args, log[max(len(log)-3000, 0):])
+		}
+	})
+	return p
+}
+
+// Start starts the program.
+func (p *Process) Start() {
+	p.t.Helper()
+	log, err := os.OpenFile(p.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	require.NoError(p.t, err)
+	defer log.Close()
+	p.cmd = Command(p.program, p.Args...)
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr.Setpgid = log, log, true
+	require.NoError(p.t, p.cmd.Start())
+}
+
+// Kill ends the program and its children with no warning, as the end of a container does.
+func (p *Process) Kill() {
+	if p.cmd != nil {
+		p.Signal(syscall.SIGKILL)
+		_ = p.cmd.Wait()
+		p.cmd = nil
+	}
+}
+
+// Signal sends a signal.
+func (p *Process) Signal(signal syscall.Signal) { _ = syscall.Kill(-p.PID(), signal) }
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Log returns all that the program has written.
+func (p *Process) Log() string {
+	text, _ := os.ReadFile(p.log)
+	return string(text)
+}
