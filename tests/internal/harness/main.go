@@ -29,7 +29,11 @@ const (
 )
 
 // Patience bounds every wait. It is far more than a step takes, so that no test depends on speed.
-const Patience = 3 * time.Minute
+// LOCALPATH_PATIENCE shortens it, for debugging.
+var Patience = func() time.Duration {
+	given, _ := time.ParseDuration(os.Getenv("LOCALPATH_PATIENCE"))
+	return cmp.Or(given, 3*time.Minute)
+}()
 
 const isolatedVariable = "LOCALPATH_TEST_ISOLATED"
 
