@@ -25,6 +25,11 @@ rules:
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [patch]}
   {{- if .Values.controller.recreateLostClaims }}
   - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [delete]}
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [get]}
+  {{- end }}
+  {{- if .Values.rancher.enabled }}
+  # To see whether rancher's own provisioner runs.
+  - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
   {{- end }}
 ---
 {{ include "localpath.binding" (list .Values.namespace "localpath-controller" "ClusterRole") }}

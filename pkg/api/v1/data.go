@@ -25,11 +25,13 @@ const (
 	ActionDelete Action = "Delete"
 	// ActionAbandon deletes the data only if localpath made it and no pod has used it.
 	ActionAbandon Action = "Abandon"
+	// ActionDisown has the node forget the volume, and leave its directory as it is.
+	ActionDisown Action = "Disown"
 )
 
 // Order is the only thing that makes a node delete data.
 type Order struct {
-	// +kubebuilder:validation:Enum=Delete;Abandon
+	// +kubebuilder:validation:Enum=Delete;Abandon;Disown
 	Action Action `json:"action"`
 	// Incarnation must be that of the data on disk, so that a stale order cannot hit data that was brought back.
 	// +optional

@@ -25,6 +25,9 @@ type NodeSpec struct {
 	// NodeName is the one Node that may serve this id.
 	// +optional
 	NodeName string `json:"nodeName,omitempty"`
+	// GoneSince is when that Node was first found deleted, or taken by another machine. NotReady is not gone.
+	// +optional
+	GoneSince *metav1.Time `json:"goneSince,omitempty"`
 	// ReplacedPools are the UUIDs of pools whose disks an admin has given up for lost.
 	// +optional
 	ReplacedPools []string `json:"replacedPools,omitempty"`
@@ -48,9 +51,27 @@ type NodeStatus struct {
 	// Summary is the pools' room in a few words.
 	// +optional
 	Summary string `json:"summary,omitempty"`
+	// Strays are the first volumes on the node's disks that have no object, and the deleted ones that can be brought back.
+	// +optional
+	Strays []Stray `json:"strays,omitempty"`
 	// ConfigError says why the node still runs with an earlier configuration.
 	// +optional
 	ConfigError string `json:"configError,omitempty"`
+}
+
+// Stray is a volume that only its node knows.
+type Stray struct {
+	Handle      string `json:"handle"`
+	Incarnation string `json:"incarnation"`
+	// +optional
+	Claim ObjectReference `json:"claim,omitzero"`
+	Pool  string          `json:"pool"`
+	Path  string          `json:"path"`
+	// Size is in bytes.
+	Size int64 `json:"size"`
+	// KeptUntil is set on a deleted volume.
+	// +optional
+	KeptUntil *metav1.Time `json:"keptUntil,omitempty"`
 }
 
 // Applicant is a Node's request to serve an id.

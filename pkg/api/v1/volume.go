@@ -43,6 +43,9 @@ type VolumeSpec struct {
 	// Request says how to make the volume. An object that was rebuilt from a PV has none.
 	// +optional
 	Request *VolumeRequest `json:"request,omitempty"`
+	// Orphaned means that the volume's PV has been deleted, and its data kept.
+	// +optional
+	Orphaned bool `json:"orphaned,omitempty"`
 }
 
 // ObjectReference names one object for good: a namesake has another UID.
@@ -76,9 +79,44 @@ type VolumeRequest struct {
 	// SourceSnapshot is the handle of a snapshot to restore.
 	// +optional
 	SourceSnapshot string `json:"sourceSnapshot,omitempty"`
+	// Path leads from the pool to the volume's directory, if that is not to have the default name.
+	// +optional
+	Path string `json:"path,omitempty"`
+	// Reuse says what to do about a directory that is there already.
+	// +optional
+	Reuse Reuse `json:"reuse,omitempty"`
+	// Undelete is the incarnation of deleted data to bring back.
+	// +optional
+	Undelete string `json:"undelete,omitempty"`
+	// +optional
+	Recipe Recipe `json:"recipe,omitzero"`
 	// Companions are the handles of the same pod's other new volumes. All are admitted, or none.
 	// +optional
 	Companions []string `json:"companions,omitempty"`
+}
+
+// Reuse says what to do about a directory that no volume owns. Empty means to refuse it.
+type Reuse string
+
+const (
+	// ReuseIfThere takes the directory as it is, and makes one if there is none.
+	ReuseIfThere Reuse = "IfThere"
+	// ReuseOnly takes the directory as it is, and never makes one.
+	ReuseOnly Reuse = "Only"
+	// ReuseBarred refuses the directory although the class reuses, since it may be another namespace's.
+	ReuseBarred Reuse = "Barred"
+)
+
+// Recipe is what a PV needs besides the data. The node keeps it, for a cluster that has forgotten the volume.
+type Recipe struct {
+	// +optional
+	Class string `json:"class,omitempty"`
+	// +optional
+	SubPath string `json:"subPath,omitempty"`
+	// +optional
+	SubPathExpr string `json:"subPathExpr,omitempty"`
+	// +optional
+	PathRules string `json:"pathRules,omitempty"`
 }
 
 // VolumeStatus is what a node reports of a volume.
@@ -91,6 +129,9 @@ type VolumeStatus struct {
 	// Used is the volume's last sampled use, reported when it has changed by a twentieth of its size.
 	// +optional
 	Used resource.Quantity `json:"used,omitzero"`
+	// Recipe is reported of a volume that has no PV.
+	// +optional
+	Recipe Recipe `json:"recipe,omitzero"`
 	// Growing means that the size is reserved, but the filesystem has not grown to it yet.
 	// +optional
 	Growing bool `json:"growing,omitempty"`

@@ -86,7 +86,7 @@ func (a *Agent) Run(ctx context.Context, s *store.Store, observe func(operation,
 			&api.LocalPathSnapshot{}: own,
 			&api.LocalPathNode{}:     {Field: fields.OneTermEqualSelector("metadata.name", a.State.ID())},
 			&corev1.Node{}:           {Field: fields.OneTermEqualSelector("metadata.name", a.NodeName)},
-			&corev1.ConfigMap{}:      {Namespaces: map[string]cache.Config{a.Namespace: {}}},
+			&corev1.ConfigMap{}:      kube.ConfigMapsIn(a.Namespace),
 		},
 	}})
 	if err != nil {

@@ -79,7 +79,15 @@ func (a *Agent) create(d data) (info store.Info, err error) {
 }
 
 func (a *Agent) obey(ctx context.Context, d data) {
-	order := store.Order{Incarnation: d.spec.Order.Incarnation, PoolUUID: d.spec.PoolUUID, Abandon: d.spec.Order.Action != api.ActionDelete}
+	given := d.spec.Order
+	order := store.Order{
+		Incarnation: given.Incarnation, PoolUUID: d.spec.PoolUUID, KeepFor: &given.KeepFor.Duration,
+		Abandon: given.Action == api.ActionAbandon, Disown: given.Action == api.ActionDisown,
+	}
+	if !order.Abandon && !order.Disown && given.Action != api.ActionDelete {
+		reportProblem(d.status, api.PhaseUnavailable, volume.Errorf(volume.ErrUnsupported, "order %q is unknown to this node's release: upgrade it", given.Action))
+		return
+	}
 	if !order.Abandon && order.Incarnation == "" {
 		// The controller never saw this data, so learn its incarnation for the next order.
 		info, err := a.store.Get(d.ref, d.spec.PoolUUID)

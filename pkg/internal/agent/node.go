@@ -33,6 +33,9 @@ type nodeKeeper struct {
 	// configured is what the pools were last worked out from.
 	configured  string
 	configError string
+	// listed is when found was worked out. That takes time in proportion to the node's volumes.
+	listed time.Time
+	found  []api.Stray
 }
 
 func (a *Agent) watchNode(mgr manager.Manager) error {
@@ -75,6 +78,7 @@ func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Durat
 		}
 		own.Status.OS, own.Status.ConfigError = runtime.GOOS, k.configError
 		reportPools(&own.Status, k.store.Pools())
+		own.Status.Strays = k.strays(ctx)
 	})
 	if err != nil {
 		return 0, err

@@ -25,5 +25,9 @@ func (a *Agent) configuredPools(ctx context.Context, reader client.Reader, node 
 	if err != nil {
 		return nil, fmt.Errorf("%s of ConfigMap %s/%s: %w", config.Key, a.Namespace, config.MapName, err)
 	}
-	return parsed.PoolsFor(node.Name, node.Labels), nil
+	rancher, err := kube.RancherConfig(ctx, reader, a.Namespace)
+	if err != nil || rancher == nil {
+		return parsed.PoolsFor(node.Name, node.Labels), err
+	}
+	return rancher.AddPools(parsed.PoolsFor(node.Name, node.Labels), node.Name)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -71,7 +72,10 @@ func (a *Agent) applyVolume(ctx context.Context, object *api.LocalPathVolume) {
 			reportReady(&status.DataStatus, info)
 		}
 	}
-	status.Enforced, status.Growing = &info.Enforced, info.Growing
+	status.Enforced, status.Growing, status.Recipe = &info.Enforced, info.Growing, api.Recipe{}
+	if object.Spec.Orphaned {
+		status.Recipe = kube.RecipeOf(info.Recipe)
+	}
 	if drift := info.Used - status.Used.Value(); max(drift, -drift) > max(info.Size, info.Used)/20 {
 		status.Used = kube.Quantity(volume.RoundUp(info.Used, volume.MiB))
 	}
@@ -103,6 +107,20 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 		if err != nil {
 			return store.Info{}, err
 		}
-		return a.store.Create(ctx, spec, companions...)
+		info, err := a.store.Create(ctx, spec, companions...)
+		if owned, ok := errors.AsType[store.OwnedError](err); ok && a.isOrphan(ctx, owned.ID) {
+			if err = a.store.Delete(ctx, owned.Ref, store.Order{Incarnation: owned.Incarnation, Disown: true}); err == nil {
+				return a.store.Create(ctx, spec, companions...)
+			}
+		}
+		return info, err
 	}
+}
+
+// isOrphan reports whether a volume has no PV, and so its directory is free to be reused.
+func (a *Agent) isOrphan(ctx context.Context, id volume.ID) bool {
+	name := topology.ObjectName(string(id))
+	object, objectErr := kube.Find[api.LocalPathVolume](ctx, a.cached, "", name)
+	pv, pvErr := kube.Find[corev1.PersistentVolume](ctx, a.server, "", name)
+	return objectErr == nil && pvErr == nil && pv == nil && (object == nil || object.Spec.Orphaned)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -93,12 +92,9 @@ func ParsePoolFlags(flags []string) (pools []volume.PoolConfig, err error) {
 }
 
 func boolean(target *bool) func(string) error {
-	return func(text string) error {
-		text = strings.ToLower(text)
-		if *target = slices.Contains([]string{"true", "yes", "on"}, text); !*target && !slices.Contains([]string{"false", "no", "off"}, text) {
-			return errors.New("use true or false")
-		}
-		return nil
+	return func(text string) (err error) {
+		*target, err = volume.ParseBool(text)
+		return err
 	}
 }
 

@@ -15,8 +15,10 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller/capacity"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/nodeloss"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodes"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/provision"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/reclaim"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/resize"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/snapshot"
@@ -33,6 +35,10 @@ type Options struct {
 	GuardScaleDown bool
 	// TemplateRoom is the room shown to cluster-autoscaler for a new node. 0 means that of the largest node.
 	TemplateRoom int64
+	// RecreateLostClaims lets the controller delete the pods and claims of lost volumes.
+	RecreateLostClaims bool
+	// RancherName is the provisioner name of rancher's to serve too, or "".
+	RancherName string
 }
 
 // Run works until the context ends or the leadership is lost. It calls ready once its caches are filled.
@@ -62,6 +68,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, ready func()
 	if err != nil {
 		return err
 	}
+	view.RancherName = options.RancherName
 	if err := addJobs(ctx, mgr, view, clientset, options); err != nil {
 		return err
 	}
@@ -79,5 +86,6 @@ func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clien
 		return err
 	}
 	wakePV, err := provision.Add(ctx, mgr, view, provision.Options{Clientset: clientset, Affinity: options.Affinity, HoldBack: room.HoldBack})
-	return errors.Join(err, nodes.Add(mgr, view, options.GuardScaleDown), reclaim.Add(mgr, view, wakePV), resize.Add(mgr, view), snapshot.Add(mgr, view))
+	return errors.Join(err, nodes.Add(mgr, view, options.GuardScaleDown), reclaim.Add(mgr, view, wakePV), resize.Add(mgr, view), snapshot.Add(mgr, view),
+		nodeloss.Add(mgr, view, options.RecreateLostClaims), rancher.Add(mgr, view))
 }

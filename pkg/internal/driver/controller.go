@@ -44,19 +44,18 @@ func (*controllerServer) ControllerGetCapabilities(context.Context, *csi.Control
 }
 
 func (s *controllerServer) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
-	spec, subPath, specErr := parseSpec(request.GetParameters(), request.GetVolumeCapabilities())
+	spec, specErr := parseSpec(request.GetName(), request.GetParameters(), request.GetVolumeCapabilities())
 	var rangeErr, sourceErr error
-	spec.Name = request.GetName()
 	spec.Size, spec.MaxSize, rangeErr = parseRange(request.GetCapacityRange())
 	spec.Source, sourceErr = parseSource(request.GetVolumeContentSource())
-	if err := cmp.Or(required("the name", spec.Name), specErr, rangeErr, sourceErr, s.checkCreate(request)); err != nil {
+	if err := cmp.Or(required("the name", request.GetName()), specErr, rangeErr, sourceErr, s.checkCreate(request)); err != nil {
 		return nil, err
 	}
 	info, err := s.untilCopied(ctx, store.Ref{ID: spec.ID()}, func() (store.Info, error) { return s.Store.Create(ctx, spec) })
 	if err != nil {
 		return nil, err
 	}
-	return &csi.CreateVolumeResponse{Volume: s.volumeOf(info, subPath)}, nil
+	return &csi.CreateVolumeResponse{Volume: s.volumeOf(info)}, nil
 }
 
 func (s *controllerServer) checkCreate(request *csi.CreateVolumeRequest) error {
@@ -90,10 +89,10 @@ func (s *controllerServer) untilCopied(ctx context.Context, ref store.Ref, call 
 	}
 }
 
-func (s *controllerServer) volumeOf(info store.Info, subPath volume.SubPath) *csi.Volume {
+func (s *controllerServer) volumeOf(info store.Info) *csi.Volume {
 	described := &csi.Volume{
 		VolumeId: string(info.ID), CapacityBytes: info.Size, AccessibleTopology: []*csi.Topology{s.topology()},
-		VolumeContext: volume.Attributes{SubPath: subPath, PoolUUID: info.PoolUUID, Incarnation: info.Incarnation}.Map(),
+		VolumeContext: volume.Attributes{SubPath: info.Recipe.SubPath, PoolUUID: info.PoolUUID, Incarnation: info.Incarnation}.Map(),
 	}
 	if id := string(info.Source.Volume); id != "" {
 		described.ContentSource = &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Volume{Volume: &csi.VolumeContentSource_VolumeSource{VolumeId: id}}}
@@ -119,7 +118,7 @@ func (s *controllerServer) ValidateVolumeCapabilities(_ context.Context, request
 	if err != nil {
 		return nil, err
 	}
-	spec, _, err := parseSpec(request.GetParameters(), request.GetVolumeCapabilities())
+	spec, err := parseSpec("", request.GetParameters(), request.GetVolumeCapabilities())
 	if isBlock := info.Kind == volume.Block; err == nil && spec.Block != isBlock {
 		err = errors.New("the volume has mode " + volume.ModeName(isBlock) + ", but " + volume.ModeName(spec.Block) + " is asked")
 	}
@@ -142,13 +141,13 @@ func (s *controllerServer) ListVolumes(_ context.Context, request *csi.ListVolum
 	infos, next, err := page(s.Store.List(false), request.GetStartingToken(), request.GetMaxEntries())
 	response := &csi.ListVolumesResponse{NextToken: next}
 	for _, info := range infos {
-		response.Entries = append(response.Entries, &csi.ListVolumesResponse_Entry{Volume: s.volumeOf(info, volume.SubPath{})})
+		response.Entries = append(response.Entries, &csi.ListVolumesResponse_Entry{Volume: s.volumeOf(info)})
 	}
 	return response, err
 }
 
 func (s *controllerServer) GetCapacity(_ context.Context, request *csi.GetCapacityRequest) (*csi.GetCapacityResponse, error) {
-	spec, _, err := parseSpec(request.GetParameters(), request.GetVolumeCapabilities())
+	spec, err := parseSpec("", request.GetParameters(), request.GetVolumeCapabilities())
 	if err != nil {
 		return nil, err
 	}

@@ -63,27 +63,34 @@ func parseCapability(capability *csi.VolumeCapability) (access, error) {
 }
 
 // parseSpec reads what the class parameters and the capabilities say of a volume.
-func parseSpec(values map[string]string, capabilities []*csi.VolumeCapability) (volume.Spec, volume.SubPath, error) {
+func parseSpec(name string, values map[string]string, capabilities []*csi.VolumeCapability) (volume.Spec, error) {
 	parameters, err := volume.ParseParameters(values)
 	if err != nil {
-		return volume.Spec{}, volume.SubPath{}, err
+		return volume.Spec{}, err
 	}
-	spec := volume.Spec{Layout: parameters.Layout, Claim: parameters.Claim}
+	spec := volume.Spec{Name: name, Layout: parameters.Layout, Claim: parameters.Claim, Recipe: volume.Recipe{SubPath: parameters.SubPath}}
+	if name != "" {
+		data := volume.TemplateData{PVName: name, PVC: volume.ClaimMeta{Name: spec.Claim.Name, Namespace: spec.Claim.Namespace}}
+		if err := parameters.Naming.Apply(&spec, data); err != nil {
+			return spec, err
+		}
+		spec.Recipe.KeepDeleted = parameters.Policy.KeepDeleted
+	}
 	for i, capability := range capabilities {
 		wanted, err := parseCapability(capability)
 		if err != nil {
-			return spec, parameters.SubPath, err
+			return spec, err
 		}
 		if i > 0 && wanted.block != spec.Block {
-			return spec, parameters.SubPath, volume.Errorf(volume.ErrInvalid, "volume modes Block and Filesystem are both asked: choose one")
+			return spec, volume.Errorf(volume.ErrInvalid, "volume modes Block and Filesystem are both asked: choose one")
 		}
 		if spec.Block = wanted.block; wanted.fsType != "" && spec.Kind() == volume.Image {
 			if err := spec.SetFSType(wanted.fsType); err != nil {
-				return spec, parameters.SubPath, volume.Errorf(volume.ErrInvalid, "fsType is %.64q: %w", wanted.fsType, err)
+				return spec, volume.Errorf(volume.ErrInvalid, "fsType is %.64q: %w", wanted.fsType, err)
 			}
 		}
 	}
-	return spec, parameters.SubPath, parameters.SubPath.CheckMode(spec.Block)
+	return spec, parameters.SubPath.CheckMode(spec.Block)
 }
 
 func parseRange(r *csi.CapacityRange) (size, limit int64, err error) {

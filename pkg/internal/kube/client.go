@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -60,4 +61,13 @@ func patchOf(object client.Object, change func()) client.Patch {
 func Remove(ctx context.Context, c client.Client, object client.Object) error {
 	uid, version := object.GetUID(), object.GetResourceVersion()
 	return client.IgnoreNotFound(c.Delete(ctx, object, client.Preconditions{UID: &uid, ResourceVersion: &version}))
+}
+
+// RemoveThis deletes an object whatever has changed in it, but never a namesake.
+func RemoveThis(ctx context.Context, c client.Client, object client.Object, options ...client.DeleteOption) error {
+	err := c.Delete(ctx, object, append(options, client.Preconditions{UID: new(object.GetUID())})...)
+	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
+		return nil
+	}
+	return err
 }

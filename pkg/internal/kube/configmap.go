@@ -7,8 +7,19 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+// JournalLabel marks the ConfigMaps in which the command line keeps PVs that it replaces.
+const JournalLabel = "localpath.io/journal"
+
+// ConfigMapsIn has a cache keep the configuration in a namespace.
+func ConfigMapsIn(namespace string) cache.ByObject {
+	notJournal, _ := labels.Parse("!" + JournalLabel)
+	return cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}, Label: notJournal}
+}
 
 // ConfigText returns one file of a ConfigMap, or nothing if the ConfigMap is missing or empty.
 func ConfigText(ctx context.Context, reader client.Reader, namespace, name, key string) ([]byte, error) {

@@ -22,7 +22,30 @@ func RequestOf(spec volume.Spec) *api.VolumeRequest {
 		Pools: spec.Pools, SizeLimit: string(spec.SizeLimit), FSType: string(spec.FSType), Block: spec.Block,
 		UID: int32(spec.Owner.UID), GID: int32(spec.Owner.GID), Mode: int32(spec.Owner.Mode),
 		SourceVolume: string(spec.Source.Volume), SourceSnapshot: string(spec.Source.Snapshot),
+		Path: spec.Path, Reuse: reuseOf(spec), Undelete: spec.Undelete, Recipe: RecipeOf(spec.Recipe),
 	}
+}
+
+func reuseOf(spec volume.Spec) api.Reuse {
+	switch {
+	case spec.MustExist:
+		return api.ReuseOnly
+	case spec.Reuse && spec.ReuseBarred:
+		return api.ReuseBarred
+	case spec.Reuse:
+		return api.ReuseIfThere
+	}
+	return ""
+}
+
+// RecipeOf writes a recipe as an object carries it.
+func RecipeOf(r volume.Recipe) api.Recipe {
+	return api.Recipe{Class: r.Class, SubPath: r.SubPath.Path, SubPathExpr: r.SubPath.Expr, PathRules: string(r.SubPath.Rules)}
+}
+
+// SubPathOf reads the subPath from a recipe.
+func SubPathOf(r api.Recipe) volume.SubPath {
+	return volume.SubPath{Path: r.SubPath, Expr: r.SubPathExpr, Rules: volume.PathRules(r.PathRules)}
 }
 
 // SpecOf reads the spec from an object that has a request.
@@ -32,6 +55,8 @@ func SpecOf(object *api.LocalPathVolume) (volume.Spec, error) {
 		Name: object.Spec.Handle, Size: object.Spec.Size.Value(), Block: r.Block,
 		Claim:  volume.Claim{Namespace: object.Spec.Claim.Namespace, Name: object.Spec.Claim.Name},
 		Source: volume.Source{Volume: volume.ID(r.SourceVolume), Snapshot: volume.ID(r.SourceSnapshot)},
+		Path:   r.Path, Reuse: r.Reuse != "", ReuseBarred: r.Reuse == api.ReuseBarred, MustExist: r.Reuse == api.ReuseOnly,
+		Undelete: r.Undelete, Recipe: volume.Recipe{Class: r.Recipe.Class, SubPath: SubPathOf(r.Recipe)},
 	}
 	spec.Pools, spec.Owner = r.Pools, volume.Owner{UID: uint32(r.UID), GID: uint32(r.GID), Mode: uint32(r.Mode)}
 	if err := spec.SetSizeLimit(r.SizeLimit); err != nil {

@@ -1,11 +1,16 @@
 package kube
 
 import (
+	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
@@ -49,4 +54,33 @@ func IsReady(node *corev1.Node) bool {
 // IsBlock reports whether a volume mode is Block.
 func IsBlock(mode *corev1.PersistentVolumeMode) bool {
 	return mode != nil && *mode == corev1.PersistentVolumeBlock
+}
+
+// NewVolume returns the object of a volume on a node.
+func NewVolume(handle string, disks *api.LocalPathNode, stage api.Stage) *api.LocalPathVolume {
+	return &api.LocalPathVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: topology.ObjectName(handle), Labels: map[string]string{api.NodeIDLabel: disks.Name}},
+		Spec:       api.VolumeSpec{DataSpec: api.DataSpec{Handle: handle, NodeName: disks.Spec.NodeName, Stage: stage}},
+	}
+}
+
+// PodsUsing returns the pods that name a claim and have not ended.
+func PodsUsing(ctx context.Context, reader client.Reader, namespace, claim string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := reader.List(ctx, &pods, client.InNamespace(namespace))
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed || !slices.Contains(ClaimsOf(&pod), claim)
+	}), err
+}
+
+// IsPodReady reports whether a pod serves.
+func IsPodReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// IsReclaimed reports whether a PV's claim is gone, and its data is to go too.
+func IsReclaimed(pv *corev1.PersistentVolume) bool {
+	return pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -38,7 +39,7 @@ func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volum
 		return item{}, err
 	}
 	if i, found, err := s.existing(ref); found {
-		if err == nil {
+		if err == nil && (spec.Undelete == "" || spec.Undelete != i.Undeleted) {
 			err = i.checkMatches(spec)
 		}
 		return i, err
@@ -56,6 +57,9 @@ func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volum
 	}
 	if plan.room, err = s.reserve(plan.need, others, plan.record.Incarnation); err != nil {
 		return item{}, err
+	}
+	if plan.settled {
+		return s.takeOver(plan)
 	}
 	if plan.source.record != nil {
 		return item{}, s.startCopy(ref, plan.source, func(j *job) error { return s.restore(j, plan) })
@@ -107,6 +111,9 @@ func newRecord(name string) *record {
 }
 
 func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
+	if spec.Undelete != "" {
+		return s.planUndelete(spec)
+	}
 	if err := checkPlatform(spec); err != nil {
 		return nil, err
 	}
@@ -122,8 +129,8 @@ func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
 		return nil, err
 	}
 	r := newRecord(spec.Name)
-	r.Kind, r.Size, r.Path = spec.Kind(), size, volume.DirectoryName(spec.ID(), spec.Claim)
-	r.Claim, r.Source, r.Inline = spec.Claim, spec.Source, spec.Inline
+	r.Kind, r.Size, r.Path = spec.Kind(), size, cmp.Or(spec.Path, volume.DirectoryName(spec.ID(), spec.Claim))
+	r.Claim, r.Source, r.Inline, r.Recipe = spec.Claim, spec.Source, spec.Inline, spec.Recipe
 	if r.Kind == volume.Image {
 		r.FSType, r.Journal = spec.FSType, volume.JournalSize(spec.FSType, size)
 		if source.record != nil && source.Kind == volume.Image {
@@ -133,8 +140,12 @@ func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
 	if spec.Reserved() {
 		r.Footprint = r.length()
 	}
-	n := need{ref: Ref{ID: spec.ID()}, kind: r.Kind, size: size, footprint: r.Footprint, inline: spec.Inline, pools: spec.Pools, favourite: source.pool}
-	return &plan{need: n, record: r, owner: spec.Owner, source: source}, nil
+	n := need{ref: Ref{ID: spec.ID()}, kind: r.Kind, size: size, footprint: r.Footprint, inline: spec.Inline, pools: spec.Pools, favourite: source.pool, path: r.Path}
+	p := &plan{need: n, record: r, owner: spec.Owner, source: source}
+	if err := r.validate(n.ref); err != nil {
+		return nil, volume.Errorf(volume.ErrInvalid, "%w", err)
+	}
+	return p, s.planReuse(p, spec)
 }
 
 // build makes the data in the staging directory, writes the record, and only then moves the data to its place.
@@ -150,17 +161,22 @@ func (s *Store) build(plan *plan, fill func(dir string) error) (item, error) {
 		}
 		return item{}, err
 	}
+	s.enter(i.ref, &entry{pool: i.pool, record: i.record, usage: usage, sampled: time.Now()})
+	return i, nil
+}
+
+// enter turns a reservation into an entry.
+func (s *Store) enter(ref Ref, e *entry) {
 	s.locked(func() {
-		delete(s.reservations, i.ref)
-		s.setEntry(i.ref, &entry{pool: i.pool, record: i.record, usage: usage, sampled: time.Now()})
+		delete(s.reservations, ref)
+		s.setEntry(ref, e)
 		s.watcher.Room()
 	})
-	return i, nil
 }
 
 func (s *Store) stageAndPlace(i item, fill func(dir string) error) (usage tree.Usage, err error) {
 	if exists(i.dir()) {
-		return usage, volume.Errorf(volume.ErrExists, "%s exists, but is not of %s: move it away", i.dir(), i.ref)
+		return usage, volume.Errorf(volume.ErrExists, "%s exists, but is not of %s: move it away, or use a class with reuseExisting", i.dir(), i.ref)
 	}
 	staged := i.pool.join(stagingDir, i.Incarnation)
 	if err := errors.Join(s.check(i.pool), s.markHeld(i.pool)); err != nil {
@@ -179,6 +195,9 @@ func (s *Store) stageAndPlace(i item, fill func(dir string) error) (usage tree.U
 		i.Footprint = usage.Bytes
 	}
 	i.Shared = min(i.Shared, usage.Bytes)
+	if err := i.makeParents(); err != nil {
+		return usage, err
+	}
 	if err = durable.Save(i.pool.recordPath(i.ref), *i.record); err == nil {
 		err = durable.Move(staged, i.dir())
 	}

@@ -1,16 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
+	"time"
 
-	"github.com/localpath-csi/localpath/pkg/internal/backend/quota"
 	"github.com/localpath-csi/localpath/pkg/internal/durable"
-	"github.com/localpath-csi/localpath/pkg/internal/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
@@ -20,8 +18,12 @@ type Order struct {
 	Incarnation string
 	// PoolUUID, if set, is the only pool that must be online to show that the data is gone.
 	PoolUUID string
-	// Abandon limits the order to a volume that was never published.
+	// Abandon limits the order to a volume that we made and never published.
 	Abandon bool
+	// Disown drops the record and leaves the data where it is.
+	Disown bool
+	// KeepFor is how long the data can be brought back. Nil means as the volume's class said.
+	KeepFor *time.Duration
 }
 
 // Delete moves a volume or snapshot to the trash, which is emptied in the background.
@@ -47,12 +49,22 @@ func (s *Store) Delete(ctx context.Context, ref Ref, order Order) error {
 			ref, order.Incarnation, i.Incarnation)
 	case order.Abandon && i.Published:
 		return volume.Errorf(volume.ErrExists, "%s has been used by a pod, so it is kept although it has no PV", ref)
+	case order.Disown || (order.Abandon && i.Adopted):
+		return s.disown(i)
+	}
+	var keepUntil time.Time
+	if keepFor := *cmp.Or(order.KeepFor, &i.Recipe.KeepDeleted); keepFor > 0 && !order.Abandon {
+		keepUntil = time.Now().Add(keepFor).UTC()
+	}
+	if !keepUntil.Equal(i.KeepUntil) && s.checkUnused(i) == nil {
+		if err := s.save(&i, i.with(func(r *record) { r.KeepUntil = keepUntil })); err != nil {
+			return err
+		}
 	}
 	return s.discard(i)
 }
 
-// discard needs only renames, so it works on a full disk. The first one is the point of no return.
-func (s *Store) discard(i item) error {
+func (s *Store) checkUnused(i item) error {
 	live, err := s.livePublications(i.record)
 	if err != nil {
 		return err
@@ -64,6 +76,29 @@ func (s *Store) discard(i item) error {
 	s.edit(i, func(e *entry) { readers = e.readers })
 	if readers > 0 {
 		return volume.Errorf(volume.ErrInUse, "%s is being copied, and can be deleted when the copy is done", i.ref)
+	}
+	return nil
+}
+
+// disown makes a volume a plain directory.
+func (s *Store) disown(i item) error {
+	if err := s.checkUnused(i); err != nil {
+		return err
+	}
+	if err := errors.Join(liftLimit(i.pool, i.Project), os.Remove(i.pool.recordPath(i.ref)), durable.SyncDir(i.pool.join(volumesDir))); err != nil {
+		return err
+	}
+	s.locked(func() {
+		s.setEntry(i.ref, nil)
+		s.watcher.Room()
+	})
+	return nil
+}
+
+// discard needs only renames, so it works on a full disk. The first one is the point of no return.
+func (s *Store) discard(i item) error {
+	if err := s.checkUnused(i); err != nil {
+		return err
 	}
 	if err := i.checkData(); err == nil || (errors.Is(err, volume.ErrDataLost) && exists(i.dir()) && !strings.Contains(i.Path, "/")) {
 		if err := errors.Join(s.detachUnused(i), durable.Move(i.dir(), i.pool.join(trashDir, i.Incarnation))); err != nil {
@@ -77,81 +112,9 @@ func (s *Store) discard(i item) error {
 	}
 	s.locked(func() {
 		s.setEntry(i.ref, nil)
+		s.removeEmptyParents(i)
 		s.watcher.Room()
 	})
 	s.trashFull.send()
 	return nil
-}
-
-func (p *pool) trashRecord(ref Ref, rec *record) error {
-	return durable.Move(p.recordPath(ref), p.join(trashDir, rec.Incarnation+recordSuffix))
-}
-
-func (s *Store) emptyTrash() {
-	for _, p := range s.allPools() {
-		if s.check(p) != nil {
-			continue
-		}
-		if err := errors.Join(s.emptyPoolTrash(p), s.removeLeftovers(p)); err != nil && s.background.Err() == nil {
-			s.options.Log.Warn("Cannot remove deleted data; will try again", "pool", p.name, "err", err)
-		}
-	}
-}
-
-func (s *Store) emptyPoolTrash(p *pool) error {
-	files, err := os.ReadDir(p.join(trashDir))
-	errs := []error{err}
-	for _, file := range files {
-		incarnation, isRecord := strings.CutSuffix(file.Name(), recordSuffix)
-		if !isRecord || !incarnationForm.MatchString(incarnation) {
-			continue
-		}
-		path := p.join(trashDir, file.Name())
-		rec, err := durable.Load[record](path)
-		if err == nil {
-			err = s.removeData(p, p.join(trashDir, incarnation), rec.Project)
-		}
-		if err == nil {
-			err = os.Remove(path)
-		}
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
-}
-
-// removeLeftovers removes staged data that has no record and that nothing is working on.
-func (s *Store) removeLeftovers(p *pool) error {
-	files, err := os.ReadDir(p.join(stagingDir))
-	errs := []error{err}
-	for _, file := range files {
-		if path := p.join(stagingDir, file.Name()); !s.isStaging(p, file.Name()) {
-			errs = append(errs, s.removeData(p, path, quota.ProjectOf(path)))
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (s *Store) isStaging(p *pool, name string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, r := range s.reservations {
-		if r.pool == p && r.staging == name {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *Store) removeData(p *pool, path string, project uint32) error {
-	// The limit goes first: once the tree is gone, nothing else may remember the id.
-	if project != 0 && quota.Enforced(p.path) {
-		if err := quota.SetLimit(p.path, project, 0); err != nil {
-			return err
-		}
-	}
-	if err := tree.Remove(path, s.background.Err); err != nil {
-		return &fs.PathError{Op: "remove", Path: path, Err: err}
-	}
-	s.locked(func() { s.watcher.Room() })
-	return durable.SyncDir(filepath.Dir(path))
 }

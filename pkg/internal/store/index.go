@@ -61,11 +61,13 @@ func (s *Store) count(e *entry, sign int64) {
 func (s *Store) setEntry(ref Ref, e *entry) {
 	if old := s.entries[ref]; old != nil {
 		s.count(old, -1)
+		old.pool.directories.remove(old.record.Path)
 		delete(s.entries, ref)
 	}
 	if e != nil {
 		s.entries[ref] = e
 		s.count(e, +1)
+		e.pool.directories.add(e.record.Path, ref)
 	}
 }
 

@@ -22,6 +22,9 @@ type Info struct {
 	Claim          volume.Claim
 	Source         volume.Source
 	Inline         bool
+	Recipe         volume.Recipe
+	// KeepUntil is set on deleted data that can be brought back.
+	KeepUntil time.Time
 	// Enforced reports whether anything holds the volume to its size. Unlimited means that its class asked for that.
 	Enforced, Unlimited bool
 	// Growing means that Size is reserved but cannot be stored yet.
@@ -48,7 +51,7 @@ func (e *entry) info(ref Ref) Info {
 	r := e.record
 	info := Info{
 		Ref: ref, Incarnation: r.Incarnation, Pool: e.pool.name, PoolUUID: e.pool.uuid, Path: e.pool.join(r.Path),
-		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline,
+		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline, Recipe: r.Recipe,
 		Enforced: r.Kind != volume.Directory || (r.Project != 0 && e.pool.quota), Unlimited: r.Footprint == 0,
 		Growing: r.Growing, Atomic: r.Atomic, Used: e.usage.Bytes, Problem: cmp.Or(e.pool.offline, e.damage),
 	}

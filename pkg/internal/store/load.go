@@ -95,6 +95,9 @@ func (s *Store) readItem(p *pool, ref Ref) (rec *record, gone bool, err error) {
 		err := p.trashRecord(ref, rec)
 		return rec, err == nil, err
 	}
+	if err := p.finishUndelete(rec); err != nil {
+		return nil, false, err
+	}
 	if staged := p.join(stagingDir, rec.Incarnation); exists(staged) {
 		if err := durable.Move(staged, p.join(rec.Path)); err != nil {
 			return nil, false, err

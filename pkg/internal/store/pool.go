@@ -20,7 +20,7 @@ import (
 
 // The directories of ours in a pool.
 const (
-	ownDir       = ".localpath"
+	ownDir       = volume.OwnDir
 	volumesDir   = ownDir + "/volumes"
 	snapshotsDir = ownDir + "/snapshots"
 	stagingDir   = ownDir + "/staging"
@@ -57,6 +57,9 @@ type pool struct {
 	replaced string
 	// promised is the sum of all footprints, and used the part of it that is on the disk already.
 	promised, used int64
+	directories    directories
+	// kept is the deleted data that can still be brought back.
+	kept []Info
 }
 
 // poolFacts are found out when a pool comes online.
@@ -66,7 +69,7 @@ type poolFacts struct {
 }
 
 func newPool(config volume.PoolConfig) *pool {
-	return &pool{name: config.Name, path: config.Path, offline: errUnchecked}
+	return &pool{name: config.Name, path: config.Path, offline: errUnchecked, directories: newDirectories()}
 }
 
 func (p *pool) join(names ...string) string {

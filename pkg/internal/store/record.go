@@ -28,6 +28,13 @@ type record struct {
 	Claim   volume.Claim  `json:"claim,omitzero"`
 	Source  volume.Source `json:"source,omitzero"`
 	Inline  bool          `json:"inline,omitempty"`
+	Recipe  volume.Recipe `json:"recipe,omitzero"`
+	// Adopted marks data that was there before its volume. Only an order to delete removes it.
+	Adopted bool `json:"adopted,omitempty"`
+	// Undeleted is the incarnation that the data had in the trash.
+	Undeleted string `json:"undeleted,omitempty"`
+	// KeepUntil is when the data may leave the trash.
+	KeepUntil time.Time `json:"keepUntil,omitzero"`
 
 	// Footprint is the room set aside, and 0 for a volume that is not reserved.
 	Footprint int64 `json:"footprint"`
@@ -87,7 +94,7 @@ func (r *record) validate(ref Ref) error {
 		return fmt.Errorf("path %q is not one that this data can have", r.Path)
 	case volume.IDFor(r.Name) != ref.ID:
 		return fmt.Errorf("it is the record of %q", r.Name)
-	case !incarnationForm.MatchString(r.Incarnation):
+	case !incarnationForm.MatchString(r.Incarnation) || (r.Undeleted != "" && !incarnationForm.MatchString(r.Undeleted)):
 		return errors.New("it has no incarnation")
 	case !slices.Contains([]volume.Kind{volume.Directory, volume.Image, volume.Block}, r.Kind):
 		return fmt.Errorf("kind %q is unknown", r.Kind)

@@ -34,6 +34,10 @@ type need struct {
 	footprint int64
 	inline    bool
 	pools     []string
+	// path leads from the pool to the directory, which no other volume may share, hold or lie in.
+	path string
+	// settled means that the data is in its one pool already, so it is admitted however full that is.
+	settled bool
 	// favourite is tried first, since a copy there may share blocks with its source.
 	favourite *pool
 }
@@ -100,6 +104,9 @@ func (s *Store) reserve(own need, companions []need, staging string) (*reservati
 			continue
 		}
 		p, err := s.choosePool(n)
+		if err == nil {
+			err = s.checkDirectoryFree(p, n)
+		}
 		if err != nil {
 			for _, ref := range made {
 				delete(s.reservations, ref)
@@ -144,6 +151,8 @@ func (s *Store) choosePool(n need) (*pool, error) {
 		switch info := s.measurePool(p); {
 		case info.Offline != nil:
 			reasons = append(reasons, info.Offline.Error())
+		case n.settled:
+			return p, nil
 		case !info.Schedulable && !n.ref.Snapshot:
 			reasons = append(reasons, fmt.Sprintf("pool %s has schedulable: false", p.name))
 		case !info.Fits(n.kind, n.footprint):

@@ -22,7 +22,7 @@ func ImageLength(fsType FSType, size, journal int64) int64 {
 		return RoundUp(size+journal+34*MiB+size/300, MiB)
 	}
 	// Ext4 keeps back 2% up to 16Mi, and each group has 2Mi of inodes. The last group may be dropped if it is tiny.
-	length := size + journal + min(size/32+MiB, 16*MiB) + size/500 + 3*MiB
+	length := size + journal + min(size/32+MiB, 16*MiB) + size/128 + 3*MiB
 	groups := length/(Ext4GroupSize-2*MiB) + 1
 	return RoundUp(length+groups*2*MiB, MiB)
 }

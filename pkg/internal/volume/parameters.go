@@ -19,6 +19,7 @@ type Parameters struct {
 
 	SubPath SubPath
 	Policy  Policy
+	Naming  Naming
 	Claim   Claim
 }
 
@@ -43,9 +44,14 @@ func (p *Parameters) setters() setters {
 		"sizeLimit":                 p.SetSizeLimit,
 		"fsType":                    p.SetFSType,
 		kubernetesPrefix + "fstype": p.SetFSType,
-		"uid":                       number(&p.Owner.UID, 10, math.MaxInt32, "use a numeric user id"),
-		"gid":                       number(&p.Owner.GID, 10, math.MaxInt32, "use a numeric group id"),
-		"mode":                      number(&p.Owner.Mode, 8, 0o7777, `use octal mode bits in quotes, such as "0770"`),
+		"pathPattern":               p.Naming.Pattern.Set,
+		"reuseExisting": func(value string) (err error) {
+			p.Naming.Reuse, err = ParseBool(value)
+			return err
+		},
+		"uid":  p.Owner.SetUID,
+		"gid":  p.Owner.SetGID,
+		"mode": p.Owner.SetMode,
 	}
 	maps.Copy(known, p.SubPath.setters())
 	maps.Copy(known, p.Policy.setters("nodeLoss", "nodeLossGrace", "keepDeleted"))
@@ -80,6 +86,32 @@ func CheckPoolName(name string) error {
 		return Errorf(ErrInvalid, "%.80q is no pool name: use up to 63 letters, digits, '-', '_' and '.'", name)
 	}
 	return nil
+}
+
+// SetUID parses the owner's user id.
+func (o *Owner) SetUID(text string) error {
+	return number(&o.UID, 10, math.MaxInt32, "use a numeric user id")(text)
+}
+
+// SetGID parses the owner's group id.
+func (o *Owner) SetGID(text string) error {
+	return number(&o.GID, 10, math.MaxInt32, "use a numeric group id")(text)
+}
+
+// SetMode parses the mode bits.
+func (o *Owner) SetMode(text string) error {
+	return number(&o.Mode, 8, 0o7777, `use octal mode bits in quotes, such as "0770"`)(text)
+}
+
+// ParseBool takes the spellings of YAML.
+func ParseBool(text string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, errors.New("use true or false")
 }
 
 func number(target *uint32, base int, most uint64, cure string) func(string) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // SizeLimit says how a volume is held to its size.
@@ -89,6 +90,22 @@ type Spec struct {
 	Source  Source
 	// Inline marks a volume that lives and dies with one pod.
 	Inline bool
+	// Path leads from the pool to the volume's directory. Empty means the default name.
+	Path string
+	// Reuse takes a directory that is there already as it is, unless ReuseBarred. MustExist makes no new one.
+	Reuse, ReuseBarred, MustExist bool
+	// Undelete is the incarnation of deleted data to bring back, in place of making any.
+	Undelete string
+	// Recipe is kept with the data.
+	Recipe Recipe
+}
+
+// Recipe is what a PV needs besides the data, so that one can be written for a cluster that has forgotten the volume.
+type Recipe struct {
+	Class   string  `json:"class,omitempty"`
+	SubPath SubPath `json:"subPath,omitzero"`
+	// KeepDeleted applies to CSI's DeleteVolume, which carries no parameters.
+	KeepDeleted time.Duration `json:"keepDeleted,omitempty"`
 }
 
 // ID returns the handle that the volume will have.

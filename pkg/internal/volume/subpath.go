@@ -13,9 +13,9 @@ const (
 
 // SubPath is the driver's own subPath: the directory of the volume that a pod is given.
 type SubPath struct {
-	Path  string
-	Expr  string
-	Rules PathRules
+	Path  string    `json:"path,omitempty"`
+	Expr  string    `json:"expr,omitempty"`
+	Rules PathRules `json:"rules,omitempty"`
 }
 
 func (s *SubPath) setters() setters {

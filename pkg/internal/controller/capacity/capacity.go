@@ -131,8 +131,8 @@ func (j *Job) wanted(ctx context.Context, id string) (wanted map[string]*storage
 	}
 	wanted = map[string]*storagev1.CSIStorageCapacity{}
 	for _, stored := range j.Classes(ctx) {
-		class := j.Parse(&stored)
-		if class == nil || class.Invalid != nil || !class.WaitsForPod() {
+		class := j.Parse(ctx, &stored)
+		if class == nil || class.Invalid != nil || !class.WaitsForPod() || class.IsRanchers() {
 			continue
 		}
 		var object *storagev1.CSIStorageCapacity

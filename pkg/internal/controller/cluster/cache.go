@@ -3,6 +3,7 @@ package cluster
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
@@ -25,7 +27,8 @@ func CacheOptions(namespace string) cache.Options {
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:                   {Field: fields.OneTermEqualSelector("status.phase", string(corev1.PodPending)), Transform: trimPod},
 			&corev1.Node{}:                  {Transform: trimNode},
-			&corev1.ConfigMap{}:             {Namespaces: own},
+			&corev1.ConfigMap{}:             kube.ConfigMapsIn(namespace),
+			&appsv1.Deployment{}:            {Transform: trimDeployment},
 			&storagev1.CSIStorageCapacity{}: {Namespaces: own, Label: labels.SelectorFromSet(labels.Set{DriverLabel: volume.DriverName})},
 		},
 	}
@@ -35,6 +38,16 @@ func trimPod(object any) (any, error) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		pod.ManagedFields, pod.Annotations, pod.Status = nil, nil, corev1.PodStatus{}
 		pod.Spec.Containers, pod.Spec.InitContainers = nil, nil
+	}
+	return object, nil
+}
+
+func trimDeployment(object any) (any, error) {
+	if deployment, ok := object.(*appsv1.Deployment); ok {
+		deployment.ManagedFields, deployment.Annotations = nil, nil
+		if !kube.RunsRancher(deployment) {
+			deployment.Spec, deployment.Status = appsv1.DeploymentSpec{}, appsv1.DeploymentStatus{}
+		}
 	}
 	return object, nil
 }

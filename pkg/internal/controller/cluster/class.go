@@ -11,6 +11,7 @@ import (
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/klog/v2"
 
+	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
@@ -21,10 +22,15 @@ type Class struct {
 	Settings volume.Parameters
 	// Invalid says what is wrong with the class, or is nil.
 	Invalid error
+	// rancher is set on a class of rancher's provisioner.
+	rancher *config.RancherClass
 }
 
 // Parse returns nil for a class that is not ours.
-func (v *View) Parse(class *storagev1.StorageClass) *Class {
+func (v *View) Parse(ctx context.Context, class *storagev1.StorageClass) *Class {
+	if class != nil && class.Provisioner == v.RancherName {
+		return v.parseRancher(ctx, class)
+	}
 	if class == nil || class.Provisioner != volume.DriverName {
 		return nil
 	}
@@ -41,8 +47,28 @@ func (v *View) Parse(class *storagev1.StorageClass) *Class {
 
 // ClassOf returns a claim's class, or nil if that is not ours.
 func (v *View) ClassOf(ctx context.Context, claim *corev1.PersistentVolumeClaim) *Class {
-	return v.Parse(Peek[storagev1.StorageClass](ctx, v, volumehelpers.GetPersistentVolumeClaimClass(claim)))
+	return v.Parse(ctx, Peek[storagev1.StorageClass](ctx, v, volumehelpers.GetPersistentVolumeClaimClass(claim)))
 }
+
+// Shape gives a claim's spec what the class works out for each claim: its directory, and on rancher's classes its owner.
+func (c *Class) Shape(spec *volume.Spec, claim *corev1.PersistentVolumeClaim) error {
+	data := volume.TemplateData{PVName: spec.Name, PVC: volume.ClaimMeta{
+		Name: claim.Name, Namespace: claim.Namespace, UID: string(claim.UID), GenerateName: claim.GenerateName,
+		Labels: claim.Labels, Annotations: claim.Annotations,
+	}}
+	if c.Invalid != nil {
+		return c.Invalid
+	}
+	if c.rancher != nil {
+		if err := c.rancher.SetOwner(&spec.Owner, data); err != nil {
+			return err
+		}
+	}
+	return c.Settings.Naming.Apply(spec, data)
+}
+
+// IsRanchers reports whether the class names rancher's provisioner.
+func (c *Class) IsRanchers() bool { return c.Provisioner != volume.DriverName }
 
 // WaitsForPod reports whether the scheduler chooses the node.
 func (c *Class) WaitsForPod() bool {
@@ -70,6 +96,11 @@ func (c *Class) Admits(node *corev1.Node) bool {
 func (c *Class) On(site Site, spec volume.Spec) (volume.Spec, []volume.Offer) {
 	if !c.Admits(site.Node) || (site.Disks.Status.OS == "windows" && !spec.FitsWindows()) {
 		return spec, nil
+	}
+	if c.rancher != nil {
+		if spec.Pools = site.PoolsAt(c.rancher.Paths(site.Node.Name)); len(spec.Pools) == 0 {
+			return spec, nil
+		}
 	}
 	var offers []volume.Offer
 	for _, pool := range site.Disks.Status.Pools {

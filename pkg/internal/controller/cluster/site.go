@@ -93,7 +93,7 @@ func NodeChanges() builder.Predicates {
 	})
 }
 
-// BindingChanges leaves out all of a LocalPathNode but the Node that it is bound to.
+// BindingChanges leaves out all of a LocalPathNode but its spec.
 func BindingChanges() builder.Predicates {
-	return Changes(func(disks *api.LocalPathNode) string { return disks.Spec.NodeName })
+	return Changes(func(disks *api.LocalPathNode) api.NodeSpec { return disks.Spec })
 }

@@ -4,6 +4,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ const (
 	byHandle   = "handle"
 	byNodeID   = "nodeID"
 	byNodeName = "nodeName"
+	byHostPath = "hostPath"
 	byClaim    = "claim"
 	bySelected = "selectedNode"
 	// anyNode is indexed for every unbound claim.
@@ -37,6 +39,9 @@ type View struct {
 	Server    client.Reader
 	Events    *Events
 	Namespace string
+	// RancherName is the provisioner name of rancher's that we also serve, or "".
+	RancherName string
+	rancher     atomic.Pointer[parsedRancher]
 	// HasSnapshotAPI is set once the VolumeSnapshot CRDs are installed.
 	HasSnapshotAPI atomic.Bool
 }
@@ -45,6 +50,9 @@ type View struct {
 func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace string) (*View, error) {
 	return &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, Namespace: namespace}, errors.Join(
 		kube.Index(ctx, mgr, byHandle, func(pv *corev1.PersistentVolume) []string { return []string{kube.HandleOf(pv)} }),
+		kube.Index(ctx, mgr, byHostPath, func(pv *corev1.PersistentVolume) []string {
+			return []string{strconv.FormatBool(kube.HostPathOf(pv) != "")}
+		}),
 		kube.Index(ctx, mgr, byHandle, func(v *api.LocalPathVolume) []string { return []string{v.Spec.Handle} }),
 		kube.Index(ctx, mgr, byNodeID, func(v *api.LocalPathVolume) []string { return []string{NodeIDOf(v)} }),
 		kube.Index(ctx, mgr, byNodeID, func(s *api.LocalPathSnapshot) []string { return []string{NodeIDOf(s)} }),
@@ -88,6 +96,13 @@ func (v *View) scan(ctx context.Context, list client.ObjectList, options ...clie
 func (v *View) PVs(ctx context.Context, handle string) []corev1.PersistentVolume {
 	var list corev1.PersistentVolumeList
 	v.scan(ctx, &list, client.MatchingFields{byHandle: handle})
+	return list.Items
+}
+
+// HostPathPVs returns the PVs that are plain directories of a node.
+func (v *View) HostPathPVs(ctx context.Context) []corev1.PersistentVolume {
+	var list corev1.PersistentVolumeList
+	v.scan(ctx, &list, client.MatchingFields{byHostPath: "true"})
 	return list.Items
 }
 

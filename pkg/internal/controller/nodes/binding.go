@@ -2,12 +2,14 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -63,7 +65,15 @@ func (j *job) bind(ctx context.Context, key client.ObjectKey) (time.Duration, er
 			refused = append(refused, node)
 		}
 	}
-	if err := kube.Change(ctx, j, disks, func() { disks.Spec.NodeName = holder }); err != nil {
+	gone := holder != "" && (cluster.Peek[corev1.Node](ctx, j.View, holder) == nil || cmp.Or(j.idOf(ctx, holder), disks.Name) != disks.Name)
+	err = kube.Change(ctx, j, disks, func() {
+		if disks.Spec.NodeName = holder; !gone {
+			disks.Spec.GoneSince = nil
+		} else if disks.Spec.GoneSince == nil {
+			disks.Spec.GoneSince = new(metav1.Now())
+		}
+	})
+	if err != nil {
 		return 0, err
 	}
 	for _, node := range refused {

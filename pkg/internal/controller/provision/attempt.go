@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -90,17 +91,34 @@ func (a attempt) ask(ctx context.Context, site cluster.Site) (time.Duration, err
 		a.Events.Warn(a.claim, reasonFailed, "The claim can only lie on node %s. %s", site.Node.Name, explainSite(site, a.request))
 		return cluster.RemindInterval, nil
 	}
-	spec, _ := a.class.On(site, a.spec)
-	object := &api.LocalPathVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: spec.Name, Labels: map[string]string{api.NodeIDLabel: site.ID()}},
-		Spec: api.VolumeSpec{
-			DataSpec: api.DataSpec{Handle: spec.Name, NodeName: site.Node.Name, Stage: api.StageRequested},
-			Claim:    api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID},
-			Size:     kube.Quantity(spec.Size), Request: kube.RequestOf(spec),
-		},
+	spec, offers := a.class.On(site, a.spec)
+	if a.class.IsRanchers() && len(offers) == 0 {
+		a.Events.Warn(a.claim, reasonFailed, "Rancher's config.json gives node %s no usable path for class %s. %s", site.Node.Name, a.class.Name, explainSite(site, a.request))
+		return cluster.RemindInterval, a.giveUp(ctx)
 	}
+	if err := a.checkStrangers(ctx, site, spec); err != nil {
+		a.Events.Warn(a.claim, reasonFailed, "%v", err)
+		return patience, nil
+	}
+	object := kube.NewVolume(spec.Name, site.Disks, api.StageRequested)
+	object.Spec.Claim = api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID}
+	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), kube.RequestOf(spec)
 	object.Spec.Request.Companions = a.companions()
 	return 0, a.Create(ctx, object)
+}
+
+// checkStrangers keeps a pathPattern from the directory of another provisioner's PV, which the node knows nothing of.
+func (a attempt) checkStrangers(ctx context.Context, site cluster.Site, spec volume.Spec) error {
+	for _, pool := range site.Disks.Status.Pools {
+		if spec.Path == "" || !spec.Allows(pool.Name) {
+			continue
+		}
+		path := pool.Path + "/" + spec.Path
+		if pv := kube.Overlapping(a.HostPathPVs(ctx), site.Node, path, ""); pv != nil {
+			return fmt.Errorf("directory %s overlaps that of PV %s: delete that PV if it is Released, or change the pathPattern", path, pv.Name)
+		}
+	}
+	return nil
 }
 
 // follow acts on the node's answer.

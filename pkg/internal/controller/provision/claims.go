@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/kubernetes"
@@ -54,7 +55,11 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options O
 	waitingFor := func(ctx context.Context, nodeName string) []client.ObjectKey {
 		return keysOf(slices.Concat(j.UnboundClaims(ctx, ""), j.UnboundClaims(ctx, nodeName)))
 	}
-	return j.library.volumes.wake, kube.NewController(mgr, "claims", cluster.Workers).
+	claims := kube.NewController(mgr, "claims", cluster.Workers)
+	if j.RancherName != "" {
+		claims.Watches(&appsv1.Deployment{}, everyClaim, cluster.Changes(kube.RunsRancher))
+	}
+	return j.library.volumes.wake, claims.
 		Watches(&corev1.PersistentVolumeClaim{}, kube.Keys(j.withSiblings)).
 		Watches(&corev1.Pod{}, kube.Keys(func(_ context.Context, pod *corev1.Pod) []client.ObjectKey { return claimKeys(pod) })).
 		Watches(&api.LocalPathVolume{}, kube.Keys(func(ctx context.Context, v *api.LocalPathVolume) []client.ObjectKey {

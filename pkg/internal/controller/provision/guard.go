@@ -12,9 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 // guardedClient adds UID preconditions to the library's writes to PVs, which go by name alone.
@@ -47,6 +49,12 @@ func (c guardedCore) PersistentVolumes() typedcorev1.PersistentVolumeInterface {
 	return guardedPVs{c.CoreV1Interface.PersistentVolumes(), c.guard}
 }
 
+// Create names us as the provisioner also under rancher's class, so that the PV is ours whether or not we serve that name.
+func (p guardedPVs) Create(ctx context.Context, pv *corev1.PersistentVolume, options metav1.CreateOptions) (*corev1.PersistentVolume, error) {
+	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, volumehelpers.AnnDynamicallyProvisioned, pv.Spec.CSI.Driver)
+	return p.PersistentVolumeInterface.Create(ctx, pv, options)
+}
+
 func (p guardedPVs) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
 	stored, _ := p.guard.reclaimed.LoadAndDelete(name)
 	uid, ok := stored.(types.UID)
@@ -62,6 +70,10 @@ func (p guardedPVs) Patch(ctx context.Context, name string, kind types.PatchType
 	read := cluster.Peek[corev1.PersistentVolume](ctx, p.guard.view, name)
 	if read == nil {
 		return nil, apierrors.NewNotFound(corev1.Resource("persistentvolumes"), name)
+	}
+	// Rancher's own PVs get no finalizer of ours: nothing might ever take it off.
+	if kube.HandleOf(read) == "" {
+		return read, nil
 	}
 	patch, err := jsonpatch.MergeMergePatches(patch, fmt.Appendf(nil, `{"metadata":{"uid":%q}}`, read.UID))
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -75,6 +76,7 @@ func newLibrary(ctx context.Context, mgr manager.Manager, j *job) (*library, err
 	return &library{claims: claims, volumes: volumes}, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		lib.NewProvisionController(ctx, guard, volume.DriverName, newProvisioner(j, guard),
 			lib.ClaimsInformer(claims), lib.VolumesInformer(volumes), lib.ClassesInformer(classes),
+			lib.AdditionalProvisionerNames(strings.Fields(j.RancherName)),
 			lib.LeaderElection(false), lib.Threadiness(cluster.Workers), lib.RateLimiter(backOff()), lib.MetricsInstance(counters),
 			// By default the library gives up after 15 failures, deletes a volume whose PV it cannot save,
 			// and skips a PV that is deleted before its claim.

@@ -88,7 +88,9 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 func (p *provisioner) pvOf(ctx context.Context, r *request, object *api.LocalPathVolume) *corev1.PersistentVolume {
 	pv := kube.PVOf(object, r.subPath)
 	pv.ObjectMeta = metav1.ObjectMeta{Name: r.spec.Name, Annotations: r.class.Settings.Policy.Annotations()}
-	pv.Spec.AccessModes, pv.Spec.MountOptions = r.claim.Spec.AccessModes, r.class.MountOptions
+	if pv.Spec.AccessModes = r.claim.Spec.AccessModes; !r.class.IsRanchers() {
+		pv.Spec.MountOptions = r.class.MountOptions
+	}
 	pv.Spec.PersistentVolumeReclaimPolicy = ptr.Deref(r.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
 	identity := topology.Identity{ID: cluster.NodeIDOf(object), Name: object.Spec.NodeName}
 	if site, err := p.SiteOf(ctx, identity.ID); err == nil {
@@ -100,7 +102,7 @@ func (p *provisioner) pvOf(ctx context.Context, r *request, object *api.LocalPat
 
 func (p *provisioner) ShouldDelete(ctx context.Context, pv *corev1.PersistentVolume) bool {
 	object := cluster.Peek[api.LocalPathVolume](ctx, p.View, topology.ObjectName(kube.HandleOf(pv)))
-	return object != nil && object.Spec.Order != nil && object.Status.Phase == api.PhaseDeleted
+	return object != nil && p.MayDropPV(ctx, object, pv) == 0
 }
 
 func (p *provisioner) Delete(ctx context.Context, pv *corev1.PersistentVolume) error {

@@ -50,7 +50,8 @@ func (j *job) parse(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*
 	}
 	var sizeErr error
 	r.spec.Size, sizeErr = kube.Bytes(*claim.Spec.Resources.Requests.Storage())
-	return r, errors.Join(class.Invalid, sizeErr, checkClaim(claim), r.subPath.Check(), r.subPath.CheckMode(r.spec.Block))
+	r.spec.Recipe = volume.Recipe{Class: class.Name, SubPath: r.subPath}
+	return r, errors.Join(class.Shape(&r.spec, claim), sizeErr, checkClaim(claim), r.subPath.Check(), r.subPath.CheckMode(r.spec.Block))
 }
 
 func checkClaim(claim *corev1.PersistentVolumeClaim) error {

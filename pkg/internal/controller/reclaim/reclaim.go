@@ -80,21 +80,17 @@ func (j *job) rebuild(ctx context.Context, pv *corev1.PersistentVolume) error {
 
 func (j *job) copyFromPV(ctx context.Context, object *api.LocalPathVolume, pv *corev1.PersistentVolume) {
 	attributes, _ := volume.ParseAttributes(pv.Spec.CSI.VolumeAttributes)
-	object.Spec.Stage, object.Spec.PoolUUID = api.StageBound, cmp.Or(attributes.PoolUUID, object.Spec.PoolUUID)
+	object.Spec.Stage, object.Spec.Orphaned, object.Spec.PoolUUID = api.StageBound, false, cmp.Or(attributes.PoolUUID, object.Spec.PoolUUID)
 	object.Spec.NodeName = cmp.Or(j.NodeNameOf(ctx, cluster.NodeIDOf(object)), object.Spec.NodeName)
 	if ref := pv.Spec.ClaimRef; ref != nil {
 		object.Spec.Claim = api.ObjectReference{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}
 	}
 }
 
-func isReclaimed(pv *corev1.PersistentVolume) bool {
-	return pv.Status.Phase == corev1.VolumeReleased && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
-}
-
 func (j *job) withPV(ctx context.Context, object *api.LocalPathVolume, pvs []corev1.PersistentVolume) (time.Duration, error) {
 	// Of several PVs with one handle, any that still wants the data speaks for it.
 	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Name, b.Name) })
-	pv := &pvs[max(slices.IndexFunc(pvs, func(pv corev1.PersistentVolume) bool { return !isReclaimed(&pv) }), 0)]
+	pv := &pvs[max(slices.IndexFunc(pvs, func(pv corev1.PersistentVolume) bool { return !kube.IsReclaimed(&pv) }), 0)]
 	order, err := j.orderFor(ctx, object, pv)
 	if err != nil {
 		return 0, err
@@ -103,13 +99,15 @@ func (j *job) withPV(ctx context.Context, object *api.LocalPathVolume, pvs []cor
 		j.copyFromPV(ctx, object, pv)
 		object.Spec.Order = order
 	})
-	switch status := object.Status; {
+	switch status, wait := object.Status, j.MayDropPV(ctx, object, pv); {
 	case err != nil:
 		return 0, err
-	case order != nil && status.Phase == api.PhaseDeleted:
+	case wait == 0:
 		for i := range pvs {
 			j.wakePV(&pvs[i])
 		}
+	case wait != cluster.Never:
+		return wait, nil
 	case status.Reason == "" || (order != nil && order.Incarnation == "" && status.Incarnation != ""):
 	case pv.Status.Phase == corev1.VolumeBound:
 		j.Events.Warn(cluster.ClaimReference(object.Spec.Claim), string(status.Reason), "Node %s: %s", object.Spec.NodeName, status.Message)
@@ -123,14 +121,14 @@ func (j *job) withPV(ctx context.Context, object *api.LocalPathVolume, pvs []cor
 
 // orderFor returns nil unless the PV is being reclaimed. So a PV that is set to Retain in time takes its order back.
 func (j *job) orderFor(ctx context.Context, object *api.LocalPathVolume, pv *corev1.PersistentVolume) (*api.Order, error) {
-	if !isReclaimed(pv) {
+	if !kube.IsReclaimed(pv) {
 		return nil, nil
 	}
 	if order := object.Spec.Order; order != nil && order.Action == api.ActionDelete && order.Incarnation != "" {
 		return order, nil
 	}
 	live, err := kube.Find[corev1.PersistentVolume](ctx, j.Server, "", pv.Name)
-	if live == nil || live.UID != pv.UID || !isReclaimed(live) {
+	if live == nil || live.UID != pv.UID || !kube.IsReclaimed(live) {
 		return object.Spec.Order, err
 	}
 	policy, err := volume.PolicyOf(live.Annotations)
@@ -145,11 +143,13 @@ func (j *job) orderFor(ctx context.Context, object *api.LocalPathVolume, pv *cor
 func (j *job) withoutPV(ctx context.Context, object *api.LocalPathVolume) error {
 	spec, status := &object.Spec, object.Status
 	kept := spec.Order != nil && spec.Order.Action == api.ActionAbandon && status.Reason == api.ReasonMismatch
-	if spec.Order != nil && (status.Phase == api.PhaseDeleted || (kept && object.Name != spec.Handle)) {
+	// An orphan's data is gone when another volume has reused its directory.
+	if (spec.Order != nil && status.Phase == api.PhaseDeleted) || (kept && object.Name != spec.Handle) || (spec.Orphaned && status.Reason == api.ReasonDataMissing) {
 		return kube.Remove(ctx, j, object)
 	}
 	abandoned := false
-	if spec.Stage != api.StageBound && spec.Order == nil {
+	// An object with no claim's UID is the command line's, and that looks after it.
+	if spec.Stage != api.StageBound && spec.Order == nil && spec.Claim.UID != "" {
 		var err error
 		if abandoned, err = j.isAbandoned(ctx, object); err != nil {
 			return err
@@ -167,6 +167,7 @@ func (j *job) withoutPV(ctx context.Context, object *api.LocalPathVolume) error 
 		if kept {
 			spec.Stage, spec.Order = api.StageBound, nil
 		}
+		spec.Orphaned = spec.Stage == api.StageBound && spec.Order == nil
 	})
 }
 
