@@ -101,6 +101,11 @@ spec:
             description: NodeSpec is what the controller and the admin have decided
               for an id.
             properties:
+              goneSince:
+                description: GoneSince is when that Node was first found deleted,
+                  or taken by another machine. NotReady is not gone.
+                format: date-time
+                type: string
               nodeName:
                 description: NodeName is the one Node that may serve this id.
                 type: string
@@ -203,6 +208,51 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              strays:
+                description: Strays are the first volumes on the node's disks that
+                  have no object, and the deleted ones that can be brought back.
+                items:
+                  description: Stray is a volume that only its node knows.
+                  properties:
+                    claim:
+                      description: 'ObjectReference names one object for good: a namesake
+                        has another UID.'
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      type: object
+                    handle:
+                      type: string
+                    incarnation:
+                      type: string
+                    keptUntil:
+                      description: KeptUntil is set on a deleted volume.
+                      format: date-time
+                      type: string
+                    path:
+                      type: string
+                    pool:
+                      type: string
+                    size:
+                      description: Size is in bytes.
+                      format: int64
+                      type: integer
+                  required:
+                  - handle
+                  - incarnation
+                  - path
+                  - pool
+                  - size
+                  type: object
+                type: array
               summary:
                 description: Summary is the pools' room in a few words.
                 type: string
@@ -306,6 +356,7 @@ spec:
                     enum:
                     - Delete
                     - Abandon
+                    - Disown
                     type: string
                   incarnation:
                     description: Incarnation must be that of the data on disk, so
@@ -503,6 +554,7 @@ spec:
                     enum:
                     - Delete
                     - Abandon
+                    - Disown
                     type: string
                   incarnation:
                     description: Incarnation must be that of the data on disk, so
@@ -515,6 +567,10 @@ spec:
                 required:
                 - action
                 type: object
+              orphaned:
+                description: Orphaned means that the volume's PV has been deleted,
+                  and its data kept.
+                type: boolean
               poolUUID:
                 description: PoolUUID is the pool that holds the data, once there
                   is any.
@@ -542,10 +598,31 @@ spec:
                     maximum: 4095
                     minimum: 0
                     type: integer
+                  path:
+                    description: Path leads from the pool to the volume's directory,
+                      if that is not to have the default name.
+                    type: string
                   pools:
                     items:
                       type: string
                     type: array
+                  recipe:
+                    description: Recipe is what a PV needs besides the data. The node
+                      keeps it, for a cluster that has forgotten the volume.
+                    properties:
+                      class:
+                        type: string
+                      pathRules:
+                        type: string
+                      subPath:
+                        type: string
+                      subPathExpr:
+                        type: string
+                    type: object
+                  reuse:
+                    description: Reuse says what to do about a directory that is there
+                      already.
+                    type: string
                   sizeLimit:
                     type: string
                   sourceSnapshot:
@@ -558,6 +635,10 @@ spec:
                     format: int32
                     minimum: 0
                     type: integer
+                  undelete:
+                    description: Undelete is the incarnation of deleted data to bring
+                      back.
+                    type: string
                 required:
                 - fsType
                 - gid
@@ -627,6 +708,18 @@ spec:
               reason:
                 description: Reason names the present problem, if there is one.
                 type: string
+              recipe:
+                description: Recipe is reported of a volume that has no PV.
+                properties:
+                  class:
+                    type: string
+                  pathRules:
+                    type: string
+                  subPath:
+                    type: string
+                  subPathExpr:
+                    type: string
+                type: object
               size:
                 anyOf:
                 - type: integer
@@ -639,7 +732,7 @@ spec:
                 - type: integer
                 - type: string
                 description: Used is the volume's last sampled use, reported when
-                  it has changed by a twentieth of its size.
+                  it has changed by a twentieth.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
             type: object

@@ -39,12 +39,15 @@ func Main() int {
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl localpath"}
 	}
-	root.AddCommand(nodeCommand(), controllerCommand())
+	root.AddCommand(nodeCommand(), controllerCommand(), lsCommand(), dfCommand(), doctorCommand(),
+		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand())
 	if err := root.ExecuteContext(ctx); err != nil {
 		if errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
-		fmt.Fprintln(os.Stderr, "Error:", err)
+		for line := range strings.SplitSeq("Error: "+err.Error(), "\n") {
+			fmt.Fprintln(os.Stderr, printable(line))
+		}
 		return 1
 	}
 	return 0

@@ -126,12 +126,12 @@ type VolumeStatus struct {
 	// Enforced says whether anything holds the volume to its size.
 	// +optional
 	Enforced *bool `json:"enforced,omitempty"`
-	// Used is the volume's last sampled use, reported when it has changed by a twentieth of its size.
+	// Used is the volume's last sampled use, reported when it has changed by a twentieth.
 	// +optional
 	Used resource.Quantity `json:"used,omitzero"`
 	// Recipe is reported of a volume that has no PV.
 	// +optional
-	Recipe Recipe `json:"recipe,omitzero"`
+	Recipe *Recipe `json:"recipe,omitempty"`
 	// Growing means that the size is reserved, but the filesystem has not grown to it yet.
 	// +optional
 	Growing bool `json:"growing,omitempty"`

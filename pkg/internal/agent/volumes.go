@@ -72,15 +72,15 @@ func (a *Agent) applyVolume(ctx context.Context, object *api.LocalPathVolume) {
 			reportReady(&status.DataStatus, info)
 		}
 	}
-	status.Enforced, status.Growing, status.Recipe = &info.Enforced, info.Growing, api.Recipe{}
+	status.Enforced, status.Growing, status.Recipe = &info.Enforced, info.Growing, nil
 	if object.Spec.Orphaned {
-		status.Recipe = kube.RecipeOf(info.Recipe)
+		status.Recipe = new(kube.RecipeOf(info.Recipe))
 	}
-	if drift := info.Used - status.Used.Value(); max(drift, -drift) > max(info.Size, info.Used)/20 {
+	if drift := info.Used - status.Used.Value(); max(drift, -drift) > max(info.Used/20, volume.MiB) || (info.OverSize() && status.Used.Value() <= info.Size) {
 		status.Used = kube.Quantity(volume.RoundUp(info.Used, volume.MiB))
 	}
 	if info.OverSize() {
-		info.Used = max(status.Used.Value(), info.Size)
+		info.Used = status.Used.Value()
 		status.Reason, status.Message = api.ReasonOverSize, info.OverSizeMessage()
 	}
 }

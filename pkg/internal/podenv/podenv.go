@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/subpath"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
@@ -112,4 +113,28 @@ func fieldOf(pod *corev1.Pod, path string) (string, error) {
 		return "", fmt.Errorf("%s is not known before the mount: %s", path, cure)
 	}
 	return value, nil
+}
+
+// Editable returns kubelet's own subPathExprs on a claim whose results depend on the pod's labels or annotations.
+func Editable(pod *corev1.Pod, claim string) (exprs []string) {
+	edited := pod.DeepCopy()
+	for _, values := range []map[string]string{edited.Labels, edited.Annotations} {
+		for key := range values {
+			values[key] += "-edited"
+		}
+	}
+	expand := func(pod *corev1.Pod, container corev1.Container, expr string) string {
+		env := environmentOf(pod, container)
+		text, _ := subpath.Expand(expr, func(name string) (string, error) { return env[name].value, nil })
+		return text
+	}
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, m := range container.VolumeMounts {
+			onClaim := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name && kube.ClaimOf(pod, &v) == claim })
+			if onClaim && expand(pod, container, m.SubPathExpr) != expand(edited, container, m.SubPathExpr) {
+				exprs = append(exprs, m.SubPathExpr)
+			}
+		}
+	}
+	return exprs
 }

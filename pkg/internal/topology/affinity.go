@@ -110,3 +110,10 @@ func IDOf(pv *corev1.PersistentVolume) string {
 	}
 	return ""
 }
+
+// ByHostname returns the affinity of a plain PV, which needs nothing of ours on its node.
+func ByHostname(label string) *corev1.VolumeNodeAffinity {
+	return &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{
+		{MatchExpressions: []corev1.NodeSelectorRequirement{in(corev1.LabelHostname, label)}},
+	}}}
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/localpath-csi/localpath/pkg/internal/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+// connection holds kubectl's flags, and what they lead to.
+type connection struct {
+	admin.Admin
+
+	rules         *clientcmd.ClientConfigLoadingRules
+	overrides     clientcmd.ConfigOverrides
+	serverVersion string
+}
+
+// clusterCommand gives a command kubectl's flags, and connects before it runs.
+func clusterCommand(cmd *cobra.Command) *connection {
+	c := &connection{rules: clientcmd.NewDefaultClientConfigLoadingRules(), Admin: admin.Admin{Affinity: topology.Auto}}
+	flags := cmd.PersistentFlags()
+	flags.StringVar(&c.rules.ExplicitPath, "kubeconfig", "", "Path to the kubeconfig file")
+	flags.StringVar(&c.Namespace, "install-namespace", kube.Namespace, "The namespace that localpath is installed in")
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = !slices.Contains([]string{"kubeconfig", "context", "namespace", "install-namespace"}, flag.Name)
+	})
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return c.connect(cmd) }
+	return c
+}
+
+// changing adds the flags of a command that changes things.
+func (c *connection) changing(cmd *cobra.Command) *connection {
+	cmd.Flags().BoolVar(&c.DryRun, "dry-run", false, "Say what would be done, and change nothing")
+	cmd.Flags().DurationVar(&c.Patience, "timeout", 10*time.Minute, "How long to wait for each step")
+	return c
+}
+
+// pinning adds the flags of a command that writes PVs.
+func (c *connection) pinning(cmd *cobra.Command) *connection {
+	cmd.Flags().Var(&c.Affinity, "hostname-affinity", "How a PV names a node whose hostname label differs from its name")
+	return c.changing(cmd)
+}
+
+func (c *connection) config() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
+}
+
+func (c *connection) connect(cmd *cobra.Command) error {
+	ctrllog.SetLogger(logr.Discard())
+	config, err := c.config().ClientConfig()
+	if err != nil {
+		return fmt.Errorf("find the cluster (set KUBECONFIG, or give --kubeconfig): %w", err)
+	}
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	info, err := server.ServerVersion()
+	if err != nil {
+		return fmt.Errorf("reach the cluster: %w", err)
+	}
+	c.serverVersion, c.Affinity = info.GitVersion, c.Affinity.Resolve(info.GitVersion)
+	c.Say = func(format string, args ...any) {
+		line := printable(fmt.Sprintf(format, args...))
+		if c.DryRun {
+			line += " (dry run)"
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), line)
+	}
+	c.Client, err = kube.NewClient(config)
+	return err
+}
+
+// completing offers the names of a core kind as a command's arguments.
+func (c *connection) completing(kind string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(schema.GroupVersionKind{Version: "v1", Kind: kind + "List"})
+		namespace, _, _ := c.config().Namespace()
+		if c.connect(cmd) == nil && c.List(cmd.Context(), list, client.InNamespace(namespace)) == nil {
+			for _, item := range list.Items {
+				if strings.HasPrefix(item.Name, prefix) {
+					names = append(names, item.Name)
+				}
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/localpath-csi/localpath/pkg/internal/admin"
+)
+
+func importCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "import VOLUME|CLAIM...", Short: "Make a PV and a claim for data that is on a disk but has neither",
+		Example: "  localpath import --all\n  localpath import shop/data-db-0 --claim shop/old-data",
+	}
+	return recovering(cmd, cmd.Flags().Bool("all", false, "Take every volume that no PV owns"), admin.Unowned)
+}
+
+func undeleteCommand() *cobra.Command {
+	// A volume that an interrupted run has taken out of the trash is Unowned.
+	return recovering(&cobra.Command{
+		Use: "undelete VOLUME|CLAIM...", Short: "Bring back a deleted claim with its data, within its class's keepDeleted",
+		Example: "  localpath undelete -n shop data-db-0",
+	}, new(false), admin.Trashed, admin.Unowned)
+}
+
+func recovering(cmd *cobra.Command, all *bool, states ...string) *cobra.Command {
+	c := clusterCommand(cmd).pinning(cmd)
+	claim := cmd.Flags().String("claim", "", "The claim to make, as NAMESPACE/NAME (default: the one that the volume had)")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		volumes, err := admin.Volumes(cmd.Context(), c)
+		if err != nil {
+			return err
+		}
+		if volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return !slices.Contains(states, v.State) }); !*all {
+			volumes, err = c.choose(volumes, args, states[0])
+		}
+		switch {
+		case err != nil:
+			return err
+		case *all == (len(args) > 0):
+			return errors.New("name volumes or claims; see --help")
+		case *claim != "" && len(volumes) != 1:
+			return errors.New("--claim needs exactly one volume")
+		case len(volumes) == 0:
+			c.Say("Every volume has a PV.")
+		}
+		for _, v := range volumes {
+			key := client.ObjectKey{Namespace: v.Namespace, Name: v.Claim}
+			if *claim != "" {
+				key = c.claimKey(*claim)
+			}
+			if failure := c.Recover(cmd.Context(), v, key); failure != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", v.Name, failure))
+			}
+		}
+		return err
+	}
+	return cmd
+}
+
+func (c *connection) choose(volumes []admin.Volume, args []string, state string) (chosen []admin.Volume, err error) {
+	for _, arg := range args {
+		key := c.claimKey(arg)
+		matching := slices.DeleteFunc(slices.Clone(volumes), func(v admin.Volume) bool {
+			return v.Name != arg && (v.Namespace != key.Namespace || v.Claim != key.Name)
+		})
+		if len(matching) != 1 {
+			return nil, fmt.Errorf("%d volumes that are %s have the name %q or the claim %s: choose one by name from localpath ls -o wide", len(matching), state, arg, key)
+		}
+		chosen = append(chosen, matching[0])
+	}
+	return chosen, nil
+}
+
+func releaseCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "release NODE", Short: "Give up a node's volumes, so that their StatefulSet pods start empty elsewhere", Args: cobra.ExactArgs(1),
+		Long:    "Replaces each StatefulSet pod that has a volume on the node, with its claims, one replica at a time. The data stays on the node, where import finds it.",
+		Example: "  localpath release n2 --dry-run",
+	}
+	c := clusterCommand(cmd).changing(cmd)
+	cmd.ValidArgsFunction = c.completing("Node")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.Release(cmd.Context(), args[0]) }
+	return cmd
+}
+
+func acceptDiskCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "accept-disk NODE POOL", Short: "Let a pool whose disk is gone for good start afresh; its volumes are lost", Args: cobra.ExactArgs(2),
+		Example: "  localpath accept-disk n2 fast",
+	}
+	c := clusterCommand(cmd).changing(cmd)
+	cmd.ValidArgsFunction = c.completing("Node")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.AcceptDisk(cmd.Context(), args[0], args[1]) }
+	return cmd
+}

@@ -1,0 +1,110 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+// Release gives up a node's volumes: each StatefulSet pod that has one starts afresh elsewhere. The data stays on the node.
+func (a Admin) Release(ctx context.Context, nodeName string) error {
+	ids, err := a.releasable(ctx, nodeName)
+	if err != nil {
+		return err
+	}
+	onNode := func(pv *corev1.PersistentVolume) bool {
+		return kube.HandleOf(pv) != "" && slices.Contains(ids, topology.IDOf(pv))
+	}
+	var list corev1.PersistentVolumeList
+	if err := a.List(ctx, &list); err != nil {
+		return err
+	}
+	pvs := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
+		return !onNode(&pv) || (pv.Status.Phase != corev1.VolumeBound && pv.Labels[heal.SetLabel] == "")
+	})
+	for _, pv := range pvs {
+		a.Say("%s: claim %s/%s is replaced with an empty one, and its pod restarted", pv.Name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name)
+	}
+	if a.DryRun {
+		return nil
+	}
+	// All go on together, since one may have to wait for another of its pod or its StatefulSet.
+	healer := heal.Healer{Client: a.Client, IsLost: onNode, MayReplace: onNode}
+	var refused error
+	err = a.until(ctx, func() (pending error) {
+		pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool {
+			err := healer.Step(ctx, pv.Name)
+			if errors.Is(err, heal.ErrWaiting) || apierrors.IsConflict(err) {
+				pending = cmp.Or(pending, err)
+				return false
+			}
+			refused = errors.Join(refused, err)
+			return true
+		})
+		return pending
+	})
+	return errors.Join(refused, err)
+}
+
+// releasable returns the ids to give up. If a new machine has taken the name, they are those of the old ones.
+func (a Admin) releasable(ctx context.Context, nodeName string) (ids []string, err error) {
+	found, err := a.disksNamed(ctx, nodeName)
+	for _, disks := range found {
+		if disks.Spec.GoneSince != nil {
+			ids = append(ids, disks.Name)
+		}
+	}
+	if err != nil || len(ids) > 0 {
+		return ids, err
+	}
+	node, err := kube.Find[corev1.Node](ctx, a, "", found[0].Spec.NodeName)
+	switch {
+	case node != nil && !kube.IsReady(node):
+		return nil, fmt.Errorf("node %[1]s is NotReady, so its pods may still run: if it is off for good, run kubectl delete node %[1]s first", node.Name)
+	case node != nil && !node.Spec.Unschedulable:
+		return nil, fmt.Errorf("node %[1]s is Ready, so the new volumes could land on it again: run kubectl cordon %[1]s first", node.Name)
+	}
+	return []string{found[0].Name}, err
+}
+
+// AcceptDisk lets a pool whose disk is gone for good start afresh.
+func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error {
+	accepted := ""
+	return a.until(ctx, func() error {
+		found, err := a.disksNamed(ctx, nodeName)
+		if err != nil {
+			return err
+		}
+		disks := &found[max(slices.IndexFunc(found, func(d api.LocalPathNode) bool { return d.Spec.GoneSince == nil }), 0)]
+		at := slices.IndexFunc(disks.Status.Pools, func(pool api.Pool) bool { return pool.Name == poolName })
+		if at < 0 {
+			return fmt.Errorf("node %s has no pool %q: see localpath df", nodeName, poolName)
+		}
+		switch pool := disks.Status.Pools[at]; {
+		case pool.Offline == "" && accepted != "":
+			a.Say("pool %s is online again", poolName)
+			return nil
+		case pool.Offline == "" || !pool.Held:
+			return fmt.Errorf("pool %s is not waiting for a disk that held volumes, so there is nothing to accept %s", poolName, pool.Offline)
+		case accepted == "":
+			if a.Say("the volumes of pool %s (UUID %s) on node %s are given up for lost", poolName, pool.UUID, nodeName); a.DryRun {
+				return nil
+			}
+			if err := kube.Change(ctx, a, disks, func() { disks.Spec.ReplacedPools = append(disks.Spec.ReplacedPools, pool.UUID) }); err != nil {
+				return err
+			}
+			accepted = pool.UUID
+		}
+		return waiting("the pool to come online: %s", disks.Status.Pools[at].Offline)
+	})
+}

@@ -1,0 +1,137 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/podenv"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
+)
+
+func (d *Doctor) examineClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume, pods []*corev1.Pod) error {
+	subject := "claim/" + claim.Namespace + "/" + claim.Name
+	for _, pod := range pods {
+		for _, moving := range podenv.Editable(pod, claim.Name) {
+			d.found("pod/"+pod.Namespace+"/"+pod.Name, "remove it, and annotate a new claim with localpath.io/sub-path-expr",
+				"kubelet expands subPathExpr %q from a label or annotation at each container start, so an edit moves the pod to an empty directory", moving)
+		}
+	}
+	switch {
+	case claim.Spec.VolumeName == "":
+		return d.examineUnbound(ctx, subject, claim, pods)
+	case pv == nil:
+		d.found(subject, "localpath ls", "its PV %s does not exist", claim.Spec.VolumeName)
+	case kube.HandleOf(pv) == "" || d.examineOurs(subject, pv):
+		d.examineAffinity(subject, pv)
+	}
+	return nil
+}
+
+func (d *Doctor) node(name string) *corev1.Node {
+	if at := slices.IndexFunc(d.nodes.Items, func(node corev1.Node) bool { return node.Name == name }); at >= 0 {
+		return &d.nodes.Items[at]
+	}
+	return nil
+}
+
+// examineDriver reports a node whose kubelet does not have the driver.
+func (d *Doctor) examineDriver(subject string, node *corev1.Node) {
+	unregistered := slices.ContainsFunc(d.csiNodes.Items, func(registered storagev1.CSINode) bool {
+		return registered.Name == node.Name && !slices.ContainsFunc(registered.Spec.Drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == volume.DriverName })
+	})
+	if unregistered || cluster.NodeIDOf(node) == "" {
+		d.found(subject, "kubectl -n "+d.Namespace+" describe pods --field-selector spec.nodeName="+node.Name, "the driver is not running on node %s", node.Name)
+	}
+}
+
+// examineOurs reports whether the PV's node is there.
+func (d *Doctor) examineOurs(subject string, pv *corev1.PersistentVolume) bool {
+	was := pv.Annotations[topology.NodeNameAnnotation]
+	var node *corev1.Node
+	if at := slices.IndexFunc(d.disks.Items, func(disks api.LocalPathNode) bool { return disks.Name == topology.IDOf(pv) }); at >= 0 && d.disks.Items[at].Spec.GoneSince == nil {
+		node = d.node(d.disks.Items[at].Spec.NodeName)
+	}
+	switch {
+	case node == nil:
+		d.found(subject, "bring the node back; or, to start afresh elsewhere: localpath release "+topology.IDOf(pv), "node %s, which holds its data, is gone", was)
+		return false
+	case !kube.IsReady(node):
+		d.found(subject, "kubectl describe node "+node.Name, "node %s, which holds its data, is NotReady", node.Name)
+	case was != "" && was != node.Name:
+		d.found(subject, "localpath repin "+pv.Name, "node %s has been renamed to %s", was, node.Name)
+	}
+	d.examineDriver(subject, node)
+	if at := slices.IndexFunc(d.volumes, func(v admin.Volume) bool { return v.Name == kube.HandleOf(pv) && v.Problem != "" }); at >= 0 {
+		v, fix := d.volumes[at], "kubectl describe localpathvolume "+topology.ObjectName(kube.HandleOf(pv))
+		if v.State == string(api.ReasonPoolOffline) {
+			fix = fixOffline(v.Node, cmp.Or(v.Pool, "POOL"))
+		}
+		d.found(subject, fix, "%s", v.Problem)
+	}
+	return true
+}
+
+func (d *Doctor) examineUnbound(ctx context.Context, subject string, claim *corev1.PersistentVolumeClaim, pods []*corev1.Pod) error {
+	name, before := volumehelpers.GetPersistentVolumeClaimClass(claim), len(d.findings)
+	at := slices.IndexFunc(d.classes.Items, func(class storagev1.StorageClass) bool { return class.Name == name })
+	if at < 0 {
+		d.found(subject, "kubectl get storageclasses", "its class %q does not exist", name)
+		return nil
+	}
+	if class := new(cluster.View).Parse(ctx, &d.classes.Items[at]); class != nil && class.Invalid != nil {
+		d.found(subject, "kubectl delete storageclass "+name+", and create it again", "%v", class.Invalid)
+	} else if class != nil {
+		d.examineRoom(subject, claim, class, pods)
+	}
+	// For all other causes, the controller has said what is wrong.
+	var events corev1.EventList
+	err := d.List(ctx, &events, client.InNamespace(claim.Namespace), client.MatchingFields{"involvedObject.uid": string(claim.UID), "type": corev1.EventTypeWarning})
+	if len(events.Items) > 0 && len(d.findings) == before {
+		last := slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+		d.found(subject, "kubectl -n "+claim.Namespace+" describe pvc "+claim.Name, "%s", last.Message)
+	}
+	return err
+}
+
+func (d *Doctor) examineRoom(subject string, claim *corev1.PersistentVolumeClaim, class *cluster.Class, pods []*corev1.Pod) {
+	size, _ := kube.Bytes(*claim.Spec.Resources.Requests.Storage())
+	spec := volume.Spec{Layout: class.Settings.Layout, Block: kube.IsBlock(claim.Spec.VolumeMode)}
+	selected, most := cluster.SelectedNode(claim), int64(0)
+	var reachable []*corev1.Node
+	for i := range d.nodes.Items {
+		node := &d.nodes.Items[i]
+		if (selected != "" && selected != node.Name) || (len(pods) > 0 && cluster.Bars(node, pods[0]) != "") {
+			continue
+		}
+		reachable = append(reachable, node)
+		if at := slices.IndexFunc(d.disks.Items, func(disks api.LocalPathNode) bool { return disks.Name == cluster.NodeIDOf(node) }); at >= 0 && kube.IsReady(node) {
+			_, largest := volume.Capacity(class.On(cluster.Site{Node: node, Disks: &d.disks.Items[at]}, spec))
+			most = max(most, largest)
+		}
+	}
+	if most >= size && selected == "" {
+		return
+	}
+	before := len(d.findings)
+	for _, node := range reachable {
+		d.examineDriver(subject, node)
+	}
+	switch {
+	case len(reachable) == 0:
+		d.found(subject, "kubectl -n "+claim.Namespace+" describe pods", "its pod can run on no node that exists")
+	case most < size && len(d.findings) == before:
+		d.found(subject, "localpath df; then "+volume.RoomAdvice, "there is no room: %s is asked, and the most that is free where its pod can run is %s",
+			volume.FormatSize(size), volume.FormatSize(most))
+	}
+}
