@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
@@ -51,15 +50,7 @@ func (c namingCase) labels(n naming) map[string]string {
 // hostnameOnlyPV is the control: a PV as a provisioner writes it that knows only the hostname label.
 func hostnameOnlyPV(s *h.Space, name string, node naming) {
 	s.T.Helper()
-	claim := s.Claim(name, "", "1Mi", func(claim *h.Claim) { claim.Spec.VolumeName = s.Name + name })
-	s.Add(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName}, Spec: corev1.PersistentVolumeSpec{
-		Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes,
-		ClaimRef:               &corev1.ObjectReference{Namespace: s.Name, Name: name, UID: claim.UID},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/data"}},
-		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: "In", Values: []string{cmp.Or(node.label, node.name)}}},
-		}}}},
-	}})
+	s.RancherPV(name, "", "/data", cmp.Or(node.label, node.name))
 }
 
 func (c namingCase) prepare(s *h.Space) {
@@ -97,9 +88,6 @@ func runNamingCases(t *testing.T, s *h.Space) (ours, control string) {
 	s.StartController()
 	for _, naming := range namingCases() {
 		naming.prepare(s)
-	}
-	for _, naming := range namingCases() {
-		s.Bound("control-" + naming.title)
 	}
 	// Once this pod is placed, the scheduler has seen all the Nodes, PVs and claims that came before its own.
 	last := s.AddMachine("last", 10*h.MiB, map[string]string{"case": "last"})

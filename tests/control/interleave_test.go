@@ -198,3 +198,19 @@ func TestDeletionsThatEveryWatchMissedAreHandled(t *testing.T) {
 	require.Len(t, m.Volumes(t), 2)
 	require.NotContains(t, controller.Log()+m.Log(), "panic")
 }
+
+func TestAnotherControllerTakesOverInABurst(t *testing.T) {
+	s, leader, m := start(t, 100*h.MiB, "--leader-elect")
+	standby := s.StartController("--leader-elect")
+	for i := range 40 {
+		if s.Claim(fmt.Sprint("c", i), "localpath", "1Mi", h.On(m.Node.Name)); i == 20 {
+			require.Empty(t, standby.Requests("POST .*/localpathvolumes"))
+			leader.Kill()
+		}
+	}
+	for i := range 40 {
+		s.Bound(fmt.Sprint("c", i))
+	}
+	m.AwaitVolumes(40)
+	h.Eventually(t, func(c *assert.CollectT) { assert.NotEmpty(c, standby.Requests("POST .*/persistentvolumes")) })
+}

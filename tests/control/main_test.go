@@ -52,5 +52,7 @@ func newSpace(t *testing.T) *h.Space {
 			require.NoError(t, cluster.DeleteAllOf(ctx, kind))
 		}
 	})
-	return cluster.NewSpace(t)
+	s := cluster.NewSpace(t)
+	t.Cleanup(func() { s.Kubectl(t, "-n", h.System, "delete", "configmaps", "-l", "localpath.io/journal") })
+	return s
 }

@@ -5,7 +5,6 @@ package csi_test
 import (
 	"fmt"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 
@@ -39,17 +38,6 @@ func TestGuestQuotaHoldsADirectoryToItsSize(t *testing.T) {
 	})
 }
 
-// limitedProjects returns the ids that have a limit.
-func limitedProjects(t *testing.T, disk *h.Disk) (ids []string) {
-	t.Helper()
-	for line := range strings.Lines(h.Run(t, "xfs_quota", "-f", "-x", "-c", "report -p -n -N", disk.Path)) {
-		if fields := strings.Fields(line); len(fields) > 3 && fields[3] != "0" {
-			ids = append(ids, fields[0])
-		}
-	}
-	return ids
-}
-
 func TestGuestProjectIDsAreDistinctAndFreed(t *testing.T) {
 	forEachQuotaDisk(t, func(t *testing.T, d *h.Driver, disk *h.Disk) {
 		h.Run(t, "xfs_quota", "-f", "-x", "-c", "limit -p bhard=1m 7", disk.Path)
@@ -64,7 +52,7 @@ func TestGuestProjectIDsAreDistinctAndFreed(t *testing.T) {
 		unlimited := d.Create("unlimited", h.Kind{Parameters: map[string]string{"sizeLimit": "none"}}, h.MiB)
 		_, err := write(dataPath(unlimited.Kind, d.Publish(unlimited)), pattern(1, 2*h.MiB))
 		require.NoError(t, err)
-		require.Len(t, limitedProjects(t, disk), 11)
+		require.Len(t, h.LimitedProjects(t, disk.Path), 11)
 
 		// One of them is as a crash leaves it: limited, but not yet recorded.
 		d.Kill()
@@ -77,7 +65,7 @@ func TestGuestProjectIDsAreDistinctAndFreed(t *testing.T) {
 		}
 		awaitEmpty(t, own, "trash")
 		awaitEmpty(t, own, "staging")
-		require.Equal(t, []string{"#7"}, limitedProjects(t, disk))
+		require.Equal(t, []string{"#7"}, h.LimitedProjects(t, disk.Path))
 	})
 }
 

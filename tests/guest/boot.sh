@@ -1,6 +1,6 @@
 #!/bin/bash
 # boot.sh DISK COMMAND: runs a shell command as root in a guest with Debian's kernel, and exits with its status.
-# The guest has no network, sees this machine's files read-only, and has DISK as /dev/vda.
+# The guest has no network, sees this machine's files read-only, and has DISK, unless that is empty, as /dev/vda.
 set -euo pipefail
 eval "$("$(dirname "$0")/../setup.sh" guest)"
 kernel=$LOCALPATH_CACHE/kernel
@@ -33,5 +33,5 @@ chmod +x "$work/root/init"
 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 4G -nic none -display none -monitor none -serial stdio -no-reboot \
 	-kernel "$kernel/boot/vmlinuz-$release" -initrd "$work/initrd" -append 'console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off' \
 	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-	-drive "file=$1,format=raw,if=virtio" </dev/null | tee "$work/console"
+	${1:+-drive "file=$1,format=raw,if=virtio"} </dev/null | tee "$work/console"
 grep -q '^guest status 0' "$work/console"

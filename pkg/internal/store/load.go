@@ -67,6 +67,9 @@ func (s *Store) readItems(p *pool) (map[Ref]*entry, error) {
 			return nil, err
 		}
 		for _, file := range files {
+			if strings.HasSuffix(file.Name(), recordSuffix+durable.TempSuffix) {
+				_ = os.Remove(p.join(dir, file.Name())) // a crash cut its writing short
+			}
 			id, isRecord := strings.CutSuffix(file.Name(), recordSuffix)
 			if !isRecord {
 				continue

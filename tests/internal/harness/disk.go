@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moby/sys/mountinfo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -62,16 +63,41 @@ func (d *Disk) Unmount() {
 }
 
 // Loops returns the loop devices whose files lie on the disk.
-func (d *Disk) Loops() []string {
-	var devices []string
-	for _, own := range loops() {
-		for _, l := range loops() {
-			if own.file == d.image && l.backing == own.number {
-				devices = append(devices, l.device)
-			}
+func (d *Disk) Loops() []string { return LoopsOn(d.Path) }
+
+// LoopsOn returns the loop devices whose files lie on a path's filesystem.
+func LoopsOn(path string) (devices []string) {
+	var stat unix.Stat_t
+	_ = unix.Stat(path, &stat)
+	for _, l := range loops() {
+		if l.backing == fmt.Sprintf("%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev)) {
+			devices = append(devices, l.device)
 		}
 	}
 	return devices
+}
+
+// MountsUnder returns the mount points at or below the directories.
+func MountsUnder(t require.TestingT, dirs ...string) (points []string) {
+	for _, dir := range dirs {
+		mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
+		require.NoError(t, err)
+		for _, mount := range mounts {
+			points = append(points, mount.Mountpoint)
+		}
+	}
+	return points
+}
+
+// LimitedProjects returns the project ids that have a quota on a filesystem.
+func LimitedProjects(t testing.TB, mountPoint string) (ids []string) {
+	t.Helper()
+	for line := range strings.Lines(Run(t, "xfs_quota", "-f", "-x", "-c", "report -p -n -N", mountPoint)) {
+		if fields := strings.Fields(line); len(fields) > 3 && fields[3] != "0" {
+			ids = append(ids, fields[0])
+		}
+	}
+	return ids
 }
 
 // Statfs returns the size and the free room of the filesystem at a path.

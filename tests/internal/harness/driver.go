@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
-	"github.com/moby/sys/mountinfo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -45,17 +44,13 @@ func StartDriver(t testing.TB, args ...string) *Driver {
 	d.Process = StartProcess(t, Binary(), append([]string{
 		"node", "--standalone", "--endpoint", d.Endpoint, "--node-name", "n1", "--state-dir", filepath.Join(d.Dir, "state"),
 	}, args...)...)
-	conn, err := grpc.NewClient(d.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(grpc.ConnectParams{
-		Backoff: backoff.Config{BaseDelay: 5 * time.Millisecond, MaxDelay: 5 * time.Millisecond}, MinConnectTimeout: Patience,
-	}))
-	require.NoError(t, err)
+	conn := Dial(t, d.Endpoint)
 	d.ControllerClient, d.NodeClient, d.identity = csi.NewControllerClient(conn), csi.NewNodeClient(conn), csi.NewIdentityClient(conn)
 	t.Cleanup(func() {
 		for _, mount := range d.Mounts() {
 			assert.Contains(t, mount, "/pods/", "a mount leaked")
 			_ = unix.Unmount(mount, unix.MNT_DETACH)
 		}
-		_ = conn.Close()
 	})
 	d.await()
 	return d
@@ -80,14 +75,7 @@ func (d *Driver) await() {
 }
 
 // Mounts returns the mount points under the driver's directory.
-func (d *Driver) Mounts() (points []string) {
-	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(d.Dir))
-	require.NoError(d.t, err)
-	for _, mount := range mounts {
-		points = append(points, mount.Mountpoint)
-	}
-	return points
-}
+func (d *Driver) Mounts() []string { return MountsUnder(d.t, d.Dir) }
 
 // Kind is a class, with the volume mode that goes with it.
 type Kind struct {
@@ -192,9 +180,12 @@ func (d *Driver) Grow(v Volume, size int64) (*csi.ControllerExpandVolumeResponse
 // Snapshot takes a snapshot, and returns it as a source.
 func (d *Driver) Snapshot(name string, v Volume, atomic string) (*csi.VolumeContentSource, error) {
 	response, err := d.CreateSnapshot(context.Background(), &csi.CreateSnapshotRequest{Name: name, SourceVolumeId: v.GetVolumeId(), Parameters: map[string]string{"atomic": atomic}})
-	return &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Snapshot{
-		Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: response.GetSnapshot().GetSnapshotId()},
-	}}, err
+	return FromSnapshot(response.GetSnapshot().GetSnapshotId()), err
+}
+
+// FromSnapshot returns a snapshot as the source of a volume.
+func FromSnapshot(id string) *csi.VolumeContentSource {
+	return &csi.VolumeContentSource{Type: &csi.VolumeContentSource_Snapshot{Snapshot: &csi.VolumeContentSource_SnapshotSource{SnapshotId: id}}}
 }
 
 // AsSource returns the volume as the source of a clone.
@@ -234,4 +225,22 @@ func Fetch(t require.TestingT, address, path string) (code int, body string) {
 	text, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
 	return response.StatusCode, string(text)
+}
+
+// DialDriver connects to the driver inside a node, as its kubelet would.
+func (s *Space) DialDriver(node string) *grpc.ClientConn {
+	s.T.Helper()
+	pid := strings.Fields(Run(s.T, "cat", filepath.Join(s.State, node, "pid")))[0]
+	return Dial(s.T, "unix:///proc/"+pid+"/root/var/lib/kubelet/plugins/"+DriverName+"/csi.sock")
+}
+
+// Dial connects to a CSI socket for the length of a test, and again at once when its driver restarts.
+func Dial(t testing.TB, endpoint string) *grpc.ClientConn {
+	t.Helper()
+	conn, err := grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithConnectParams(grpc.ConnectParams{
+		Backoff: backoff.Config{BaseDelay: 5 * time.Millisecond, MaxDelay: 5 * time.Millisecond}, MinConnectTimeout: Patience,
+	}))
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
 }

@@ -1,0 +1,32 @@
+package control_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	h "github.com/localpath-csi/localpath/tests/internal/harness"
+)
+
+func TestDoctorKnowsWhyAClaimWaits(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	s.AddNode(s.Name+"-bare", map[string]string{"bare": "yes"})
+	s.Claim("large", "localpath", "1Gi")
+	s.Diagnosis(`no room: 1Gi is asked, and the most that is free .* is 1\d(\.\d+)?Mi`, "-n", s.Name, "large")
+	s.Claim("pinned", "localpath", "1Mi")
+	s.Pod("pinned", h.Using("pinned"), h.Needing("bare", "yes"))
+	s.Diagnosis("the driver is not running on node "+s.Name+"-bare", "-n", s.Name, "pinned")
+
+	s.Claim("data", "localpath", "1Mi", h.On(m.Node.Name))
+	s.Bound("data")
+	require.Equal(t, "[]", s.Localpath("doctor", s.Name+"/data", "-o", "json"))
+	s.Pod("moving", h.Using("data"), func(pod *h.Pod) {
+		pod.Labels = map[string]string{"tier": "gold"}
+		main := &pod.Spec.Containers[0]
+		main.Env = []corev1.EnvVar{{Name: "T", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['tier']"}}}}
+		main.VolumeMounts[0].SubPathExpr = "\x1b[2J$(T)"
+	})
+	s.Diagnosis(`kubelet expands subPathExpr "\\x1b\[2J\$\(T\)"`, s.Name+"/data")
+	require.Equal(t, "data\n:4", h.Run(t, h.Binary(), "__complete", "doctor", "-n", s.Name, "--kubeconfig", s.Kubeconfig(), "da"))
+}

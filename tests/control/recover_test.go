@@ -1,0 +1,95 @@
+package control_test
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	h "github.com/localpath-csi/localpath/tests/internal/harness"
+)
+
+func TestAClaimDeletedByMistakeComesBack(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	class := s.Class(map[string]string{"keepDeleted": "1h", "subPath": "app"})
+	claim := s.Claim("data", class, "4Mi", h.On(m.Node.Name))
+	pv := s.Bound("data")
+	dir := s.Volume(pv).Status.Path
+	require.NoError(t, os.WriteFile(dir+"/big", make([]byte, 3*h.MiB), 0o600))
+	s.Remove(claim)
+	s.AwaitGone(pv)
+	s.Listed("data .* Trashed")
+	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 7)
+
+	namesake := s.Claim("data", class, "1Mi")
+	_, err := s.CLI("undelete", "-n", s.Name, "data")
+	require.ErrorContains(t, err, "exists, and is for another volume")
+	s.Remove(namesake)
+	s.Localpath("undelete", "-n", s.Name, "data")
+	back := s.Bound("data")
+	require.FileExists(t, s.Volume(back).Status.Path+"/big")
+	require.Equal(t, "app", back.Spec.CSI.VolumeAttributes["subPath"])
+	require.Equal(t, "1h0m0s", back.Annotations["localpath.io/keep-deleted"])
+
+	// The PV's annotation overrides the class.
+	s.Merge(back, `{"metadata":{"annotations":{"localpath.io/keep-deleted":"0"}}}`)
+	s.Remove(&h.Claim{ObjectMeta: s.Meta("data")})
+	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 10)
+}
+
+func TestARebuiltClusterGetsItsDataBack(t *testing.T) {
+	s, controller, m := start(t, 10*h.MiB)
+	claim := s.Claim("data", "localpath", "1Mi", h.On(m.Node.Name))
+	pv := s.Bound("data")
+	object := s.Volume(pv)
+	proof, id := seed(t, object.Status.Path), m.ID
+	controller.Kill()
+	m.Kill()
+	s.Remove(claim)
+	require.NoError(t, s.Delete(t.Context(), pv))
+	s.Merge(pv, `{"metadata":{"finalizers":null}}`)
+	s.Kubectl(t, "delete", "localpathvolumes,localpathnodes,nodes", "--all")
+	require.NoError(t, os.RemoveAll(m.Dir+"/plugins"))
+
+	controller.Start()
+	m.Join(s.Name+"-new", nil)
+	require.Equal(t, id, m.ID)
+	s.Diagnosis("no PV owns .*localpath import " + pv.Name)
+	s.Localpath("import", "--all")
+	require.Equal(t, proof, s.Volume(s.Bound("data")).Status.Path+"/proof")
+	require.FileExists(t, proof)
+}
+
+func TestAReplacedDiskIsAcceptedByCommand(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	s.Claim("data", "localpath", "1Mi", h.On(m.Node.Name))
+	s.Volume(s.Bound("data"))
+	_, err := s.CLI("accept-disk", m.Node.Name, "default")
+	require.ErrorContains(t, err, "nothing to accept")
+	h.Run(t, "find", m.Pool, "-mindepth", "1", "-delete")
+	s.Diagnosis("offline.*localpath accept-disk "+m.Node.Name+" default", "-n", s.Name, "data")
+	s.Localpath("accept-disk", m.Node.Name, "default")
+	s.Event("data", "DataMissing.*no empty one is made")
+	require.Empty(t, m.Volumes(t))
+}
+
+func TestAVanishedNodeRemovesOnlyWhatWasOrderedWhenItReturns(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	class := s.Class(map[string]string{"nodeLossGrace": "1s"})
+	deleted := s.Claim("deleted", class, "1Mi", h.On(m.Node.Name))
+	s.Claim("kept", class, "1Mi", h.On(m.Node.Name))
+	pv, proof := s.Bound("deleted"), seed(t, s.Volume(s.Bound("kept")).Status.Path)
+	m.Kill()
+	s.Remove(m.Node)
+	s.Event("kept", "NodeGone.*the claim waits")
+	s.Diagnosis("is gone.*localpath release", "-n", s.Name, "kept")
+	s.Remove(deleted)
+	s.AwaitGone(pv)
+	require.Len(t, m.Volumes(t), 2)
+
+	m.Join(s.Name+"-back", nil)
+	m.AwaitVolumes(1)
+	require.FileExists(t, proof)
+	s.Diagnosis("has been renamed.*localpath repin", "-n", s.Name, "kept")
+}
