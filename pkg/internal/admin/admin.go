@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -97,7 +98,11 @@ func (a Admin) awaitBound(ctx context.Context, name string) error {
 		if claim == nil || (ref.UID != "" && claim.UID != ref.UID) || (claim.Status.Phase == corev1.ClaimBound && pv.Status.Phase == corev1.VolumeBound) {
 			return err
 		}
-		return waiting("claim %s/%s to be Bound", ref.Namespace, ref.Name)
+		// Kubernetes looks at a claim when it changes, and otherwise every 15 seconds, for which its pod would be down.
+		err = kube.Change(ctx, a, claim, func() {
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, "localpath.io/rebound", time.Now().UTC().Format(time.RFC3339))
+		})
+		return cmp.Or(err, waiting("claim %s/%s to be Bound", ref.Namespace, ref.Name))
 	})
 }
 

@@ -123,14 +123,13 @@ func (d *Doctor) examineRoom(subject string, claim *corev1.PersistentVolumeClaim
 	if most >= size && selected == "" {
 		return
 	}
-	before := len(d.findings)
 	for _, node := range reachable {
 		d.examineDriver(subject, node)
 	}
 	switch {
 	case len(reachable) == 0:
 		d.found(subject, "kubectl -n "+claim.Namespace+" describe pods", "its pod can run on no node that exists")
-	case most < size && len(d.findings) == before:
+	case most < size && slices.ContainsFunc(reachable, func(node *corev1.Node) bool { return cluster.NodeIDOf(node) != "" }):
 		d.found(subject, "localpath df; then "+volume.RoomAdvice, "there is no room: %s is asked, and the most that is free where its pod can run is %s",
 			volume.FormatSize(size), volume.FormatSize(most))
 	}

@@ -2,7 +2,9 @@ package harness
 
 import (
 	"fmt"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,6 +46,9 @@ func (s *Space) RancherPV(claimName, class, base, hostname string, changes ...fu
 	}
 	s.Add(pv)
 	// A change to the claim has Kubernetes look at it now.
-	s.Merge(claim, `{"metadata":{"labels":{"test":"bind"}}}`)
+	Eventually(s.T, func(c *assert.CollectT) {
+		s.Merge(claim, `{"metadata":{"annotations":{"poked":%q}}}`, time.Now())
+		assert.Equal(c, corev1.ClaimBound, claim.Status.Phase)
+	})
 	return s.Bound(claimName)
 }
