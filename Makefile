@@ -48,10 +48,10 @@ check-generated: ## Fail if a generated file is out of date
 release: ## Write the archives, the chart and install.yaml to dist/release; IMAGE is the image that they name
 	VERSION='$(VERSION)' IMAGE='$(IMAGE)' LDFLAGS='$(LDFLAGS)' deploy/release.sh
 
-soak: build ## Kill the driver 500 times and cut a guest's power 20 times; SEED replays a run
+soak: ## Kill the driver 500 times and cut a guest's power 20 times; SEED replays a run
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) tests/run.sh soak
 
-bench: image ## Measure speed and memory
+bench: ## Measure the speed of snapshots
 	@tests/run.sh bench
 
 clean: ## Remove what was built

@@ -13,8 +13,8 @@ suite_windows() { tests/wine/run.sh; }
 suite_packaging() { prepare helm && go_test ./packaging; }
 suite_csi() { prepare disks && go_test -p 1 ./sanity ./csi; }
 suite_soak() { prepare guest && go_test -v ./soak; }
-suite_control() { prepare cluster helm "${releases[@]}" && go_test ./control; }
-suite_e2e() { prepare cluster helm snapshot-controller sqlite "${releases[@]}" && make -s image && go_test ./e2e; }
+suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && go_test ./control; }
+suite_e2e() { prepare cluster helm snapshot-controller sqlite "${releases[@]}" && go_test ./e2e; }
 suite_bench() { prepare disks && go_test -run - -bench . -benchtime 5x ./bench; }
 
 suite_guest() {
@@ -32,20 +32,39 @@ obstacle() {
 	esac
 }
 
-suites=("$@") failed=() left_out=()
+# run_lane SUITE...
+run_lane() {
+	local suite start status=0
+	for suite; do
+		start=$SECONDS
+		if "suite_$suite"; then echo "== $suite passed in $((SECONDS - start))s"; else echo "== $suite FAILED" && status=1; fi
+	done
+	return $status
+}
+
+suites=("$@") clusters=() others=() left_out=()
 ((${#suites[@]})) || suites=(unit windows packaging csi guest soak control e2e)
-make -s build
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
-	if why=$(obstacle "$suite") && [[ -n $why ]]; then
+	why=$(obstacle "$suite")
+	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-		continue
+	elif [[ $suite == @(control|e2e) ]]; then
+		clusters+=("$suite")
+	else
+		others+=("$suite")
 	fi
-	echo "== $suite"
-	start=$SECONDS
-	"suite_$suite" || failed+=("$suite")
-	echo "== $suite took $((SECONDS - start))s"
 done
+
+# The cluster suites mostly wait, so they run beside the others.
+if ((${#clusters[@]})); then make -s image; else make -s build; fi
+status=0
+exec 4>&1
+exec 3< <(run_lane "${others[@]}" >&4 && echo passed)
+run_lane "${clusters[@]}" || status=1
+[[ $(cat <&3) == passed ]] || status=1
+
 ((${#left_out[@]} == 0)) || printf 'Left out: %s\n' "${left_out[@]}"
-((${#failed[@]} == 0)) || { echo "Failed: ${failed[*]}" && exit 1; }
-[[ -z ${CI:-} || ${#left_out[@]} == 0 ]] || { echo "Under CI nothing may be left out." && exit 1; }
+[[ -z ${CI:-} || ${#left_out[@]} == 0 ]] || { echo "Under CI nothing may be left out." && status=1; }
+((status == 0)) || echo "Some tests failed: see above."
+exit $status

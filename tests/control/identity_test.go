@@ -58,3 +58,25 @@ func TestANodeThatLostItsStateAndItsDiskKeepsItsIDAndMakesNothing(t *testing.T) 
 	s.Event("data", "PoolOffline.*disk is probably not mounted")
 	require.Empty(t, h.Run(t, "ls", "-A", m.Pool))
 }
+
+func TestAMachineThatReturnsAfterANamesakeIsServedAgain(t *testing.T) {
+	s, _, original := start(t, 10*h.MiB)
+	name := original.Node.Name
+	s.Claim("data", "localpath", "1Mi", h.On(name))
+	s.Bound("data")
+	original.Kill()
+	s.Remove(original.Node)
+	namesake := s.AddMachine(name, 10*h.MiB, nil)
+	awaitCapacity(s, "localpath", api.NodeIDLabel, namesake.ID, 10)
+	namesake.Kill()
+	s.Remove(namesake.Node)
+
+	original.Boot(name, nil)
+	h.Eventually(t, func(c *assert.CollectT) {
+		var disks api.LocalPathNode
+		s.Read(c, original.ID, &disks)
+		assert.Nil(c, disks.Spec.GoneSince)
+		s.Read(c, namesake.ID, &disks)
+		assert.NotNil(c, disks.Spec.GoneSince)
+	})
+}

@@ -1,10 +1,13 @@
 package control_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
@@ -92,4 +95,52 @@ func TestAVanishedNodeRemovesOnlyWhatWasOrderedWhenItReturns(t *testing.T) {
 	m.AwaitVolumes(1)
 	require.FileExists(t, proof)
 	s.Diagnosis("has been renamed.*localpath repin", "-n", s.Name, "kept")
+}
+
+func TestMissingDataFreesItsRoomAndItsPath(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	class := s.Class(map[string]string{"pathPattern": "{{ .PVC.Name }}"}, h.Retain)
+	lose := func() *corev1.PersistentVolume {
+		claim := s.Claim("data", class, "4Mi", h.On(m.Node.Name))
+		pv := s.Bound("data")
+		require.NoError(t, os.Remove(s.Volume(pv).Status.Path))
+		s.Remove(claim)
+		h.Eventually(t, func(c *assert.CollectT) {
+			s.Read(c, pv.Name, pv)
+			assert.Equal(c, corev1.VolumeReleased, pv.Status.Phase)
+		})
+		return pv
+	}
+	for _, pv := range []*corev1.PersistentVolume{lose(), lose()} {
+		s.Remove(pv)
+	}
+	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 10)
+	h.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, "[]", s.Localpath("ls", "-o", "json")) })
+}
+
+func TestAnEphemeralPoolReportsItsVolumesLost(t *testing.T) {
+	s := newSpace(t)
+	s.StartController()
+	m := s.NewMachine(10 * h.MiB)
+	require.NoError(t, os.WriteFile(m.Dir+"/config.yaml", fmt.Appendf(nil, "pools: {scratch: {path: %s, ephemeral: true}}", m.Pool), 0o600))
+	m.Join(s.Name, nil)
+	s.Claim("data", s.Class(map[string]string{"nodeLoss": "recreate"}), "1Mi", h.On(s.Name))
+	s.Volume(s.Bound("data"))
+	m.Kill()
+	h.Run(t, "find", m.Pool, "-mindepth", "1", "-delete")
+	m.Start()
+	s.Event("data", "VolumeLost.*controller.recreateLostClaims")
+	s.Claim("next", "localpath", "1Mi", h.On(s.Name))
+	s.Bound("next")
+	require.Len(t, m.Volumes(t), 1)
+}
+
+func TestARescuedPVsNewClaimIsNeverReplaced(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB, "--recreate-lost-claims")
+	claim := s.Claim("rescue", "localpath", "1Mi", h.On(m.Node.Name))
+	pv := s.Bound("rescue")
+	s.Merge(pv, `{"metadata":{"labels":{"localpath.io/replacing":"set"},"annotations":{"localpath.io/replacing-claim":"an-earlier-claim"}}}`)
+	h.Eventually(t, func(c *assert.CollectT) { assert.NotContains(c, s.Bound("rescue").Labels, "localpath.io/replacing") })
+	s.Read(t, "rescue", claim)
+	require.Nil(t, claim.DeletionTimestamp)
 }

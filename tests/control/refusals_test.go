@@ -65,3 +65,17 @@ func TestBadInputGetsAnEventAndNoVolume(t *testing.T) {
 	}
 	require.Len(t, m.Volumes(t), 1)
 }
+
+func TestAPodWithSourcesOnTwoNodesIsTold(t *testing.T) {
+	s, controller, a := start(t, 10*h.MiB)
+	for _, m := range []*h.Machine{a, s.AddMachine(s.Name+"-b", 10*h.MiB, nil)} {
+		s.Claim(m.Node.Name, "localpath", "1Mi", h.On(m.Node.Name))
+		s.Volume(s.Bound(m.Node.Name))
+	}
+	controller.Kill()
+	s.Pod("pod", h.Using("x"), h.Using("y"))
+	s.Claim("x", "localpath", "1Mi", h.From("PersistentVolumeClaim", s.Name+"-a"))
+	s.Claim("y", "localpath", "1Mi", h.From("PersistentVolumeClaim", s.Name+"-b"))
+	controller.Start()
+	s.Event("x", "PodCannotReachSource.*on node "+s.Name+"-a.*claim y.*on node "+s.Name+"-b")
+}

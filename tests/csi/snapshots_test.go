@@ -51,6 +51,14 @@ func TestSnapshotsOutliveTheirSourceAndRestoreLarger(t *testing.T) {
 	}
 }
 
+func TestACloneMayAskForWhatItsSourceAskedFor(t *testing.T) {
+	forEachKind(t, func(t *testing.T, kind h.Kind) {
+		d, _ := start(t, "xfs")
+		v := d.Create("v", kind, 10_000_000)
+		require.Equal(t, v.GetCapacityBytes(), d.Create("clone", kind, 10_000_000, v.AsSource()).GetCapacityBytes())
+	})
+}
+
 func TestASourceThatDoesNotMatchIsRefusedByName(t *testing.T) {
 	d, _ := start(t, "ext4")
 	source := d.Create("v", h.Kind{}, 16*h.MiB).AsSource()

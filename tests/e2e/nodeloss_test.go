@@ -17,7 +17,7 @@ import (
 )
 
 // statefulSet starts replicas that prefer a node and have two claims each. A pod is Ready once /data/proof exists.
-func statefulSet(s *h.Space, name, class, node string, replicas int32) {
+func statefulSet(s *h.Space, name, class, node string, replicas int32, policy appsv1.PodManagementPolicyType) {
 	s.T.Helper()
 	labels := map[string]string{"app": name}
 	pod := h.Pod{Spec: corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{
@@ -34,7 +34,7 @@ func statefulSet(s *h.Space, name, class, node string, replicas int32) {
 		}})
 	}
 	s.Add(&appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
-		Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, PodManagementPolicy: appsv1.ParallelPodManagement,
+		Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, PodManagementPolicy: policy,
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec}, VolumeClaimTemplates: templates,
 	}})
 	for i := range replicas {
@@ -81,8 +81,8 @@ func TestAStatefulSetHealsFromALostNode(t *testing.T) {
 	for _, claim := range claims {
 		s.Remove(claim)
 	}
-	statefulSet(s, "cache", recreate, n3, 2)
-	statefulSet(s, "db", "localpath", n3, 1)
+	statefulSet(s, "cache", recreate, n3, 2, appsv1.ParallelPodManagement)
+	statefulSet(s, "db", "localpath", n3, 2, appsv1.OrderedReadyPodManagement)
 	before := map[string]*corev1.PersistentVolume{}
 	for _, claim := range []string{"data-cache-0", "data-cache-1", "log-cache-0", "log-cache-1", "data-db-0"} {
 		before[claim] = s.Bound(claim)
@@ -122,6 +122,7 @@ func TestAStatefulSetHealsFromALostNode(t *testing.T) {
 		released <- err
 	}()
 	s.In(awaitFresh(s, "db-0"), "touch /data/proof")
+	s.In(awaitFresh(s, "db-1"), "touch /data/proof")
 	require.NoError(t, <-released)
 
 	t.Log("The node returns, with all its data.")

@@ -30,8 +30,10 @@ func (a Admin) Release(ctx context.Context, nodeName string) error {
 		return err
 	}
 	pvs := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
-		return !onNode(&pv) || (pv.Status.Phase != corev1.VolumeBound && pv.Labels[heal.SetLabel] == "")
+		return !onNode(&pv) || pv.Spec.ClaimRef == nil || (pv.Status.Phase != corev1.VolumeBound && pv.Labels[heal.SetLabel] == "")
 	})
+	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
+	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
 	for _, pv := range pvs {
 		a.Say("%s: claim %s/%s is replaced with an empty one, and its pod restarted", pv.Name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name)
 	}

@@ -121,7 +121,9 @@ func (k *nodeKeeper) follow(ctx context.Context, own *api.LocalPathNode) error {
 
 func (k *nodeKeeper) mustApply(own *api.LocalPathNode) bool {
 	listed := len(withoutApplicant(own, k.NodeName)) < len(own.Status.Applicants)
-	return !listed || (own.Spec.NodeName != k.NodeName && time.Since(k.applied) > applyInterval)
+	// An id that counts as gone under this very name has been outbid by a namesake.
+	outbid := own.Spec.NodeName != k.NodeName || own.Spec.GoneSince != nil
+	return !listed || (outbid && time.Since(k.applied) > applyInterval)
 }
 
 func withoutApplicant(own *api.LocalPathNode, nodeName string) []api.Applicant {

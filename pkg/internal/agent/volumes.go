@@ -108,7 +108,7 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 			return store.Info{}, err
 		}
 		info, err := a.store.Create(ctx, spec, companions...)
-		if owned, ok := errors.AsType[store.OwnedError](err); ok && a.isOrphan(ctx, owned.ID) {
+		if owned, ok := errors.AsType[store.OwnedError](err); ok && a.isOrphan(ctx, owned.Info) {
 			if err = a.store.Delete(ctx, owned.Ref, store.Order{Incarnation: owned.Incarnation, Disown: true}); err == nil {
 				return a.store.Create(ctx, spec, companions...)
 			}
@@ -117,10 +117,13 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 	}
 }
 
-// isOrphan reports whether a volume has no PV, and so its directory is free to be reused.
-func (a *Agent) isOrphan(ctx context.Context, id volume.ID) bool {
-	name := topology.ObjectName(string(id))
+// isOrphan reports whether a volume's directory is free for another: it has no PV, or neither a claim nor data.
+func (a *Agent) isOrphan(ctx context.Context, owner store.Info) bool {
+	name := topology.ObjectName(string(owner.ID))
 	object, objectErr := kube.Find[api.LocalPathVolume](ctx, a.cached, "", name)
 	pv, pvErr := kube.Find[corev1.PersistentVolume](ctx, a.server, "", name)
-	return objectErr == nil && pvErr == nil && pv == nil && (object == nil || object.Spec.Orphaned)
+	if pv != nil {
+		return pv.Status.Phase == corev1.VolumeReleased && errors.Is(owner.Problem, volume.ErrDataLost)
+	}
+	return objectErr == nil && pvErr == nil && (object == nil || object.Spec.Orphaned)
 }

@@ -23,6 +23,7 @@ const (
 	// SetLabel holds the StatefulSet's UID.
 	SetLabel        = "localpath.io/replacing"
 	podAnnotation   = "localpath.io/replacing-pod"
+	claimAnnotation = "localpath.io/replacing-claim"
 	sinceAnnotation = "localpath.io/replacing-since"
 )
 
@@ -44,10 +45,13 @@ type Healer struct {
 func (h Healer) Step(ctx context.Context, name string) error {
 	pv, err := kube.Find[corev1.PersistentVolume](ctx, h, "", name)
 	switch {
-	case pv == nil || pv.Spec.ClaimRef == nil:
+	case pv == nil:
 		return err
-	case pv.Labels[SetLabel] != "":
+	case pv.Labels[SetLabel] != "" && pv.Spec.ClaimRef != nil && string(pv.Spec.ClaimRef.UID) == pv.Annotations[claimAnnotation]:
 		return h.proceed(ctx, pv)
+	case pv.Labels[SetLabel] != "":
+		// Someone has rescued the PV for another claim.
+		return kube.Change(ctx, h, pv, func() { delete(pv.Labels, SetLabel) })
 	case pv.Status.Phase != corev1.VolumeBound:
 		return nil
 	}
@@ -69,6 +73,7 @@ func (h Healer) Step(ctx context.Context, name string) error {
 		err := kube.Change(ctx, h, member, func() {
 			member.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 			metav1.SetMetaDataLabel(&member.ObjectMeta, SetLabel, set)
+			metav1.SetMetaDataAnnotation(&member.ObjectMeta, claimAnnotation, string(member.Spec.ClaimRef.UID))
 			metav1.SetMetaDataAnnotation(&member.ObjectMeta, podAnnotation, pod.Name)
 			metav1.SetMetaDataAnnotation(&member.ObjectMeta, sinceAnnotation, time.Now().UTC().Format(time.RFC3339))
 		})
@@ -121,7 +126,7 @@ func (h Healer) groupOf(ctx context.Context, pod *corev1.Pod, id string) (group 
 		switch pv, err := kube.Find[corev1.PersistentVolume](ctx, h, "", claim.Spec.VolumeName); {
 		case err != nil:
 			return nil, err
-		case kube.HandleOf(pv) == "" || topology.IDOf(pv) != id:
+		case kube.HandleOf(pv) == "" || topology.IDOf(pv) != id || pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.UID != claim.UID:
 		case h.MayReplace(pv) && isFromTemplate(pod, name):
 			group = append(group, pv)
 		case h.IsLost(pv):

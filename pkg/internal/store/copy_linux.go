@@ -34,7 +34,7 @@ func (s *Store) beginCopy(j *job, ref Ref) (c *copying, unlock func(), err error
 	c = &copying{Store: s, Copier: tree.Copier{Pace: j.ctx.Err, Copied: &j.copied}}
 	j.copied.Store(0)
 	var live []publication
-	if c.source, err = s.findData(ref, ""); err == nil {
+	if c.source, err = s.findData(ref); err == nil {
 		live, err = s.livePublications(c.source.record)
 	}
 	if err != nil {

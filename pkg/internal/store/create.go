@@ -69,7 +69,7 @@ func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volum
 
 // existing is findData for callers about to make something new: an offline pool does not stop the other pools.
 func (s *Store) existing(ref Ref) (i item, found bool, err error) {
-	i, err = s.findData(ref, "")
+	i, err = s.findData(ref)
 	_, found, _ = s.lookUp(ref)
 	return i, found, err
 }
@@ -145,7 +145,7 @@ func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
 	if err := r.validate(n.ref); err != nil {
 		return nil, volume.Errorf(volume.ErrInvalid, "%w", err)
 	}
-	return p, s.planReuse(p, spec)
+	return p, cmp.Or(s.checkForLostOwner(spec, r.Path), s.planReuse(p, spec))
 }
 
 // build makes the data in the staging directory, writes the record, and only then moves the data to its place.
@@ -195,6 +195,10 @@ func (s *Store) stageAndPlace(i item, fill func(dir string) error) (usage tree.U
 		i.Footprint = usage.Bytes
 	}
 	i.Shared = min(i.Shared, usage.Bytes)
+	// The pool may have gone offline, or been renamed, during a long copy.
+	if err := s.check(i.pool); err != nil {
+		return usage, err
+	}
 	if err := i.makeParents(); err != nil {
 		return usage, err
 	}

@@ -56,7 +56,10 @@ func (s *Store) Delete(ctx context.Context, ref Ref, order Order) error {
 	if keepFor := *cmp.Or(order.KeepFor, &i.Recipe.KeepDeleted); keepFor > 0 && !order.Abandon {
 		keepUntil = time.Now().Add(keepFor).UTC()
 	}
-	if !keepUntil.Equal(i.KeepUntil) && s.checkUnused(i) == nil {
+	if !keepUntil.Equal(i.KeepUntil) {
+		if err := s.checkUnused(i); err != nil {
+			return err
+		}
 		if err := s.save(&i, i.with(func(r *record) { r.KeepUntil = keepUntil })); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
@@ -43,6 +44,23 @@ func TestFormat1Opens(t *testing.T) {
 		got, _ := os.ReadFile(i.pool.recordPath(i.ref))
 		require.JSONEq(t, string(want), string(got))
 	}
+}
+
+func FuzzStateAndMarker(f *testing.F) {
+	for _, name := range []string{"state/node.json", "a/.localpath/pool.json"} {
+		sample, err := os.ReadFile("testdata/format1/" + name)
+		require.NoError(f, err)
+		f.Add(sample)
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var header struct{ Version int }
+		_, stateErr := durable.Decode[stateFile](text)
+		_, markerErr := durable.Decode[marker](text)
+		if json.Unmarshal(text, &header) != nil || header.Version != durable.Version {
+			require.Error(t, stateErr)
+			require.Error(t, markerErr)
+		}
+	})
 }
 
 func FuzzRecord(f *testing.F) {

@@ -15,7 +15,7 @@ func (s *Store) Grow(ctx context.Context, id volume.ID, size int64) (Info, error
 		return Info{}, err
 	}
 	defer unlock()
-	i, err := s.findData(Ref{ID: id}, "")
+	i, err := s.findData(Ref{ID: id})
 	if err != nil {
 		return Info{}, err
 	}

@@ -64,7 +64,7 @@ func (s *Store) publishDevice(i *item, request PublishRequest, mounted bool) err
 
 // detachUnused frees the loop devices of a block volume that no target shows. Those of filesystems free themselves.
 func (s *Store) detachUnused(i item) error {
-	if i.Kind != volume.Block || i.ref.Snapshot || i.checkData() != nil {
+	if i.Kind != volume.Block || i.ref.Snapshot || !exists(s.imageOf(i).Path) {
 		return nil
 	}
 	live, err := s.livePublications(i.record)

@@ -157,8 +157,8 @@ func (s *Store) find(ref Ref, poolUUID string) (item, error) {
 }
 
 // findData is find for an item whose data must be there too.
-func (s *Store) findData(ref Ref, poolUUID string) (item, error) {
-	i, err := s.find(ref, poolUUID)
+func (s *Store) findData(ref Ref) (item, error) {
+	i, err := s.find(ref, "")
 	if err != nil {
 		return i, err
 	}

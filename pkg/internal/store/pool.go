@@ -147,7 +147,8 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 	case err != nil:
 		return err
 	case found.NodeID != s.options.State.ID():
-		return fmt.Errorf("its marker is of node id %s, and this node's is %s: mount this node's own disk", found.NodeID, s.options.State.ID())
+		return fmt.Errorf("its marker is of node id %s, and this node's is %s: mount this node's own disk; or, for the node to take that id "+
+			"in place of its own, remove %s and restart the driver", found.NodeID, s.options.State.ID(), s.options.State.dir)
 	case found.UUID != memory.UUID && !mayChange:
 		return fmt.Errorf("its marker has UUID %s, but the pool that held volumes has %s: "+
 			"mount that disk, or if it is gone for good run: localpath accept-disk NODE %s", found.UUID, memory.UUID, p.name)

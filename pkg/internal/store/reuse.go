@@ -11,11 +11,11 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
-// OwnedError names the volume whose directory a claim of the same namespace would reuse, if that volume were disowned.
+// OwnedError names the volume whose directory a claim of the same namespace could have, if that volume were disowned.
 type OwnedError struct{ Info }
 
 func (e OwnedError) Error() string {
-	return "directory " + e.Path + " is that of " + e.Ref.String() + ": if its PV is Released, set it to Retain and delete it"
+	return "directory " + e.Path + " is that of " + e.String() + ": if its PV is Released, set it to Retain and delete it"
 }
 
 // defaultName is how both localpath and rancher's provisioner name a directory.
@@ -49,13 +49,29 @@ func (s *Store) planReuse(p *plan, spec volume.Spec) error {
 	return offline
 }
 
-func (s *Store) checkReusable(found item, spec volume.Spec) error {
-	var owner *Info
+func (s *Store) ownerOf(p *pool, path string) (owner *Info) {
 	s.locked(func() {
-		if ref, owned := found.pool.directories.owners[fold(found.Path)]; owned {
+		if ref, owned := p.directories.owners[fold(path)]; owned {
 			owner = new(s.entries[ref].info(ref))
 		}
 	})
+	return owner
+}
+
+// checkForLostOwner finds a record that holds the path although its data is gone, as when a lost claim is made again.
+func (s *Store) checkForLostOwner(spec volume.Spec, path string) error {
+	for _, p := range s.allPools() {
+		if owner := s.ownerOf(p, path); owner != nil && spec.Allows(p.name) && owner.Claim.Namespace == spec.Claim.Namespace {
+			if info, err := s.Get(owner.Ref, ""); errors.Is(err, volume.ErrDataLost) {
+				return volume.Errorf(volume.ErrExists, "%w", OwnedError{info})
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Store) checkReusable(found item, spec volume.Spec) error {
+	owner := s.ownerOf(found.pool, found.Path)
 	named := defaultName.FindStringSubmatch(found.Path)
 	refuse := func(why string, args ...any) error {
 		return volume.Errorf(volume.ErrExists, "directory %s exists, and is not reused for namespace %s: "+why, append([]any{found.dir(), spec.Claim.Namespace}, args...)...)

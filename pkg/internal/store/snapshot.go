@@ -38,7 +38,7 @@ func (s *Store) Snapshot(ctx context.Context, spec SnapshotSpec) (Info, error) {
 	if err := checkPlatform(volume.Spec{Source: volume.Source{Volume: spec.Source}}); err != nil {
 		return Info{}, err
 	}
-	source, err := s.findData(Ref{ID: spec.Source}, "")
+	source, err := s.findData(Ref{ID: spec.Source})
 	if err != nil {
 		return Info{}, err
 	}
@@ -72,7 +72,7 @@ func (s *Store) findSource(spec volume.Spec) (item, error) {
 	if ref.ID == "" {
 		return item{}, nil
 	}
-	source, err := s.findData(ref, "")
+	source, err := s.findData(ref)
 	switch {
 	case err != nil && s.job(ref) != nil:
 		return item{}, volume.Errorf(volume.ErrOffline, "the source, %s, is not ready yet", ref)
@@ -81,7 +81,7 @@ func (s *Store) findSource(spec volume.Spec) (item, error) {
 	case spec.Block != (source.Kind == volume.Block):
 		return item{}, volume.Errorf(volume.ErrInvalid, "the source, %s, has volume mode %s, but %s is asked: ask for the same",
 			ref, volume.ModeName(source.Kind == volume.Block), volume.ModeName(spec.Block))
-	case source.Size > spec.Size:
+	case !spec.Holds(source.Size):
 		return item{}, volume.Errorf(volume.ErrOutOfRange, "the source, %s, has size %s, but %s is asked: ask for at least as much",
 			ref, volume.FormatSize(source.Size), volume.FormatSize(spec.Size))
 	}

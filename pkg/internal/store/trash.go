@@ -116,18 +116,18 @@ func (s *Store) removeLeftovers(p *pool) error {
 	files, err := os.ReadDir(p.join(stagingDir))
 	errs := []error{err}
 	for _, file := range files {
-		if path := p.join(stagingDir, file.Name()); !s.isStaging(p, file.Name()) {
+		if path := p.join(stagingDir, file.Name()); !s.isStaging(file.Name()) {
 			errs = append(errs, s.removeData(p, path, quota.ProjectOf(path)))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (s *Store) isStaging(p *pool, name string) bool {
+func (s *Store) isStaging(name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.reservations {
-		if r.pool == p && r.staging == name {
+		if r.staging == name {
 			return true
 		}
 	}

@@ -53,7 +53,7 @@ func (s *Store) forgetEndedPods(ref Ref) error {
 	defer unlock()
 	i, err := s.find(ref, "")
 	if err != nil {
-		return nil //nolint:nilerr // The next sweep tries again.
+		return nil // the next sweep tries again
 	}
 	if i.Inline && len(i.Publications) == 0 {
 		return s.discard(i)

@@ -30,7 +30,7 @@ type Stats struct {
 
 // Stats returns the use of a volume that is published at the target. It never waits for a walk.
 func (s *Store) Stats(id volume.ID, target string) (Stats, error) {
-	i, err := s.findData(Ref{ID: id}, "")
+	i, err := s.findData(Ref{ID: id})
 	if err != nil {
 		return Stats{}, err
 	}
@@ -151,7 +151,7 @@ func (s *Store) refill(ref Ref) error {
 		return nil
 	}
 	defer unlock()
-	i, err := s.findData(ref, "")
+	i, err := s.findData(ref)
 	if err != nil {
 		return err
 	}

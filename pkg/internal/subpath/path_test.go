@@ -26,7 +26,7 @@ func TestBothRuleSets(t *testing.T) {
 	long := strings.Repeat("n", 255)
 	for text, want := range map[string]string{
 		"": "", ".": "", "logs": "logs", "a/b/": "a > b", "./a//b": "a > b", "..a/b..c": "..a > b..c",
-		"données/日志": "données > 日志", "console/com10": "console > com10", "a~b/x~1y": "a~b > x~1y", " lead": " lead", long: long,
+		"données/日志": "données > 日志", "console/com10": "console > com10", "a~b/x~1y": "a~b > x~1y", "a/ lead": "a >  lead", long: long,
 		"/etc": "refused: absolute", "//host/share": "refused: absolute",
 		"..": "refused: parent step", "a/../b": "refused: parent step", "a/..": "refused: parent step",
 		"a\x00b": "refused: character", "\xff": "refused: character",

@@ -147,6 +147,12 @@ func (s Spec) RoundedSize() (int64, error) {
 	return size, nil
 }
 
+// Holds reports whether the volume, once rounded as its source was, is as large as that source.
+func (s Spec) Holds(sourceSize int64) bool {
+	size, _ := s.RoundedSize()
+	return max(size, s.Size) >= sourceSize
+}
+
 // RoundUp returns the least multiple of unit that is at least size.
 func RoundUp(size, unit int64) int64 { return (size + unit - 1) / unit * unit }
 

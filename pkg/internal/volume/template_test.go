@@ -32,7 +32,7 @@ func TestPathPatternIsCleanedAndThenChecked(t *testing.T) {
 		{"{{ .PVC.Annotations.dir }}", "a/..", "the pool itself"},
 		{"{{ .PVC.Annotations.dir }}", "x/../.LocalPath/volumes", "is not for volumes"},
 		{"{{ .PVC.Annotations.none }}", "", `no entry for key "none"`},
-		{"{{ .PVC.Nmae }}", "", "Nmae"},
+		{"{{ .PVC.Colour }}", "", "Colour"},
 		{"{{ .PVC.Name", "", "unclosed action"},
 		{"{{ range 1000000000000 }}{{ end }}", "", "range, define and template are not allowed"},
 		{`{{ define "a" }}{{ template "a" }}{{ end }}x`, "", "not allowed"},

@@ -18,11 +18,16 @@ const Never time.Duration = math.MaxInt64
 // UntilNodeLost returns how much of a PV's grace period is left: 0 if its Node has been gone for all of it,
 // and Never if its Node is there. A node that is back under another name is there.
 func (v *View) UntilNodeLost(ctx context.Context, pv *corev1.PersistentVolume) time.Duration {
-	disks := Peek[api.LocalPathNode](ctx, v, topology.IDOf(pv))
+	policy, _ := volume.PolicyOf(pv.Annotations)
+	return v.UntilLost(ctx, topology.IDOf(pv), policy)
+}
+
+// UntilLost is UntilNodeLost for a node id.
+func (v *View) UntilLost(ctx context.Context, id string, policy volume.Policy) time.Duration {
+	disks := Peek[api.LocalPathNode](ctx, v, id)
 	if disks == nil || disks.Spec.GoneSince == nil {
 		return Never
 	}
-	policy, _ := volume.PolicyOf(pv.Annotations)
 	return max(policy.NodeLossGrace-time.Since(disks.Spec.GoneSince.Time), 0)
 }
 

@@ -68,7 +68,7 @@ func recreates(pv *corev1.PersistentVolume) bool {
 
 func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, key.Name)
-	if kube.HandleOf(pv) == "" || pv.Spec.ClaimRef == nil {
+	if kube.HandleOf(pv) == "" {
 		return 0, nil
 	}
 	if _, err := volume.PolicyOf(pv.Annotations); err != nil {
@@ -78,7 +78,7 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 	switch claim, node := pv.Spec.ClaimRef, j.NodeNameOf(ctx, topology.IDOf(pv)); {
 	case begun && j.allowed:
 		return j.heal(ctx, pv, stepInterval)
-	case pv.Status.Phase != corev1.VolumeBound || (wait == cluster.Never && !(recreates(pv) && j.isLost(ctx, pv))):
+	case claim == nil || pv.Status.Phase != corev1.VolumeBound || (wait == cluster.Never && (!recreates(pv) || !j.isLost(ctx, pv))):
 		return 0, nil
 	case !recreates(pv):
 		j.Events.Warn(claim, "NodeGone", "Node %[1]s, which holds the volume, is gone, and the claim waits for it. If it will not return, run: localpath release %[1]s", node)
@@ -96,7 +96,7 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 func (j job) heal(ctx context.Context, pv *corev1.PersistentVolume, again time.Duration) (time.Duration, error) {
 	healer := heal.Healer{Client: j.server, MayReplace: recreates, IsLost: func(pv *corev1.PersistentVolume) bool { return j.isLost(ctx, pv) }}
 	switch err := healer.Step(ctx, pv.Name); {
-	case err == nil || apierrors.ReasonForError(err) != "":
+	case err == nil || pv.Spec.ClaimRef == nil || apierrors.ReasonForError(err) != "":
 		return 0, err
 	case errors.Is(err, heal.ErrWaiting):
 		j.Events.Note(pv.Spec.ClaimRef, "ReplacingLostVolume", "The volume is lost, so the claim is replaced; any data that is left is kept. Now %v", err)

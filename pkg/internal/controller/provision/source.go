@@ -76,7 +76,7 @@ func (s source) check(spec volume.Spec) error {
 		return fmt.Errorf("is not ready on its node (%s %s)", s.status.Phase, s.status.Message)
 	case block != spec.Block:
 		return fmt.Errorf("has volume mode %s, but the claim asks for %s: ask for the same", volume.ModeName(block), volume.ModeName(spec.Block))
-	case s.status.Size.Value() > spec.Size:
+	case !spec.Holds(s.status.Size.Value()):
 		return fmt.Errorf("has size %s, but the claim asks for %s: ask for at least as much", &s.status.Size, volume.FormatSize(spec.Size))
 	}
 	return nil

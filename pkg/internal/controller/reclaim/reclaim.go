@@ -124,7 +124,8 @@ func (j *job) orderFor(ctx context.Context, object *api.LocalPathVolume, pv *cor
 	if !kube.IsReclaimed(pv) {
 		return nil, nil
 	}
-	if order := object.Spec.Order; order != nil && order.Action == api.ActionDelete && order.Incarnation != "" {
+	cached, _ := volume.PolicyOf(pv.Annotations)
+	if order := object.Spec.Order; order != nil && order.Action == api.ActionDelete && order.Incarnation != "" && order.KeepFor.Duration == cached.KeepDeleted {
 		return order, nil
 	}
 	live, err := kube.Find[corev1.PersistentVolume](ctx, j.Server, "", pv.Name)
@@ -143,8 +144,7 @@ func (j *job) orderFor(ctx context.Context, object *api.LocalPathVolume, pv *cor
 func (j *job) withoutPV(ctx context.Context, object *api.LocalPathVolume) error {
 	spec, status := &object.Spec, object.Status
 	kept := spec.Order != nil && spec.Order.Action == api.ActionAbandon && status.Reason == api.ReasonMismatch
-	// An orphan's data is gone when another volume has reused its directory.
-	if (spec.Order != nil && status.Phase == api.PhaseDeleted) || (kept && object.Name != spec.Handle) || (spec.Orphaned && status.Reason == api.ReasonDataMissing) {
+	if (spec.Order != nil && status.Phase == api.PhaseDeleted) || (kept && object.Name != spec.Handle) {
 		return kube.Remove(ctx, j, object)
 	}
 	abandoned := false
@@ -166,6 +166,10 @@ func (j *job) withoutPV(ctx context.Context, object *api.LocalPathVolume) error 
 		// A pod has used it, so it has had a PV, whatever the API remembers.
 		if kept {
 			spec.Stage, spec.Order = api.StageBound, nil
+		}
+		// With neither a PV nor data, only a record and its reservation are left.
+		if status.Reason == api.ReasonDataMissing && (spec.Orphaned || (spec.Order != nil && spec.Order.Action == api.ActionDisown)) {
+			spec.Order = &api.Order{Action: api.ActionDisown, Incarnation: status.Incarnation}
 		}
 		spec.Orphaned = spec.Stage == api.StageBound && spec.Order == nil
 	})

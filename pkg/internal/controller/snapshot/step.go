@@ -59,6 +59,10 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (again time.Duratio
 	return j.tidy(ctx, object, len(contents) > 0)
 }
 
+func (j job) untilLost(ctx context.Context, object *api.LocalPathSnapshot) time.Duration {
+	return j.UntilLost(ctx, cluster.NodeIDOf(object), volume.DefaultPolicy())
+}
+
 // tidy removes an object that has done its work, or whose refusal has stood long enough.
 func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent bool) (time.Duration, error) {
 	switch phase := object.Status.Phase; {
@@ -69,6 +73,8 @@ func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent
 			return wait, nil
 		}
 		return 0, kube.Remove(ctx, j, object)
+	case object.Spec.Order != nil && hasContent && j.untilLost(ctx, object) != cluster.Never:
+		return j.untilLost(ctx, object), nil
 	case phase == api.PhaseUnavailable:
 		return cluster.RemindInterval, nil
 	}
@@ -102,6 +108,11 @@ func (j job) report(ctx context.Context, c *content, object *api.LocalPathSnapsh
 	switch status := object.Status; {
 	case isReleased(c) && (object.Spec.Order == nil || status.Phase == api.PhaseDeleted || object.Spec.Order.Action == api.ActionAbandon):
 		return j.release(ctx, c)
+	case isReleased(c) && j.untilLost(ctx, object) == 0:
+		// The order stays in the object, should the node return.
+		return j.release(ctx, c)
+	case isReleased(c) && j.untilLost(ctx, object) != cluster.Never:
+		j.Events.Warn(snapshotOf(c), "NodeGone", "Node %s, which holds the snapshot, is gone: the deletion waits %s for it", object.Spec.NodeName, volume.DefaultPolicy().NodeLossGrace)
 	case status.Phase == api.PhaseRefused || status.Phase == api.PhaseUnavailable:
 		return j.reportError(ctx, c, fmt.Sprintf("Node %s: %s", object.Spec.NodeName, status.Message))
 	case status.Phase == api.PhaseReady && object.Spec.Order == nil:
