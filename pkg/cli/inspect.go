@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,6 +17,9 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
+// errFindings sets the exit status. The findings have been printed.
+var errFindings = errors.New("there are findings")
+
 func optional[T any](value *T, text func(T) string) string {
 	if value == nil {
 		return ""
@@ -29,13 +33,14 @@ func lsCommand() *cobra.Command {
 		Example: "  localpath ls\n  localpath ls -n shop -o wide",
 	}
 	c, output := clusterCommand(cmd), formatFlag(cmd)
+	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "List every namespace, as is done when -n is not given")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		volumes, err := admin.Volumes(cmd.Context(), c)
 		if err != nil {
 			return err
 		}
 		only := c.overrides.Context.Namespace
-		volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return only != "" && v.Namespace != only })
+		volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return !*everywhere && only != "" && v.Namespace != only })
 		return show(cmd.OutOrStdout(), output, volumes, []column[admin.Volume]{
 			{"NAMESPACE", false, func(v admin.Volume) string { return v.Namespace }},
 			{"CLAIM", false, func(v admin.Volume) string { return v.Claim }},
@@ -145,7 +150,7 @@ func doctorCommand() *cobra.Command {
 			}
 		}
 		if err == nil && len(findings) > 0 {
-			return fmt.Errorf("findings: %d", len(findings))
+			return errFindings
 		}
 		return err
 	}

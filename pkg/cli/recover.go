@@ -80,7 +80,7 @@ func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "release NODE", Short: "Give up a node's volumes, so that their StatefulSet pods start empty elsewhere", Args: cobra.ExactArgs(1),
 		Long:    "Replaces each StatefulSet pod that has a volume on the node, with its claims, one replica at a time. The data stays on the node, where import finds it.",
-		Example: "  localpath release n2 --dry-run",
+		Example: "  localpath release n2.example.test --dry-run",
 	}
 	c := clusterCommand(cmd).changing(cmd)
 	cmd.ValidArgsFunction = c.completing("Node")
@@ -91,7 +91,7 @@ func releaseCommand() *cobra.Command {
 func acceptDiskCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "accept-disk NODE POOL", Short: "Let a pool whose disk is gone for good start afresh; its volumes are lost", Args: cobra.ExactArgs(2),
-		Example: "  localpath accept-disk n2 fast",
+		Example: "  localpath accept-disk n2.example.test fast",
 	}
 	c := clusterCommand(cmd).changing(cmd)
 	cmd.ValidArgsFunction = c.completing("Node")

@@ -11,9 +11,14 @@ import (
 
 func TestDoctorKnowsWhyAClaimWaits(t *testing.T) {
 	s, _, m := start(t, 10*h.MiB)
-	s.AddNode(s.Name+"-bare", map[string]string{"bare": "yes"})
 	s.Claim("large", "localpath", "1Gi")
 	s.Diagnosis(`no room: 1Gi is asked, and the most that is free .* is 1\d(\.\d+)?Mi`, "-n", s.Name, "large")
+	s.Remove(&h.Claim{ObjectMeta: s.Meta("large")})
+	s.Claim("typo", s.Class(map[string]string{"pool": "nope"}), "1Mi")
+	s.Diagnosis("asks for pool nope", "-n", s.Name, "typo")
+	addConfigMap(s, "localpath-config", map[string]string{"config.yaml": "nodes: [{name: nobody, pools: {}}]"})
+	s.Diagnosis(`no Node is named "nobody"`)
+	s.AddNode(s.Name+"-bare", map[string]string{"bare": "yes"})
 	s.Claim("pinned", "localpath", "1Mi")
 	s.Pod("pinned", h.Using("pinned"), h.Needing("bare", "yes"))
 	s.Diagnosis("the driver is not running on node "+s.Name+"-bare", "-n", s.Name, "pinned")

@@ -38,6 +38,7 @@ func TestBadInputGetsAnEventAndNoVolume(t *testing.T) {
 		},
 		"selector":  {change: func(c *h.Claim) { c.Spec.Selector = &metav1.LabelSelector{} }, want: "has a selector"},
 		"sub-path":  {change: h.Annotated("localpath.io/sub-path", "../x"), want: "parent step"},
+		"typo":      {change: h.Annotated("localpath.io/subpath", "x"), want: `did you mean "localpath.io/sub-path"`},
 		"no-node":   {change: h.On("nowhere"), want: `node "nowhere" does not exist`},
 		"no-driver": {change: h.On(driverless.Name), want: "has no localpath driver"},
 		"populator": {want: "a Backup, which localpath does not handle", change: func(c *h.Claim) {

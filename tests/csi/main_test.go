@@ -50,22 +50,21 @@ func pattern(seed byte, size int64) io.Reader {
 	return io.LimitReader(rand.NewChaCha8([32]byte{seed}), size)
 }
 
-// write returns how much of the data was durably stored.
-func write(path string, data io.Reader) (int64, error) {
+// write stores data durably.
+func write(path string, data io.Reader) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o644)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	written, err := io.CopyBuffer(struct{ io.Writer }{file}, data, make([]byte, h.MiB))
-	return written, errors.Join(err, file.Sync(), file.Close())
+	_, err = io.CopyBuffer(struct{ io.Writer }{file}, data, make([]byte, h.MiB))
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 const stampSize = 256 * h.KiB
 
 func stamp(t *testing.T, kind h.Kind, target string, seed byte) {
 	t.Helper()
-	_, err := write(dataPath(kind, target), pattern(seed, stampSize))
-	require.NoError(t, err)
+	require.NoError(t, write(dataPath(kind, target), pattern(seed, stampSize)))
 }
 
 func requireStamp(t *testing.T, kind h.Kind, target string, seed byte) {

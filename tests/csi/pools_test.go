@@ -77,14 +77,12 @@ func TestRoomCountsWhateverFillsTheDisk(t *testing.T) {
 	require.InDelta(t, available-100*h.MiB, d.Room(), float64(h.MiB))
 
 	v := d.Create("v", h.Kind{}, 300*h.MiB)
-	_, err := write(filepath.Join(disk.Path, "stranger"), pattern(1, 50*h.MiB))
-	require.NoError(t, err)
+	require.NoError(t, write(filepath.Join(disk.Path, "stranger"), pattern(1, 50*h.MiB)))
 	require.InDelta(t, available-450*h.MiB, d.Room(), float64(h.MiB))
 
 	// What a volume stores within its reservation is not counted twice, once it has been sampled.
 	target := d.Publish(v)
-	_, err = write(dataPath(v.Kind, target), pattern(1, 100*h.MiB))
-	require.NoError(t, err)
+	require.NoError(t, write(dataPath(v.Kind, target), pattern(1, 100*h.MiB)))
 	d.Restart()
 	h.Eventually(t, func(c *assert.CollectT) { assert.InDelta(c, available-450*h.MiB, d.Room(), float64(h.MiB)) })
 }
@@ -109,7 +107,7 @@ func TestAFullDiskStillServesAndDeletes(t *testing.T) {
 		target = d.Publish(hog)
 		var err error
 		for i := 0; i < 2000 && (i < 50 || err == nil); i++ {
-			_, err = write(filepath.Join(target, fmt.Sprint(i)), pattern(1, max(h.GiB>>min(8*i, 30), 4*h.KiB)))
+			err = write(filepath.Join(target, fmt.Sprint(i)), pattern(1, max(h.GiB>>min(8*i, 30), 4*h.KiB)))
 		}
 		require.ErrorIs(t, err, unix.ENOSPC)
 

@@ -50,8 +50,7 @@ func TestGuestProjectIDsAreDistinctAndFreed(t *testing.T) {
 		}
 		group.Wait()
 		unlimited := d.Create("unlimited", h.Kind{Parameters: map[string]string{"sizeLimit": "none"}}, h.MiB)
-		_, err := write(dataPath(unlimited.Kind, d.Publish(unlimited)), pattern(1, 2*h.MiB))
-		require.NoError(t, err)
+		require.NoError(t, write(dataPath(unlimited.Kind, d.Publish(unlimited)), pattern(1, 2*h.MiB)))
 		require.Len(t, h.LimitedProjects(t, disk.Path), 11)
 
 		// One of them is as a crash leaves it: limited, but not yet recorded.

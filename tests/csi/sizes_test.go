@@ -184,7 +184,7 @@ func checkOwnStats(t *testing.T, d *h.Driver, kind h.Kind) {
 		return
 	}
 	for i := range 10 {
-		_, err := write(filepath.Join(target, fmt.Sprint(i)), pattern(1, 2*h.MiB))
+		err := write(filepath.Join(target, fmt.Sprint(i)), pattern(1, 2*h.MiB))
 		require.NoError(t, errors.Join(err, os.Link(filepath.Join(target, fmt.Sprint(i)), filepath.Join(target, fmt.Sprint("link", i)))))
 	}
 	h.Eventually(t, func(c *assert.CollectT) {
@@ -208,8 +208,7 @@ func TestAVolumeOverAnUnenforcedSizeIsReported(t *testing.T) {
 	v := d.Create("v", h.Kind{}, h.MiB)
 	target := d.Publish(v)
 	require.Equal(t, "healthy", healthOf(t, d, v))
-	_, err := write(dataPath(v.Kind, target), pattern(1, 2*h.MiB))
-	require.NoError(t, err)
+	require.NoError(t, write(dataPath(v.Kind, target), pattern(1, 2*h.MiB)))
 	d.Restart()
 	awaitMetric(t, address, `volume_over_size{.*volume="v"} 1`)
 	awaitMetric(t, address, `volume_size_enforced{.*volume="v"} 0`)

@@ -126,6 +126,8 @@ func TestACopyNeverFollowsALinkThatAPodSwapsIn(t *testing.T) {
 	h.Run(t, "sh", "-ec", `mkdir "$1" "$0/dir"; echo secret >"$1/file"; cd "$0"; echo own | tee file >dir/file; ln -s "$1" dir2; ln -s "$1/file" file2`, root, outside)
 	var done atomic.Bool
 	var pod sync.WaitGroup
+	defer pod.Wait()
+	defer done.Store(true)
 	pod.Go(func() {
 		for !done.Load() {
 			for _, name := range []string{root + "/dir", root + "/file"} {
@@ -135,10 +137,8 @@ func TestACopyNeverFollowsALinkThatAPodSwapsIn(t *testing.T) {
 	})
 	for i := range 200 {
 		_, err := d.Snapshot(fmt.Sprint("s", i), v, "preferred")
-		assert.NoError(t, err)
+		require.NoError(t, err)
 	}
-	done.Store(true)
-	pod.Wait()
 	require.Equal(t, "own", h.Run(t, "sh", "-c", `grep -rh --exclude='*.json' . "$0" | sort -u`, disk.Path+"/.localpath/snapshots"))
 }
 
@@ -168,11 +168,10 @@ func TestSnapshotsCountAgainstThePool(t *testing.T) {
 	for _, fsType := range []string{"ext4", "xfs"} {
 		d, disk := start(t, fsType)
 		v := d.Create("v", h.Kind{}, 64*h.MiB)
-		_, err := write(filepath.Join(disk.Path, "v", "data"), pattern(1, 50*h.MiB))
-		require.NoError(t, err)
+		require.NoError(t, write(filepath.Join(disk.Path, "v", "data"), pattern(1, 50*h.MiB)))
 		room := d.Room()
 		_, before := h.Statfs(t, disk.Path)
-		_, err = d.Snapshot("s", v, "required")
+		_, err := d.Snapshot("s", v, "required")
 		require.NoError(t, err)
 		require.InDelta(t, room-50*h.MiB, d.Room(), float64(2*h.MiB))
 		_, after := h.Statfs(t, disk.Path)
@@ -246,8 +245,7 @@ func TestAFilesystemFrozenByAKilledDriverIsThawed(t *testing.T) {
 	d, disk := start(t, "ext4")
 	v := d.Create("v", h.Image("ext4"), 512*h.MiB)
 	target := d.Publish(v)
-	_, err := write(dataPath(v.Kind, target), pattern(1, 400*h.MiB))
-	require.NoError(t, err)
+	require.NoError(t, write(dataPath(v.Kind, target), pattern(1, 400*h.MiB)))
 	// The file of the copy appears just after the freeze.
 	for attempt := 0; ; attempt++ {
 		require.Less(t, attempt, 20, "the driver was never caught in the freeze")

@@ -16,6 +16,7 @@ func TestAPoolFollowsItsDisk(t *testing.T) {
 	class := s.Class(map[string]string{"pool": "disk"})
 	s.Claim("early", class, "1Mi")
 	s.Event("early", "on the root filesystem: mount its disk")
+	s.Diagnosis("pool disk at /mnt/disk is offline")
 	require.Empty(t, s.Shell(t, "n2", "ls -A /mnt"))
 
 	// A disk that is mounted after the driver has started comes online.

@@ -52,6 +52,7 @@ func TestExt4GrowsOnlineOrSaysWhenItWill(t *testing.T) {
 	awaitSize(s, "256Mi")
 	requireProof(s, "next")
 	s.In("next", "fallocate -l 250M /data/big")
+	s.Listed(`data .* 256Mi +251Mi +true`)
 }
 
 func TestAGrowthThatDoesNotFitCanBeRetriedWithLess(t *testing.T) {
@@ -59,6 +60,7 @@ func TestAGrowthThatDoesNotFitCanBeRetriedWithLess(t *testing.T) {
 	pod := writer(s, "localpath")
 	resize(s, "1Ti")
 	s.Event("data", "VolumeResizeFailed: The volume stays usable at 64Mi.*growing from 64Mi to 1Ti")
+	s.Diagnosis("its growth has not ended", "-n", s.Name, "data")
 	s.Remove(pod)
 	requireProof(s, "next")
 	resize(s, "100Mi")

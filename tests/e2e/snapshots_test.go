@@ -139,4 +139,5 @@ func TestClonesLandBesideTheirSource(t *testing.T) {
 		require.Equal(t, "kept", s.In(name, "cat /"+name+"/proof"))
 	}
 	s.Event("stranded", "PodCannotReachSource.*on node "+n1+".*nodeSelector")
+	s.Diagnosis("cannot run there", "-n", s.Name, "stranded")
 }

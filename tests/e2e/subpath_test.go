@@ -47,7 +47,7 @@ func awaitStarts(s *h.Space, pod, want string) {
 	s.T.Helper()
 	h.Eventually(s.T, func(c *assert.CollectT) {
 		starts, err := s.TryIn(pod, "test -e /tmp/alive; uniq /data/started | xargs")
-		assert.NoError(c, err)
+		require.NoError(c, err)
 		assert.Equal(c, want, starts)
 	})
 }
@@ -105,4 +105,5 @@ func TestAVariableThatCannotBeUsedIsNamed(t *testing.T) {
 		pod.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}}}
 	})
 	s.Event("pod", `InvalidArgument.*variable "IP": status.podIP is not known before the mount`)
+	s.Diagnosis(`variable "IP"`, "-n", s.Name, "data")
 }

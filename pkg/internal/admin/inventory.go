@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
 // The states of a volume beyond its object's phase.
@@ -57,11 +58,15 @@ func Volumes(ctx context.Context, reader client.Reader) ([]Volume, error) {
 		case object.Spec.Orphaned && status.Phase == api.PhaseReady:
 			state = Unowned
 		}
+		var used *int64
+		if status.Form != string(volume.Block) {
+			used = new(status.Used.Value())
+		}
 		known[status.Incarnation] = object.Spec.Order == nil
 		volumes = append(volumes, Volume{
 			Name: object.Spec.Handle, Namespace: object.Spec.Claim.Namespace, Claim: object.Spec.Claim.Name,
 			Node: object.Spec.NodeName, NodeID: object.Labels[api.NodeIDLabel], Pool: status.Pool, Path: status.Path, Kind: status.Form,
-			Size: status.Size.Value(), Used: new(status.Used.Value()), Enforced: status.Enforced, State: state, Problem: status.Message,
+			Size: status.Size.Value(), Used: used, Enforced: status.Enforced, State: state, Problem: status.Message,
 		})
 	}
 	for _, disks := range nodes.Items {

@@ -18,7 +18,11 @@ import (
 
 // Release gives up a node's volumes: each StatefulSet pod that has one starts afresh elsewhere. The data stays on the node.
 func (a Admin) Release(ctx context.Context, nodeName string) error {
-	ids, err := a.releasable(ctx, nodeName)
+	var ids []string
+	err := a.until(ctx, func() (err error) {
+		ids, err = a.releasable(ctx, nodeName)
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -71,6 +75,8 @@ func (a Admin) releasable(ctx context.Context, nodeName string) (ids []string, e
 	}
 	node, err := kube.Find[corev1.Node](ctx, a, "", found[0].Spec.NodeName)
 	switch {
+	case node == nil && err == nil:
+		return nil, waiting("the controller to confirm that node %s is gone, and not renamed", nodeName)
 	case node != nil && !kube.IsReady(node):
 		return nil, fmt.Errorf("node %[1]s is NotReady, so its pods may still run: if it is off for good, run kubectl delete node %[1]s first", node.Name)
 	case node != nil && !node.Spec.Unschedulable:

@@ -76,8 +76,9 @@ func (a *Agent) applyVolume(ctx context.Context, object *api.LocalPathVolume) {
 	if object.Spec.Orphaned {
 		status.Recipe = new(kube.RecipeOf(info.Recipe))
 	}
-	if drift := info.Used - status.Used.Value(); max(drift, -drift) > max(info.Used/20, volume.MiB) || (info.OverSize() && status.Used.Value() <= info.Size) {
-		status.Used = kube.Quantity(volume.RoundUp(info.Used, volume.MiB))
+	drift := max(info.Stored-status.Used.Value(), status.Used.Value()-info.Stored)
+	if (info.Stored > 0 && drift > max(info.Stored/20, volume.MiB)) || (info.OverSize() && status.Used.Value() <= info.Size) {
+		status.Used = kube.Quantity(volume.RoundUp(info.Stored, volume.MiB))
 	}
 	if info.OverSize() {
 		info.Used = status.Used.Value()

@@ -31,10 +31,13 @@ type rule struct {
 	pools    []volume.PoolConfig
 }
 
-// Parse reads a configuration in YAML or JSON. An error names the line.
+// Parse reads a configuration in YAML or JSON. An error names the line. Nil is no configuration.
 func Parse(text []byte) (Config, error) {
 	var c Config
 	root, err := parseText(text)
+	if err == nil && root == nil && text != nil {
+		err = errors.New("it is empty: write its pools, or remove it for the built-in pool")
+	}
 	if root == nil {
 		return c, err
 	}
@@ -82,6 +85,16 @@ func (c *Config) addRule(r *reader, node *yaml.Node) error {
 	}
 	c.rules = append(c.rules, next)
 	return nil
+}
+
+// NodeNames returns the nodes that have pools of their own.
+func (c *Config) NodeNames() (names []string) {
+	for _, r := range c.rules {
+		if r.name != "" {
+			names = append(names, r.name)
+		}
+	}
+	return names
 }
 
 // PoolsFor returns a node's pools: by its name, else by the first selector that matches, else the default ones,

@@ -62,6 +62,7 @@ func TestErrorsSayWhatAndWhere(t *testing.T) {
 		"pools:\n  a: {path: /a, overcommit: NaN}":   "from 1 to 1000",
 		"pools:\n  a: {path: /a}\n  b: {path: /a/b}": "line 3: pool b at /a/b overlaps pool a",
 		"pools:\n  a: {path: /a}\n  a: {path: /b}":   `line 3: "a" is given twice`,
+		"# nothing":             "it is empty",
 		"pools: [a]":            "line 1: a map",
 		"nodes:\n- {pools: {}}": "line 2: give either a name or a selector",
 		"nodes:\n- {name: n1}":  "line 2: pools is missing",

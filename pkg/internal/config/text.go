@@ -45,7 +45,7 @@ func parseText(text []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, err
+			return nil, fmt.Errorf("%w (look for tabs, non-breaking spaces, // comments and Markdown fences)", err)
 		case len(document.Content) == 0 || isNull(document.Content[0]):
 		case root != nil:
 			return nil, at(document.Content[0], "a second document starts here: keep one")

@@ -27,15 +27,47 @@ func (d *Doctor) examineClaim(ctx context.Context, claim *corev1.PersistentVolum
 				"kubelet expands subPathExpr %q from a label or annotation at each container start, so an edit moves the pod to an empty directory", moving)
 		}
 	}
+	before := len(d.findings)
 	switch {
 	case claim.Spec.VolumeName == "":
-		return d.examineUnbound(ctx, subject, claim, pods)
+		if d.examineUnbound(ctx, subject, claim, pods); len(d.findings) == before {
+			return d.examineEvents(ctx, subject, "pvc", claim)
+		}
 	case pv == nil:
 		d.found(subject, "localpath ls", "its PV %s does not exist", claim.Spec.VolumeName)
 	case kube.HandleOf(pv) == "" || d.examineOurs(subject, pv):
 		d.examineAffinity(subject, pv)
 	}
-	return nil
+	if len(d.findings) > before || kube.HandleOf(pv) == "" {
+		return nil
+	}
+	for _, condition := range claim.Status.Conditions {
+		if condition.Message != "" {
+			d.found(subject, "kubectl -n "+claim.Namespace+" edit pvc "+claim.Name+", or as the problem says", "its growth has not ended: %s", condition.Message)
+		}
+	}
+	var err error
+	for _, pod := range pods {
+		if pod.Status.Phase == corev1.PodPending {
+			err = cmp.Or(err, d.examineEvents(ctx, "pod/"+pod.Namespace+"/"+pod.Name, "pod", pod))
+		}
+	}
+	return err
+}
+
+// examineEvents repeats an object's last warning about a volume: the driver has named the cause and the cure there.
+func (d *Doctor) examineEvents(ctx context.Context, subject, kind string, object client.Object) error {
+	var events corev1.EventList
+	err := d.List(ctx, &events, client.InNamespace(object.GetNamespace()),
+		client.MatchingFields{"involvedObject.uid": string(object.GetUID()), "type": corev1.EventTypeWarning})
+	relevant := slices.DeleteFunc(events.Items, func(e corev1.Event) bool {
+		return !slices.Contains([]string{"ProvisioningFailed", "PodCannotReachSource", "FailedMount", "FailedMapVolume"}, e.Reason)
+	})
+	if len(relevant) > 0 {
+		last := slices.MaxFunc(relevant, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
+		d.found(subject, "as the problem says; for more: kubectl -n "+object.GetNamespace()+" describe "+kind+" "+object.GetName(), "%s", last.Message)
+	}
+	return err
 }
 
 func (d *Doctor) node(name string) *corev1.Node {
@@ -59,10 +91,20 @@ func (d *Doctor) examineDriver(subject string, node *corev1.Node) {
 func (d *Doctor) examineOurs(subject string, pv *corev1.PersistentVolume) bool {
 	was := pv.Annotations[topology.NodeNameAnnotation]
 	var node *corev1.Node
+	heir := ""
 	if at := slices.IndexFunc(d.disks.Items, func(disks api.LocalPathNode) bool { return disks.Name == topology.IDOf(pv) }); at >= 0 && d.disks.Items[at].Spec.GoneSince == nil {
-		node = d.node(d.disks.Items[at].Spec.NodeName)
+		disks := &d.disks.Items[at]
+		node = d.node(disks.Spec.NodeName)
+		for _, applicant := range disks.Status.Applicants {
+			if applicant.NodeName != disks.Spec.NodeName && d.node(applicant.NodeName) != nil {
+				heir = applicant.NodeName
+			}
+		}
 	}
 	switch {
+	case node == nil && heir != "":
+		d.found(subject, "kubectl -n "+d.Namespace+" get pods -o wide", "its data is on node %s now, and the controller has not caught up with that yet", heir)
+		return false
 	case node == nil:
 		d.found(subject, "bring the node back; or, to start afresh elsewhere: localpath release "+topology.IDOf(pv), "node %s, which holds its data, is gone", was)
 		return false
@@ -75,39 +117,31 @@ func (d *Doctor) examineOurs(subject string, pv *corev1.PersistentVolume) bool {
 	if at := slices.IndexFunc(d.volumes, func(v admin.Volume) bool { return v.Name == kube.HandleOf(pv) && v.Problem != "" }); at >= 0 {
 		v, fix := d.volumes[at], "kubectl describe localpathvolume "+topology.ObjectName(kube.HandleOf(pv))
 		if v.State == string(api.ReasonPoolOffline) {
-			fix = fixOffline(v.Node, cmp.Or(v.Pool, "POOL"))
+			fix = fixOffline(v.Node, cmp.Or(v.Pool, "POOL"), v.Problem)
 		}
 		d.found(subject, fix, "%s", v.Problem)
 	}
 	return true
 }
 
-func (d *Doctor) examineUnbound(ctx context.Context, subject string, claim *corev1.PersistentVolumeClaim, pods []*corev1.Pod) error {
-	name, before := volumehelpers.GetPersistentVolumeClaimClass(claim), len(d.findings)
+func (d *Doctor) examineUnbound(ctx context.Context, subject string, claim *corev1.PersistentVolumeClaim, pods []*corev1.Pod) {
+	name := volumehelpers.GetPersistentVolumeClaimClass(claim)
 	at := slices.IndexFunc(d.classes.Items, func(class storagev1.StorageClass) bool { return class.Name == name })
 	if at < 0 {
 		d.found(subject, "kubectl get storageclasses", "its class %q does not exist", name)
-		return nil
+		return
 	}
 	if class := new(cluster.View).Parse(ctx, &d.classes.Items[at]); class != nil && class.Invalid != nil {
 		d.found(subject, "kubectl delete storageclass "+name+", and create it again", "%v", class.Invalid)
 	} else if class != nil {
 		d.examineRoom(subject, claim, class, pods)
 	}
-	// For all other causes, the controller has said what is wrong.
-	var events corev1.EventList
-	err := d.List(ctx, &events, client.InNamespace(claim.Namespace), client.MatchingFields{"involvedObject.uid": string(claim.UID), "type": corev1.EventTypeWarning})
-	if len(events.Items) > 0 && len(d.findings) == before {
-		last := slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-		d.found(subject, "kubectl -n "+claim.Namespace+" describe pvc "+claim.Name, "%s", last.Message)
-	}
-	return err
 }
 
 func (d *Doctor) examineRoom(subject string, claim *corev1.PersistentVolumeClaim, class *cluster.Class, pods []*corev1.Pod) {
 	size, _ := kube.Bytes(*claim.Spec.Resources.Requests.Storage())
 	spec := volume.Spec{Layout: class.Settings.Layout, Block: kube.IsBlock(claim.Spec.VolumeMode)}
-	selected, most := cluster.SelectedNode(claim), int64(0)
+	selected, most, offered := cluster.SelectedNode(claim), int64(0), false
 	var reachable []*corev1.Node
 	for i := range d.nodes.Items {
 		node := &d.nodes.Items[i]
@@ -116,8 +150,9 @@ func (d *Doctor) examineRoom(subject string, claim *corev1.PersistentVolumeClaim
 		}
 		reachable = append(reachable, node)
 		if at := slices.IndexFunc(d.disks.Items, func(disks api.LocalPathNode) bool { return disks.Name == cluster.NodeIDOf(node) }); at >= 0 && kube.IsReady(node) {
-			_, largest := volume.Capacity(class.On(cluster.Site{Node: node, Disks: &d.disks.Items[at]}, spec))
-			most = max(most, largest)
+			spec, offers := class.On(cluster.Site{Node: node, Disks: &d.disks.Items[at]}, spec)
+			_, largest := volume.Capacity(spec, offers)
+			most, offered = max(most, largest), offered || len(offers) > 0
 		}
 	}
 	if most >= size && selected == "" {
@@ -129,7 +164,7 @@ func (d *Doctor) examineRoom(subject string, claim *corev1.PersistentVolumeClaim
 	switch {
 	case len(reachable) == 0:
 		d.found(subject, "kubectl -n "+claim.Namespace+" describe pods", "its pod can run on no node that exists")
-	case most < size && slices.ContainsFunc(reachable, func(node *corev1.Node) bool { return cluster.NodeIDOf(node) != "" }):
+	case most < size && offered:
 		d.found(subject, "localpath df; then "+volume.RoomAdvice, "there is no room: %s is asked, and the most that is free where its pod can run is %s",
 			volume.FormatSize(size), volume.FormatSize(most))
 	}

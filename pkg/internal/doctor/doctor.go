@@ -62,7 +62,7 @@ func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding,
 	}
 	claims.Items = slices.DeleteFunc(claims.Items, func(c corev1.PersistentVolumeClaim) bool { return only.Name != "" && c.Name != only.Name })
 	if only.Name != "" && len(claims.Items) == 0 {
-		return nil, fmt.Errorf("there is no claim %s: give its namespace with -n", only)
+		return nil, fmt.Errorf("there is no claim %s: name a claim, and give its namespace with -n", only)
 	}
 	byName := make(map[string]*corev1.PersistentVolume, len(pvs.Items))
 	for i := range pvs.Items {
@@ -83,6 +83,7 @@ func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding,
 	}
 	if only.Namespace == "" {
 		d.examineNodes()
+		d.examineRules(ctx)
 		err = d.examineRancher(ctx)
 	}
 	return append([]Finding{}, d.findings...), err
@@ -116,11 +117,11 @@ func (d *Doctor) examineNodes() {
 			continue
 		}
 		if problem := disks.Status.ConfigError; problem != "" {
-			d.found("configuration", "kubectl -n "+d.Namespace+" edit configmaps", "%s", problem)
+			d.found("configuration", "kubectl -n "+d.Namespace+" edit configmap "+configMapOf(problem), "%s", problem)
 		}
 		for _, pool := range disks.Status.Pools {
-			if pool.Offline != "" && pool.Held {
-				d.found("node/"+disks.Spec.NodeName, fixOffline(disks.Spec.NodeName, pool.Name), "%s", pool.Offline)
+			if pool.Offline != "" {
+				d.found("node/"+disks.Spec.NodeName, fixOffline(disks.Spec.NodeName, pool.Name, pool.Offline), "%s", pool.Offline)
 			}
 		}
 	}
@@ -131,8 +132,30 @@ func (d *Doctor) examineNodes() {
 	}
 }
 
-func fixOffline(node, pool string) string {
+func fixOffline(node, pool, problem string) string {
+	if !strings.Contains(problem, "accept-disk") {
+		return "as the problem says"
+	}
 	return fmt.Sprintf("mount the disk; or, if it is gone for good: localpath accept-disk %s %s", node, pool)
+}
+
+func configMapOf(problem string) string {
+	if strings.Contains(problem, config.RancherKey) {
+		return config.RancherMapName
+	}
+	return config.MapName
+}
+
+// examineRules finds rules that name no node, as one does that has a hostname label in place of a name.
+func (d *Doctor) examineRules(ctx context.Context) {
+	// The nodes report a configuration that cannot be read.
+	text, _ := kube.ConfigText(ctx, d, d.Namespace, config.MapName, config.Key)
+	parsed, _ := config.Parse(text)
+	for _, name := range parsed.NodeNames() {
+		if d.node(name) == nil {
+			d.found("configuration", "kubectl -n "+d.Namespace+" edit configmap "+config.MapName, "no Node is named %q: use a name from kubectl get nodes", name)
+		}
+	}
 }
 
 // examineRancher names what localpath would not take over from rancher's provisioner, wherever that is configured.

@@ -23,7 +23,9 @@ type entry struct {
 	// damage is set if the record cannot be trusted. Nothing is then done to the data.
 	damage error
 
-	usage    tree.Usage
+	usage tree.Usage
+	// inImage is what an image's filesystem held when it was last seen mounted.
+	inImage  int64
 	sampled  time.Time
 	stale    bool
 	dataLost bool

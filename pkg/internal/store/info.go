@@ -30,8 +30,8 @@ type Info struct {
 	// Growing means that Size is reserved but cannot be stored yet.
 	Growing bool
 	Atomic  bool
-	// Used is as last sampled.
-	Used int64
+	// Used is what the data takes in its pool, and Stored what its user has put there, or 0 if that is unknown. Both are samples.
+	Used, Stored int64
 	// Problem is why the data could not be served when last looked at, or nil.
 	Problem error
 }
@@ -54,6 +54,9 @@ func (e *entry) info(ref Ref) Info {
 		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline, Recipe: r.Recipe,
 		Enforced: r.Kind != volume.Directory || (r.Project != 0 && e.pool.quota), Unlimited: r.Footprint == 0,
 		Growing: r.Growing, Atomic: r.Atomic, Used: e.usage.Bytes, Problem: cmp.Or(e.pool.offline, e.damage),
+	}
+	if info.Stored = e.inImage; r.Kind == volume.Directory {
+		info.Stored = info.Used
 	}
 	if info.Problem == nil && e.dataLost {
 		info.Problem = volume.Errorf(volume.ErrDataLost, "the data of %s is missing from %s", ref, info.Path)

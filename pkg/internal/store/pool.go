@@ -137,6 +137,9 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 		return errors.New(refusal)
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && !mayChange && memory.Path != p.path:
+		return fmt.Errorf("its volumes were made at %s, and its marker is not at the new path: change the path back, "+
+			"or move the whole directory there; for new volumes alone, add a pool under another name", memory.Path)
 	case missing && !mayChange:
 		return fmt.Errorf("it has held volumes, but its marker (UUID %s) is missing, so its disk is probably not mounted: "+
 			"mount the disk, or if it is gone for good run: localpath accept-disk NODE %s", memory.UUID, p.name)

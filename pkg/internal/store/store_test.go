@@ -230,6 +230,16 @@ func TestRemovingOrRenamingAPoolLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAChangedPathIsNamedAndCanBeChangedBack(t *testing.T) {
+	n := newNode(t, "a")
+	info := n.fill(spec("v"))
+	require.NoError(t, n.Configure([]volume.PoolConfig{volume.DefaultPool("a", n.path("other"))}))
+	_, err := n.Get(info.Ref, info.PoolUUID)
+	require.ErrorContains(t, err, "its volumes were made at "+n.path("a"))
+	require.NoError(t, n.Configure(n.pools))
+	n.requireIntact(info)
+}
+
 func TestOneDamagedRecordAffectsOneVolume(t *testing.T) {
 	for _, text := range []string{"", "{", `{"version":2,"name":"v"}`, `{"version":1,"name":"v","path":"../w"}`} {
 		n := newNode(t, "a")

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -42,6 +43,12 @@ func (s *Store) Stats(id volume.ID, target string) (Stats, error) {
 		return Stats{Stat: disk.Stat{Total: i.Size}, Block: true}, nil
 	case volume.Image:
 		stat, err := disk.Statfs(target)
+		s.edit(i, func(e *entry) {
+			if err == nil && e.inImage != stat.Used {
+				e.inImage = stat.Used
+				s.watcher.Item(i.ref)
+			}
+		})
 		return Stats{Stat: stat}, err
 	case volume.Directory:
 	}
@@ -131,8 +138,13 @@ func (s *Store) sample(i item, pace tree.Pace) error {
 	if err != nil {
 		return err
 	}
+	var inImage disk.Stat
+	if live, _ := s.livePublications(i.record); i.Kind == volume.Image && len(live) > 0 {
+		inImage, _ = disk.Statfs(live[0].Target)
+	}
 	s.edit(i, func(e *entry) {
-		changed := e.usage != usage
+		changed := e.usage != usage || inImage.Used != 0
+		e.inImage = cmp.Or(inImage.Used, e.inImage)
 		if e.usage, e.sampled = usage, time.Now(); changed {
 			s.watcher.Item(i.ref)
 			s.watcher.Room()

@@ -21,7 +21,7 @@ func (s *Space) Diagnosis(pattern string, args ...string) {
 	s.T.Helper()
 	Eventually(s.T, func(c *assert.CollectT) {
 		output, err := s.CLI(append([]string{"doctor"}, args...)...)
-		assert.Error(c, err)
+		require.Error(c, err)
 		assert.Regexp(c, "(?s)"+pattern, output)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/kubernetes"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -120,6 +121,10 @@ func (j *job) step(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	case r.isPopulated():
 		j.Events.Note(claim, "WaitingForPopulator", "The data source is a %s, which localpath does not handle: it makes no volume, "+
 			"and leaves the claim to that kind's volume populator. If there is none, install one or remove the data source", sourceOf(claim).Kind)
+		return 0, nil
+	}
+	// Kubernetes first looks for a PV that exists, and only then asks for a new one.
+	if !r.class.WaitsForPod() && claim.Annotations[volumehelpers.AnnStorageProvisioner] == "" {
 		return 0, nil
 	}
 	object := j.objectOf(ctx, r)

@@ -1,9 +1,11 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,10 +53,18 @@ func (j *job) parse(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*
 	var sizeErr error
 	r.spec.Size, sizeErr = kube.Bytes(*claim.Spec.Resources.Requests.Storage())
 	r.spec.Recipe = volume.Recipe{Class: class.Name, SubPath: r.subPath}
-	return r, errors.Join(class.Shape(&r.spec, claim), sizeErr, checkClaim(claim), r.subPath.Check(), r.subPath.CheckMode(r.spec.Block))
+	return r, cmp.Or(class.Shape(&r.spec, claim), sizeErr, checkClaim(claim), r.subPath.Check(), r.subPath.CheckMode(r.spec.Block))
 }
 
+var misspeltSubPath = regexp.MustCompile(`(?i)^localpath\.io/sub.?path`)
+
 func checkClaim(claim *corev1.PersistentVolumeClaim) error {
+	// A lost subPath would show pods the whole volume.
+	for key := range claim.Annotations {
+		if known := []string{subPathAnnotation, subPathExprAnnotation}; misspeltSubPath.MatchString(key) && !slices.Contains(known, key) {
+			return fmt.Errorf("unknown annotation %q: did you mean %q?", key, volume.Nearest(key, known))
+		}
+	}
 	unserved := slices.IndexFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
 		return mode != corev1.ReadWriteOnce && mode != corev1.ReadWriteOncePod
 	})
