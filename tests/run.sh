@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 export CGO_ENABLED=0
 
 prepare() { eval "$(tests/setup.sh "$@")"; }
-go_test() { go -C tests test -count=1 -timeout 60m -parallel 4 "$@"; }
+go_test() { go -C tests test -count=1 -timeout 60m "$@"; }
 releases=(kubernetes=1.29.4 kubernetes=1.30.3 kubernetes=1.34.3)
 
 suite_unit() { prepare cc && CGO_ENABLED=1 go test -race ./...; }
@@ -14,7 +14,7 @@ suite_packaging() { prepare helm && go_test ./packaging; }
 suite_csi() { prepare disks && go_test -p 1 ./sanity ./csi; }
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && go_test ./control; }
-suite_e2e() { prepare cluster helm snapshot-controller sqlite "${releases[@]}" && go_test ./e2e; }
+suite_e2e() { prepare cluster helm snapshot-controller sqlite "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_bench() { prepare disks && go_test -run - -bench . -benchtime 5x ./bench; }
 
 suite_guest() {

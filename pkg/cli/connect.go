@@ -40,6 +40,7 @@ func clusterCommand(cmd *cobra.Command) *connection {
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	clientcmd.BindOverrideFlags(&c.overrides, flags, names)
+	// The rest of kubectl's flags work too, but would bury the command's own in its help.
 	flags.VisitAll(func(flag *pflag.Flag) {
 		flag.Hidden = !slices.Contains([]string{"kubeconfig", "context", "namespace", "install-namespace"}, flag.Name)
 	})

@@ -30,7 +30,9 @@ func TestSwitchingFromRancherWithTheChart(t *testing.T) {
 	class := s.Class(nil, h.OfRancher)
 	var files []string
 	for i, node := range []string{"n2", "n1"} {
-		dir := s.RancherPV(fmt.Sprint("data-db-", i), class, base, node).Spec.HostPath.Path
+		dir := s.RancherPV(fmt.Sprint("data-db-", i), class, base, node, func(pv *corev1.PersistentVolume) {
+			pv.Annotations["local.path.provisioner/selected-node"] = []string{n2, "n1"}[i]
+		}).Spec.HostPath.Path
 		files = append(files, old.Shell(t, node, "mkdir -pm 777 "+dir+"; cd "+dir+"; echo kept >proof; stat -c %i proof")+"\nkept")
 	}
 	manifest := h.Run(t, "sed", "s/^  replicas: 2/&\\n  podManagementPolicy: Parallel/", h.Project("examples", "statefulset.yaml"))

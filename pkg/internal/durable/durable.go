@@ -98,7 +98,7 @@ func WriteFile(path string, data []byte) error {
 	}
 	_, err = file.Write(data)
 	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(temp, path)
+		err = whenUnshared(func() error { return os.Rename(temp, path) })
 	}
 	if err != nil {
 		_ = os.Remove(temp)
@@ -107,9 +107,12 @@ func WriteFile(path string, data []byte) error {
 	return SyncDir(filepath.Dir(path))
 }
 
+// Remove removes a file or an empty directory.
+func Remove(path string) error { return whenUnshared(func() error { return os.Remove(path) }) }
+
 // Move renames durably, and never replaces what is at the new path.
 func Move(from, to string) error {
-	if err := renameNoReplace(from, to); err != nil {
+	if err := whenUnshared(func() error { return renameNoReplace(from, to) }); err != nil {
 		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
 	}
 	return errors.Join(SyncDir(filepath.Dir(to)), SyncDir(filepath.Dir(from)))

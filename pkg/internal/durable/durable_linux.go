@@ -28,3 +28,6 @@ func renameNoReplace(from, to string) error {
 	}
 	return unix.Rename(from, to)
 }
+
+// On Linux a reader is in nobody's way.
+func whenUnshared(change func() error) error { return change() }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"os"
 	"strings"
 	"syscall"
 	"time"
@@ -206,7 +205,7 @@ func (s *Store) stageAndPlace(i item, fill func(dir string) error) (usage tree.U
 		err = durable.Move(staged, i.dir())
 	}
 	if err != nil && exists(staged) {
-		_ = os.Remove(i.pool.recordPath(i.ref))
+		_ = durable.Remove(i.pool.recordPath(i.ref))
 	}
 	return usage, err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"strings"
 	"time"
 
@@ -88,7 +87,7 @@ func (s *Store) disown(i item) error {
 	if err := s.checkUnused(i); err != nil {
 		return err
 	}
-	if err := errors.Join(liftLimit(i.pool, i.Project), os.Remove(i.pool.recordPath(i.ref)), durable.SyncDir(i.pool.join(volumesDir))); err != nil {
+	if err := errors.Join(liftLimit(i.pool, i.Project), durable.Remove(i.pool.recordPath(i.ref)), durable.SyncDir(i.pool.join(volumesDir))); err != nil {
 		return err
 	}
 	s.locked(func() {

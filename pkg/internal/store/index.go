@@ -10,8 +10,6 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/backend/image"
 	"github.com/localpath-csi/localpath/pkg/internal/durable"
-	"github.com/localpath-csi/localpath/pkg/internal/mount"
-	"github.com/localpath-csi/localpath/pkg/internal/subpath"
 	"github.com/localpath-csi/localpath/pkg/internal/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
@@ -167,19 +165,23 @@ func (s *Store) findData(ref Ref) (item, error) {
 	return i, i.checkData()
 }
 
+// checkData opens nothing: on Windows an open directory is in its pod's way.
 func (i item) checkData() error {
-	path := i.dir()
-	dir, err := mount.OpenDir(i.pool.path, subpath.Path{Names: strings.Split(i.Path, "/")}, mount.Refuse)
-	if err == nil {
-		dir.Close()
-		if i.Kind != volume.Directory {
-			path = filepath.Join(path, image.FileName)
-			_, err = os.Stat(path)
+	path, names := i.pool.path, strings.Split(i.Path, "/")
+	levels := len(names)
+	if i.Kind != volume.Directory {
+		names = append(names, image.FileName)
+	}
+	for level, name := range names {
+		path = filepath.Join(path, name)
+		info, err := os.Lstat(path)
+		if errors.Is(err, fs.ErrNotExist) || (err == nil && level < levels && info.Mode().Type() != fs.ModeDir) {
+			return volume.Errorf(volume.ErrDataLost, "the data of %s is missing from %s, and no empty one is made in its place: "+
+				"put it back, or delete its claim to start afresh", i.ref, i.dir())
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, volume.ErrInvalid) {
-		return volume.Errorf(volume.ErrDataLost, "the data of %s is missing from %s, and no empty one is made in its place: "+
-			"put it back, or delete its claim to start afresh", i.ref, path)
-	}
-	return err
+	return nil
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"regexp"
 	"time"
 
@@ -141,7 +140,7 @@ func (p *pool) finishUndelete(rec *record) error {
 			return err
 		}
 	}
-	if err := os.Remove(trashed + recordSuffix); !errors.Is(err, fs.ErrNotExist) {
+	if err := durable.Remove(trashed + recordSuffix); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -91,7 +91,7 @@ func (s *Store) purge(p *pool, rec *record) error {
 	if err := s.removeData(p, path, rec.Project); err != nil {
 		return err
 	}
-	return os.Remove(path + recordSuffix)
+	return durable.Remove(path + recordSuffix)
 }
 
 // Trash returns the deleted volumes that can be brought back.

@@ -3,7 +3,9 @@
 package store
 
 import (
+	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/windows"
@@ -27,6 +29,16 @@ func TestWhatWindowsCannotDoIsRefusedByName(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 	require.Len(t, n.List(false), 1)
+}
+
+func TestAReaderDoesNotFailADeletion(t *testing.T) {
+	n := newNode(t, "a")
+	info := n.fill(spec("v"))
+	reader, err := os.Open(n.path("a", volumesDir, "v.json"))
+	require.NoError(t, err)
+	time.AfterFunc(100*time.Millisecond, func() { _ = reader.Close() })
+	require.NoError(t, n.Delete(t.Context(), info.Ref, Order{}))
+	n.awaitEmpty("a", trashDir)
 }
 
 func TestFreeSpaceIsThatOfTheDrive(t *testing.T) {

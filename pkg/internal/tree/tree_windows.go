@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/localpath-csi/localpath/pkg/internal/durable"
 )
 
 // walk visits a tree, children first. Links and junctions are not directories to Lstat, so it never enters one.
@@ -43,7 +45,7 @@ func verbatim(path string) string {
 
 // Remove removes a tree or a file. It is no error if there is none.
 func Remove(path string, pace Pace) error {
-	return walk(path, pace, func(path string, _ fs.FileInfo) error { return os.Remove(path) })
+	return walk(path, pace, func(path string, _ fs.FileInfo) error { return durable.Remove(path) })
 }
 
 // Measure adds up the lengths of a tree's files.
