@@ -51,7 +51,7 @@ release: ## Write the archives, the chart and install.yaml to dist/release; IMAG
 soak: ## Kill the driver 500 times and cut a guest's power 20 times; SEED replays a run
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) tests/run.sh soak
 
-bench: ## Measure the speed of snapshots
+bench: ## Measure speed and memory against their targets; BENCH picks benchmarks by name
 	@tests/run.sh bench
 
 clean: ## Remove what was built

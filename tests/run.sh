@@ -15,7 +15,7 @@ suite_csi() { prepare disks && go_test -p 1 ./sanity ./csi; }
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && go_test ./control; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite "${releases[@]}" && go_test -parallel 4 ./e2e; }
-suite_bench() { prepare disks && go_test -run - -bench . -benchtime 5x ./bench; }
+suite_bench() { prepare cluster disks fio kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
 
 suite_guest() {
 	mkdir -p dist && go -C tests test -c -tags guest -o "$PWD/dist/guest.test" ./csi &&
@@ -49,7 +49,7 @@ for suite in "${suites[@]}"; do
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(control|e2e) ]]; then
+	elif [[ $suite == @(control|e2e|bench) ]]; then
 		clusters+=("$suite")
 	else
 		others+=("$suite")

@@ -1,7 +1,7 @@
 #!/bin/bash
 # setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
 #
-#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  guest  wine
+#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  fio  guest  wine
 #   controller-gen  helm  golangci-lint
 #
 # Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
@@ -118,6 +118,7 @@ need() {
 	kubernetes=*) kubernetes "${1#*=}" ;;
 	snapshot-controller) go_tool "$1" github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller ;;
 	sqlite) packages sqlite3:sqlite3 ;;
+	fio) packages fio:fio ;;
 	guest)
 		need disks
 		packages qemu-system-x86_64:qemu-system-x86 cpio:cpio depmod:kmod xz:xz-utils

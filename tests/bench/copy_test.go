@@ -1,28 +1,15 @@
-// Package bench_test measures speed. Each figure is a ratio to a yardstick that is measured in the same run.
 package bench_test
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
-
-func TestMain(m *testing.M) { h.Main(m.Run) }
-
-func timed(work func()) float64 {
-	start := time.Now()
-	work()
-	return time.Since(start).Seconds()
-}
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // compareWithCP returns the median times of a snapshot and of cp plus sync, taken in turns.
 func compareWithCP(b *testing.B, fsType string, fill func(dir string)) (ours, cp float64) {
@@ -31,22 +18,21 @@ func compareWithCP(b *testing.B, fsType string, fill func(dir string)) (ours, cp
 	d := h.StartDriver(b, "--pool", "default="+disk.Path)
 	v, source := d.Create("v", h.Kind{}, 2*h.GiB), filepath.Join(disk.Path, "v")
 	fill(source)
-	var oursTimes, cpTimes []float64
-	for b.Loop() {
+	var oursTimes, cpTimes samples
+	for round := range 7 {
 		h.Run(b, "sync", "-f", disk.Path)
-		oursTimes = append(oursTimes, timed(func() {
-			_, err := d.Snapshot(fmt.Sprint("s", len(oursTimes)), v, "required")
+		oursTimes.time(func() {
+			_, err := d.Snapshot(fmt.Sprint("s", round), v, "required")
 			require.NoError(b, err)
-		}))
-		cpTimes = append(cpTimes, timed(func() {
-			h.Run(b, "cp", "-a", "--reflink=never", source, fmt.Sprint(disk.Path, "/copy", len(cpTimes)))
+		})
+		cpTimes.time(func() {
+			h.Run(b, "cp", "-a", "--reflink=never", source, fmt.Sprint(disk.Path, "/copy", round))
 			h.Run(b, "sync", "-f", disk.Path)
-		}))
+		})
 	}
-	ours, cp = median(oursTimes), median(cpTimes)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ours, "s/snapshot")
-	b.ReportMetric(cp, "s/cp")
+	ours, cp = oursTimes.median(), cpTimes.median()
+	report(b, ours, "ours-ms")
+	report(b, cp, "cp-ms")
 	return ours, cp
 }
 
@@ -61,12 +47,12 @@ func BenchmarkSnapshot(b *testing.B) {
 	}
 	b.Run("reflink of 1GiB", func(b *testing.B) {
 		ours, cp := compareWithCP(b, "xfs", oneLarge)
-		b.ReportMetric(cp/ours, "x-faster(want>=20)")
+		atLeast(b, cp/ours, 20, "x-faster")
 	})
 	for name, fill := range map[string]func(string){"copy of 1GiB": oneLarge, "copy of 50000 files": manySmall} {
 		b.Run(name, func(b *testing.B) {
 			ours, cp := compareWithCP(b, "ext4", fill)
-			b.ReportMetric(ours/cp, "x-cp(want<=1.2)")
+			atMost(b, ours/cp, 1.2, "x-cp")
 		})
 	}
 }

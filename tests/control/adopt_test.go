@@ -30,7 +30,7 @@ func requireAdopted(t *testing.T, s *h.Space, old *corev1.PersistentVolume, dir 
 }
 
 func TestAdoptReadsEveryHistoricAffinity(t *testing.T) {
-	s, m, _ := startRancherMode(t)
+	s, _, m, _ := startRancherMode(t)
 	s.AddNode(s.Name+"-bystander", nil)
 	s.Merge(m.Node, `{"metadata":{"labels":{"rack":"r1"}}}`)
 	class := s.Class(nil, h.OfRancher)
@@ -68,7 +68,7 @@ func TestAdoptReadsEveryHistoricAffinity(t *testing.T) {
 }
 
 func TestAdoptKilledAtAnyStepEndsTheSame(t *testing.T) {
-	s, m, _ := startRancherMode(t)
+	s, _, m, _ := startRancherMode(t)
 	token := s.AdminToken()
 	for i, step := range []string{
 		"POST .*/localpathvolumes", "PATCH .*/localpathvolumes", "POST .*/configmaps", "PATCH .*/persistentvolumes/",

@@ -172,12 +172,14 @@ func TestDeletionsThatEveryWatchMissedAreHandled(t *testing.T) {
 	unanswered := s.Claim("unanswered", "localpath", "1Mi", h.On(leaving.Node.Name))
 	awaitObject(s, unanswered)
 	pod := s.Pod("pod", h.Using("nothing"))
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: h.System, Name: s.Name}}
+	s.Add(configMap)
 	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 8)
 
 	proxy.Blind(func() {
 		controller.Blind(func() {
 			for _, gone := range []client.Object{
-				unanswered, dropped, pv, object, pod, leaving.Node,
+				unanswered, dropped, pv, object, pod, configMap, leaving.Node,
 				&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: class}}, &api.LocalPathNode{ObjectMeta: metav1.ObjectMeta{Name: m.ID}},
 			} {
 				s.Remove(gone)

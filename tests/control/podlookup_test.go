@@ -16,10 +16,9 @@ func TestASubPathExprIsNeverReadFromANamesake(t *testing.T) {
 	s.Claim("data", s.Class(map[string]string{"subPathExpr": "$(POD_NAME)"}), "1Mi", h.On(m.Node.Name))
 	pv := s.Bound("data")
 	pod := s.Pod("pod", h.Using("data"), h.Needing("never", "scheduled"))
-	conn := h.Dial(t, "unix://"+filepath.Join(m.Dir, "plugins", h.DriverName, "csi.sock"))
 	values := pv.Spec.CSI.VolumeAttributes
 	values["csi.storage.k8s.io/pod.namespace"], values["csi.storage.k8s.io/pod.name"], values["csi.storage.k8s.io/pod.uid"] = s.Name, "pod", "earlier"
-	_, err := csi.NewNodeClient(conn).NodePublishVolume(t.Context(), &csi.NodePublishVolumeRequest{
+	_, err := m.Driver().NodePublishVolume(t.Context(), &csi.NodePublishVolumeRequest{
 		VolumeId: pv.Name, VolumeContext: values, VolumeCapability: h.Kind{}.Capability(), TargetPath: filepath.Join(m.Dir, "pods", "earlier", pv.Name, "mount"),
 	})
 	h.RequireCode(t, err, codes.InvalidArgument, "with UID earlier, but the pod of that name has UID "+string(pod.UID))

@@ -14,17 +14,17 @@ import (
 )
 
 // startRancherMode returns a node whose name differs from its hostname label, with rancher's paths fast and bulk.
-func startRancherMode(t *testing.T) (*h.Space, *h.Machine, *corev1.ConfigMap) {
+func startRancherMode(t *testing.T) (*h.Space, h.Controller, *h.Machine, *corev1.ConfigMap) {
 	t.Helper()
 	s := newSpace(t)
 	s.ApplyChart("--set", "rancher.enabled=true")
-	s.StartController("--rancher-provisioner", h.RancherName)
+	controller := s.StartController("--rancher-provisioner", h.RancherName)
 	m := s.NewMachine(100 * h.MiB)
 	addConfigMap(s, "localpath-config", map[string]string{"config.yaml": "pools: {}"})
 	configMap := addConfigMap(s, "local-path-config", map[string]string{"config.json": fmt.Sprintf(
 		`{"nodePathMap": [{"node": "%s.example.test", "paths": ["%[2]s/fast/", "%[2]s/bulk"]}], "cmdTimeoutSeconds": 60}`, s.Name, m.Pool)})
 	joinWithConfigMap(m, s.Name+".example.test", map[string]string{corev1.LabelHostname: s.Name})
-	return s, m, configMap
+	return s, controller, m, configMap
 }
 
 // seed makes a PV's directory, with a file in it.
@@ -36,13 +36,13 @@ func seed(t *testing.T, dir string) (file string) {
 }
 
 func TestRanchersClassesAreServedUnchanged(t *testing.T) {
-	s, m, configMap := startRancherMode(t)
+	s, controller, m, configMap := startRancherMode(t)
 	on := h.On(m.Node.Name)
 	rival := &appsv1.Deployment{ObjectMeta: s.Meta("local-path-provisioner")}
 	s.Kubectl(t, "-n", s.Name, "create", "deployment", rival.Name, "--image=rancher/local-path-provisioner:v0.0.31")
 	s.Claim("first", s.Class(nil, h.OfRancher), "1Ti")
 	s.Event("first", "while rancher's own provisioner runs: remove deployment "+s.Name)
-	s.Remove(rival)
+	controller.Blind(func() { s.Remove(rival) })
 
 	plain := s.Claim("plain", s.Class(map[string]string{"nodePath": m.Pool + "/bulk", "userPattern": "999", "permPattern": "0750", "other": "x"}, h.OfRancher), "1Ti", on)
 	pv := s.Bound("plain")
@@ -80,7 +80,7 @@ func TestRanchersClassesAreServedUnchanged(t *testing.T) {
 }
 
 func TestRanchersReleasedPVsAreReclaimedOnlyInsideAPool(t *testing.T) {
-	s, m, _ := startRancherMode(t)
+	s, _, m, _ := startRancherMode(t)
 	inside, outside := s.RancherPV("inside", "", m.Pool+"/fast", s.Name), s.RancherPV("outside", "", m.Pool+"/elsewhere", s.Name)
 	shared := s.RancherPV("shared", "", m.Pool+"/fast", s.Name)
 	s.RancherPV("sharer", "", "", s.Name, func(pv *corev1.PersistentVolume) { pv.Spec.HostPath.Path = shared.Spec.HostPath.Path })

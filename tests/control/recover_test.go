@@ -126,6 +126,7 @@ func TestAnEphemeralPoolReportsItsVolumesLost(t *testing.T) {
 	m.Join(s.Name, nil)
 	s.Claim("data", s.Class(map[string]string{"nodeLoss": "recreate"}), "1Mi", h.On(s.Name))
 	s.Volume(s.Bound("data"))
+	s.Event("data", "RecreateNotAllowed.*controller.recreateLostClaims")
 	m.Kill()
 	h.Run(t, "find", m.Pool, "-mindepth", "1", "-delete")
 	m.Start()

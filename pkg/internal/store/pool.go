@@ -142,7 +142,7 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 			"or move the whole directory there; for new volumes alone, add a pool under another name", memory.Path)
 	case missing && !mayChange:
 		return fmt.Errorf("it has held volumes, but its marker (UUID %s) is missing, so its disk is probably not mounted: "+
-			"mount the disk, or if it is gone for good run: localpath accept-disk NODE %s", memory.UUID, p.name)
+			"mount the disk, or if it is gone for good run: localpath accept-disk %s %s", memory.UUID, s.options.State.ID(), p.name)
 	case missing:
 		if found, err = s.initPool(config); err != nil {
 			return err
@@ -154,7 +154,7 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 			"in place of its own, remove %s and restart the driver", found.NodeID, s.options.State.ID(), s.options.State.dir)
 	case found.UUID != memory.UUID && !mayChange:
 		return fmt.Errorf("its marker has UUID %s, but the pool that held volumes has %s: "+
-			"mount that disk, or if it is gone for good run: localpath accept-disk NODE %s", found.UUID, memory.UUID, p.name)
+			"mount that disk, or if it is gone for good run: localpath accept-disk %s %s", found.UUID, memory.UUID, s.options.State.ID(), p.name)
 	}
 	return s.load(p, found.UUID)
 }

@@ -54,7 +54,7 @@ func Up(version string, nodes int) (*Cluster, error) {
 		c.REST, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig())
 	}
 	if err == nil {
-		c.REST.QPS, c.REST.WarningHandler = -1, rest.NoWarnings{}
+		c.REST.QPS, c.REST.WarningHandler, c.REST.Dial = -1, rest.NoWarnings{}, c.dialServer
 		c.WithWatch, err = client.NewWithWatch(c.REST, client.Options{Scheme: scheme})
 	}
 	return c, err

@@ -23,7 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Driver is localpath node --standalone, with a CSI client.
+// Driver is localpath node, with a CSI client.
 type Driver struct {
 	*Process
 	csi.ControllerClient
@@ -36,14 +36,25 @@ type Driver struct {
 	identity csi.IdentityClient
 }
 
-// StartDriver starts a driver. At the end it checks that no mount is left but the targets still published.
+// StartDriver starts a driver with no Kubernetes. At the end it checks that no mount is left but the targets still published.
 func StartDriver(t testing.TB, args ...string) *Driver {
 	t.Helper()
-	d := &Driver{t: t, Dir: TempDir(t)}
-	d.Endpoint = "unix://" + filepath.Join(d.Dir, "csi.sock")
-	d.Process = StartProcess(t, Binary(), append([]string{
-		"node", "--standalone", "--endpoint", d.Endpoint, "--node-name", "n1", "--state-dir", filepath.Join(d.Dir, "state"),
-	}, args...)...)
+	dir := TempDir(t)
+	endpoint := "unix://" + filepath.Join(dir, "csi.sock")
+	return connect(t, dir, endpoint, StartProcess(t, Binary(), append([]string{
+		"node", "--standalone", "--endpoint", endpoint, "--node-name", "n1", "--state-dir", filepath.Join(dir, "state"),
+	}, args...)...))
+}
+
+// Driver connects to the machine's driver, as its kubelet would.
+func (m *Machine) Driver() *Driver {
+	m.space.T.Helper()
+	return connect(m.space.T, m.Dir, "unix://"+filepath.Join(m.Dir, "plugins", DriverName, "csi.sock"), m.Process)
+}
+
+func connect(t testing.TB, dir, endpoint string, process *Process) *Driver {
+	t.Helper()
+	d := &Driver{t: t, Dir: dir, Endpoint: endpoint, Process: process}
 	conn := Dial(t, d.Endpoint)
 	d.ControllerClient, d.NodeClient, d.identity = csi.NewControllerClient(conn), csi.NewNodeClient(conn), csi.NewIdentityClient(conn)
 	t.Cleanup(func() {
@@ -52,7 +63,7 @@ func StartDriver(t testing.TB, args ...string) *Driver {
 			_ = unix.Unmount(mount, unix.MNT_DETACH)
 		}
 	})
-	d.await()
+	d.Await()
 	return d
 }
 
@@ -61,10 +72,11 @@ func (d *Driver) Restart() {
 	d.t.Helper()
 	d.Kill()
 	d.Start()
-	d.await()
+	d.Await()
 }
 
-func (d *Driver) await() {
+// Await waits until the driver answers.
+func (d *Driver) Await() {
 	d.t.Helper()
 	Eventually(d.t, func(c *assert.CollectT) {
 		ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
@@ -230,8 +242,7 @@ func Fetch(t require.TestingT, address, path string) (code int, body string) {
 // DialDriver connects to the driver inside a node, as its kubelet would.
 func (s *Space) DialDriver(node string) *grpc.ClientConn {
 	s.T.Helper()
-	pid := strings.Fields(Run(s.T, "cat", filepath.Join(s.State, node, "pid")))[0]
-	return Dial(s.T, "unix:///proc/"+pid+"/root/var/lib/kubelet/plugins/"+DriverName+"/csi.sock")
+	return Dial(s.T, "unix:///proc/"+s.pidOf(node)+"/root/var/lib/kubelet/plugins/"+DriverName+"/csi.sock")
 }
 
 // Dial connects to a CSI socket for the length of a test, and again at once when its driver restarts.

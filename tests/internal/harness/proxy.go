@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,11 +29,13 @@ import (
 type Proxy struct {
 	Kubeconfig string
 
-	t       testing.TB
-	forward http.Handler
+	t         testing.TB
+	forward   http.Handler
+	recording atomic.Bool
 
 	mu       sync.Mutex
 	requests []string
+	received strings.Builder
 	holds    []*hold
 	// watching ends the present watches. While blind is open, reads of collections wait.
 	watching context.Context //nolint:containedctx // It is the lifetime of those watches.
@@ -110,6 +113,10 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	if isWatch {
 		defer context.AfterFunc(watching, cancel)()
+	}
+	if p.recording.Load() {
+		r.Header.Del("Accept-Encoding")
+		w = recorder{w, p}
 	}
 	p.forward.ServeHTTP(w, r.WithContext(ctx))
 }

@@ -21,8 +21,11 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 )
 
-// SelectedNode is the annotation by which the scheduler asks for a volume on a node.
-const SelectedNode = "volume.kubernetes.io/selected-node"
+// The annotations by which the scheduler asks for a volume on a node, and the controller manager hands a claim to a provisioner.
+const (
+	SelectedNode = "volume.kubernetes.io/selected-node"
+	HandedTo     = "volume.kubernetes.io/storage-provisioner"
+)
 
 // Space is a test's own namespace.
 type Space struct {

@@ -78,7 +78,13 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 	switch claim, node := pv.Spec.ClaimRef, j.NodeNameOf(ctx, topology.IDOf(pv)); {
 	case begun && j.allowed:
 		return j.heal(ctx, pv, stepInterval)
-	case claim == nil || pv.Status.Phase != corev1.VolumeBound || (wait == cluster.Never && (!recreates(pv) || !j.isLost(ctx, pv))):
+	case claim == nil || pv.Status.Phase != corev1.VolumeBound:
+		return 0, nil
+	case wait == cluster.Never && (!recreates(pv) || !j.isLost(ctx, pv)):
+		if recreates(pv) && !j.allowed {
+			j.Events.Warn(claim, "RecreateNotAllowed", "The volume has nodeLoss: recreate, but would not be replaced if it were lost: "+
+				"install the controller with controller.recreateLostClaims")
+		}
 		return 0, nil
 	case !recreates(pv):
 		j.Events.Warn(claim, "NodeGone", "Node %[1]s, which holds the volume, is gone, and the claim waits for it. If it will not return, run: localpath release %[1]s", node)

@@ -1,0 +1,105 @@
+package bench_test
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	h "github.com/localpath-csi/localpath/tests/internal/harness"
+)
+
+// Between rounds the controller manager's rate limiter fills up again, and late writes end.
+const (
+	claimPause = 300 * time.Millisecond
+	burstPause = 5 * time.Second
+)
+
+// bind makes claims with their node selected, as the scheduler leaves them, and waits until all are Bound.
+func (c *contender) bind(prefix string, count int) {
+	const makers = 8
+	waits := make([]func(), count)
+	var group sync.WaitGroup
+	for first := range makers {
+		group.Go(func() {
+			for i := first; i < count; i += makers {
+				name := fmt.Sprint(prefix, "-", i)
+				waits[i] = c.expect(name)
+				c.Claim(name, c.class, "4Mi", h.On(nodeName(i)))
+			}
+		})
+	}
+	group.Wait()
+	for _, await := range waits {
+		await()
+	}
+}
+
+func (c *contender) runPod(name string) {
+	await := c.expect(name)
+	c.Claim(name+"-data", c.class, "4Mi")
+	c.Pod(name, h.Using(name+"-data"))
+	await()
+}
+
+func startContenders(b *testing.B) (floor, ours *contender) {
+	b.Helper()
+	floor, ours = startFloor(b), startOurs(b)
+	floor.bind("warm", 4)
+	ours.bind("warm", 4)
+	time.Sleep(burstPause)
+	return floor, ours
+}
+
+// inTurns returns the median milliseconds that work takes for each contender.
+func inTurns(floor, ours *contender, rounds int, pause time.Duration, work func(c *contender, round int)) (floorTime, ourTime float64) {
+	var times [2]samples
+	for round := range rounds {
+		for i, c := range []*contender{floor, ours} {
+			times[i].time(func() { work(c, round) })
+			time.Sleep(pause)
+		}
+	}
+	return times[0].median(), times[1].median()
+}
+
+func reportLatency(b *testing.B, floorTime, ourTime, limit float64) {
+	b.Helper()
+	report(b, floorTime, "floor-ms")
+	report(b, ourTime, "ours-ms")
+	atMost(b, ourTime/floorTime, limit, "x-floor")
+}
+
+func burst(b *testing.B, floor, ours *contender, count, rounds int, limit float64) {
+	b.Helper()
+	b.Run(fmt.Sprint("burst of ", count), func(b *testing.B) {
+		floorCPU, ourCPU := cpuByProgram(b, floor.Cluster), cpuByProgram(b, ours.Cluster)
+		floorTime, ourTime := inTurns(floor, ours, rounds, burstPause, func(c *contender, round int) { c.bind(fmt.Sprint("burst", count, "-", round), count) })
+		report(b, float64(count)/floorTime*1000, "floor-claims/s")
+		report(b, float64(count)/ourTime*1000, "ours-claims/s")
+		atLeast(b, floorTime/ourTime, limit, "x-floor")
+		b.Logf("ms of CPU for each claim, floor: %s", describeCPU(floorCPU, cpuByProgram(b, floor.Cluster), count*rounds))
+		b.Logf("ms of CPU for each claim, ours:  %s", describeCPU(ourCPU, cpuByProgram(b, ours.Cluster), count*rounds))
+	})
+}
+
+func BenchmarkClaims(b *testing.B) {
+	floor, ours := startContenders(b)
+	b.Run("one claim", func(b *testing.B) {
+		floorTime, ourTime := inTurns(floor, ours, 41, claimPause, func(c *contender, round int) { c.bind(fmt.Sprint("one", round), 1) })
+		reportLatency(b, floorTime, ourTime, 2.5)
+	})
+	b.Run("pod", func(b *testing.B) {
+		floorTime, ourTime := inTurns(floor, ours, 21, claimPause, func(c *contender, round int) { c.runPod(fmt.Sprint("pod", round)) })
+		reportLatency(b, floorTime, ourTime, 1.1)
+	})
+	burst(b, floor, ours, 100, 1, 0.9)
+	burst(b, floor, ours, 500, 1, 0.9)
+}
+
+func BenchmarkUnlimitedClaims(b *testing.B) {
+	b.Setenv("CLUSTER_QPS", "10000")
+	floor, ours := startContenders(b)
+	burst(b, floor, ours, 100, 5, 0.6)
+	burst(b, floor, ours, 500, 3, 0.6)
+}
