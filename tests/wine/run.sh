@@ -5,6 +5,8 @@ cd "$(dirname "$0")/../.."
 eval "$(tests/setup.sh wine)"
 work=$(mktemp -d)
 export WINEPREFIX=$work/prefix WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe=' TMPDIR=$work
+# Left to itself the server ends three seconds after its last client, and --kill then fails.
+mkdir "$WINEPREFIX" && wineserver --persistent
 trap 'wineserver --kill; wineserver --wait; rm -rf "$work"' EXIT
 wineboot --init >/dev/null 2>&1
 
