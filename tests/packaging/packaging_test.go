@@ -2,8 +2,8 @@
 package packaging_test
 
 import (
-	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"testing"
 
@@ -34,9 +34,7 @@ func TestRelease(t *testing.T) {
 	h.Run(t, "tar", "-C", out, "-xf", filepath.Join(out, "localpath-v9.8.7-linux-"+runtime.GOARCH+".tar.gz"))
 	require.Equal(t, "localpath version v9.8.7", h.Run(t, out+"/localpath", "--version"))
 	require.Contains(t, h.Run(t, out+"/kubectl-localpath", "adopt", "--help"), "kubectl localpath adopt PV...")
-	manifests, err := os.ReadFile(out + "/install.yaml")
-	require.NoError(t, err)
-	require.Contains(t, string(manifests), "image: images.example.test/localpath:9.8.7")
+	require.Contains(t, read(t, out+"/install.yaml"), "image: images.example.test/localpath:9.8.7")
 }
 
 func TestTheChartChecksItsValues(t *testing.T) {
@@ -53,4 +51,10 @@ func TestTheChartChecksItsValues(t *testing.T) {
 	require.Contains(t, manifests, "path: /mnt/fast")
 	require.NotContains(t, manifests, "/var/lib/kubelet")
 	require.NotContains(t, manifests, "localpath-strict")
+}
+
+func TestTheInstallIsOneImageWithNoSidecars(t *testing.T) {
+	images := regexp.MustCompile(`(?m)^ +(?:- )?image: .*`).FindAllString(read(t, h.Project("deploy", "base", "localpath.yaml")), -1)
+	require.Len(t, images, 2, "the node's container and the controller's")
+	require.Equal(t, images[0], images[1])
 }
