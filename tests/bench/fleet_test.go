@@ -32,7 +32,7 @@ func BenchmarkFleet(b *testing.B) {
 	controller := s.StartController()
 	node, traffic := s.AddWatchedMachine("real", h.GiB)
 	// The copies below have the size and the shape of what the real parts write.
-	model := provision(s, node, 0, 1)[0]
+	model := provision(s, node, "model")
 	var disks api.LocalPathNode
 	s.Read(b, node.ID, &disks)
 	each(b, fleetNodes, func(i int) error { return simulateNode(s, i, disks.Status) })
@@ -45,10 +45,14 @@ func BenchmarkFleet(b *testing.B) {
 		awaitFleet(s)
 	})
 	b.Run("writes", func(b *testing.B) {
-		const count = 100
+		const count = 20
 		h.AwaitQuiet(b, 10*time.Second, controller, node, traffic)
 		before := len(controller.OwnWrites()) + len(traffic.OwnWrites())
-		provision(s, node, 1, count)
+		// Far enough apart that no two reports of room are merged.
+		for i := range count {
+			provision(s, node, fmt.Sprint("new-", i))
+			time.Sleep(time.Second)
+		}
 		h.AwaitQuiet(b, 10*time.Second, controller, node, traffic)
 		atMost(b, float64(len(controller.OwnWrites())+len(traffic.OwnWrites())-before)/count, 6, "writes/volume")
 
@@ -71,18 +75,13 @@ func BenchmarkFleet(b *testing.B) {
 	})
 }
 
-// provision hands claims to the controller as the controller manager would, and returns their PVs.
-func provision(s *h.Space, node *h.Machine, first, count int) []*corev1.PersistentVolume {
-	pvs := make([]*corev1.PersistentVolume, count)
-	for i := range pvs {
-		claim := s.Claim(fmt.Sprint("new-", first+i), "localpath", "1Mi", h.On(node.Node.Name), h.Annotated(h.HandedTo, h.DriverName))
-		pvs[i] = &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pvc-" + string(claim.UID)}}
-	}
-	for _, pv := range pvs {
-		h.Eventually(s.T, func(c *assert.CollectT) { s.Read(c, pv.Name, pv) })
-		s.Volume(pv)
-	}
-	return pvs
+// provision hands a claim to the controller as the controller manager would, and returns its PV.
+func provision(s *h.Space, node *h.Machine, name string) *corev1.PersistentVolume {
+	claim := s.Claim(name, "localpath", "32Mi", h.On(node.Node.Name), h.Annotated(h.HandedTo, h.DriverName))
+	pv := &corev1.PersistentVolume{}
+	h.Eventually(s.T, func(c *assert.CollectT) { s.Read(c, "pvc-"+string(claim.UID), pv) })
+	s.Volume(pv)
+	return pv
 }
 
 func fleetName(i int) string { return fmt.Sprintf("%s%04d", fleetMark, i%fleetNodes) }

@@ -3,6 +3,7 @@ package bench_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -55,19 +57,25 @@ func (n *loadedNode) awaitReady(object *api.LocalPathVolume) {
 	require.EventuallyWithT(n.space.T, func(c *assert.CollectT) {
 		n.space.Read(c, object.Name, object)
 		assert.Equal(c, api.PhaseReady, object.Status.Phase)
-	}, h.Patience, 10*time.Millisecond)
+	}, h.Patience, 20*time.Millisecond)
 }
 
+// fill does the controller's part for each volume.
 func (n *loadedNode) fill(b *testing.B) {
 	b.Helper()
-	each(b, n.count, func(i int) error { return n.space.Create(b.Context(), n.ask(i)) })
-	require.EventuallyWithT(b, func(c *assert.CollectT) {
-		var objects api.LocalPathVolumeList
-		require.NoError(c, n.space.List(b.Context(), &objects, client.MatchingLabels{api.NodeIDLabel: n.ID}))
-		for _, object := range objects.Items {
-			require.Equal(c, api.PhaseReady, object.Status.Phase)
+	const batch = 100
+	bound := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"managedFields":[{}]},"spec":{"stage":"Bound"}}`))
+	for first := 0; first < n.count; first += batch {
+		objects := make([]*api.LocalPathVolume, batch)
+		each(b, batch, func(i int) error {
+			objects[i] = n.ask(first + i)
+			return n.space.Create(b.Context(), objects[i])
+		})
+		for _, object := range slices.Backward(objects) {
+			n.awaitReady(object)
 		}
-	}, 3*h.Patience, 5*time.Second)
+		each(b, batch, func(i int) error { return n.space.Patch(b.Context(), objects[i], bound) })
+	}
 }
 
 // restart returns once the node has read its disk, filled its cache, and made a volume that was asked of it meanwhile.

@@ -9,11 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -50,6 +47,8 @@ type Agent struct {
 	cached  client.Client
 	server  client.Client
 	observe func(operation, code string, took time.Duration)
+	// volumeObjects is the cache itself, for look-ups that must copy nothing.
+	volumeObjects toolscache.Store
 
 	volumes, snapshots, node kube.Trigger
 	// refused holds the UID of each refused object, by store.Ref. A refusal is final, and the cache may not show it yet.
@@ -78,21 +77,15 @@ func (a *Agent) Variables(ctx context.Context, pod volume.Pod, target string) (s
 
 // Run works until the context ends. It waits for the API server for as long as that is down.
 func (a *Agent) Run(ctx context.Context, s *store.Store, observe func(operation, code string, took time.Duration)) error {
-	own := cache.ByObject{Label: labels.SelectorFromSet(labels.Set{api.NodeIDLabel: a.State.ID()})}
-	mgr, err := kube.NewManager(a.REST, manager.Options{Cache: cache.Options{
-		DefaultTransform: cache.TransformStripManagedFields(),
-		ByObject: map[client.Object]cache.ByObject{
-			&api.LocalPathVolume{}:   own,
-			&api.LocalPathSnapshot{}: own,
-			&api.LocalPathNode{}:     {Field: fields.OneTermEqualSelector("metadata.name", a.State.ID())},
-			&corev1.Node{}:           {Field: fields.OneTermEqualSelector("metadata.name", a.NodeName)},
-			&corev1.ConfigMap{}:      kube.ConfigMapsIn(a.Namespace),
-		},
-	}})
+	mgr, err := kube.NewManager(a.REST, manager.Options{Cache: a.cacheOptions()})
 	if err != nil {
 		return err
 	}
-	a.store, a.cached, a.observe = s, mgr.GetClient(), observe
+	volumes, err := kube.SharedInformer(ctx, mgr, &api.LocalPathVolume{})
+	if err != nil {
+		return err
+	}
+	a.store, a.cached, a.volumeObjects, a.observe = s, mgr.GetClient(), volumes.GetStore(), observe
 	s.Watch(store.Watcher{Room: func() { a.node.Pull(a.State.ID()) }, Item: func(ref store.Ref) {
 		if ref.Snapshot {
 			a.snapshots.Pull(string(ref.ID))

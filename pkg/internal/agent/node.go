@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +24,9 @@ const (
 	roomInterval = 10 * time.Second
 	// A node that is not bound asks again this often, in case a namesake asked later or by a faster clock.
 	applyInterval = 30 * time.Second
+	// Each report of room costs a write for every class, so in a burst of claims the later ones are merged.
+	reportBurst    = 5
+	reportInterval = time.Second
 )
 
 // nodeKeeper keeps the node's LocalPathNode true. It has one worker.
@@ -30,6 +34,7 @@ type nodeKeeper struct {
 	*Agent
 
 	applied time.Time
+	reports *rate.Limiter
 	// configured is what the pools were last worked out from.
 	configured  string
 	configError string
@@ -43,7 +48,7 @@ func (a *Agent) watchNode(mgr manager.Manager) error {
 	return kube.NewController(mgr, "node", 1).
 		Watches(&api.LocalPathNode{}, own).Watches(&corev1.Node{}, own).Watches(&corev1.ConfigMap{}, own).
 		WatchesRawSource(&a.node).
-		Complete(kube.Step((&nodeKeeper{Agent: a}).step))
+		Complete(kube.Step((&nodeKeeper{Agent: a, reports: rate.NewLimiter(rate.Every(reportInterval), reportBurst)}).step))
 }
 
 func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
@@ -65,7 +70,7 @@ func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Durat
 	if err := k.follow(ctx, own); err != nil {
 		return 0, err
 	}
-	asking := k.mustApply(own)
+	asking, again := k.mustApply(own), roomInterval
 	err = kube.ChangeStatus(ctx, k.cached, own, func() {
 		if asking {
 			own.Status.Applicants = append(withoutApplicant(own, k.NodeName), api.Applicant{NodeName: k.NodeName, Since: metav1.NowMicro()})
@@ -77,7 +82,11 @@ func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Durat
 			own.Status.Applicants = withoutApplicant(own, formerName)
 		}
 		own.Status.OS, own.Status.ConfigError = runtime.GOOS, k.configError
-		reportPools(&own.Status, k.store.Pools())
+		if k.reports.Tokens() < 1 {
+			again = reportInterval
+		} else if reportPools(&own.Status, k.store.Pools()) {
+			k.reports.Allow()
+		}
 		own.Status.Strays = k.strays(ctx)
 	})
 	if err != nil {
@@ -87,9 +96,9 @@ func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Durat
 		k.applied = time.Now()
 	}
 	if own.Spec.NodeName == "" {
-		return roomInterval, nil
+		return again, nil
 	}
-	return roomInterval, k.rememberBinding(own.Spec.NodeName)
+	return again, k.rememberBinding(own.Spec.NodeName)
 }
 
 // rememberBinding keeps a former name of this very node until the id is bound to the present one.

@@ -13,7 +13,7 @@ import (
 )
 
 // reportPools writes the pools' room if a reservation or a setting has changed, or if the room has drifted by a hundredth.
-func reportPools(status *api.NodeStatus, infos []store.PoolInfo) {
+func reportPools(status *api.NodeStatus, infos []store.PoolInfo) (written bool) {
 	pools, summary := make([]api.Pool, len(infos)), make([]string, len(infos))
 	for i, info := range infos {
 		pools[i] = api.Pool{
@@ -26,9 +26,11 @@ func reportPools(status *api.NodeStatus, infos []store.PoolInfo) {
 			pools[i].Offline, summary[i] = info.Offline.Error(), info.Name+": offline"
 		}
 	}
-	if !slices.EqualFunc(status.Pools, pools, nearlyEqual) {
-		status.Pools, status.Summary = pools, strings.Join(summary, ", ")
+	if slices.EqualFunc(status.Pools, pools, nearlyEqual) {
+		return false
 	}
+	status.Pools, status.Summary = pools, strings.Join(summary, ", ")
+	return true
 }
 
 func nearlyEqual(a, b api.Pool) bool {

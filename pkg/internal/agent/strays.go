@@ -20,17 +20,15 @@ func (k *nodeKeeper) strays(ctx context.Context) []api.Stray {
 	if time.Since(k.listed) < roomInterval/2 {
 		return k.found
 	}
-	// In this order, a volume that is being made has its object in the list.
-	infos := k.store.List(false)
-	var objects api.LocalPathVolumeList
-	if k.cached.List(ctx, &objects, client.UnsafeDisableDeepCopy) != nil {
-		return k.found
-	}
-	known := make(map[string]bool, len(objects.Items))
-	for i := range objects.Items {
-		known[objects.Items[i].Spec.Handle] = true
-	}
-	infos = slices.DeleteFunc(infos, func(info store.Info) bool { return known[string(info.ID)] || info.Inline || info.Problem != nil })
+	infos := k.store.Select(func(ref store.Ref) bool {
+		_, known, _ := k.volumeObjects.GetByKey(string(ref.ID))
+		return !known && !ref.Snapshot
+	})
+	// Not every object is named after its handle.
+	infos = slices.DeleteFunc(infos, func(info store.Info) bool {
+		var objects api.LocalPathVolumeList
+		return info.Inline || info.Problem != nil || k.cached.List(ctx, &objects, client.MatchingFields{byHandle: string(info.ID)}) != nil || len(objects.Items) > 0
+	})
 	trash := k.store.Trash()
 	slices.SortFunc(trash, func(a, b store.Info) int { return b.KeepUntil.Compare(a.KeepUntil) })
 	k.listed, k.found = time.Now(), nil

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"net/http"
 	"time"
@@ -9,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -81,6 +83,19 @@ func Names[P client.Object](names func(ctx context.Context, object P) []string) 
 // Name is Keys for one key with no namespace.
 func Name[P client.Object](name func(object P) string) handler.EventHandler {
 	return Names(func(_ context.Context, object P) []string { return []string{name(object)} })
+}
+
+// SharedInformer returns the informer behind the manager's cache of a kind.
+func SharedInformer(ctx context.Context, mgr manager.Manager, kind client.Object) (toolscache.SharedIndexInformer, error) {
+	informer, err := mgr.GetCache().GetInformer(ctx, kind)
+	if err != nil {
+		return nil, err
+	}
+	shared, ok := informer.(toolscache.SharedIndexInformer)
+	if !ok {
+		return nil, fmt.Errorf("the cache of %T cannot be shared", kind)
+	}
+	return shared, nil
 }
 
 // Index adds an index to the manager's cache.

@@ -3,9 +3,12 @@ package metrics
 
 import (
 	"errors"
+	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/localpath-csi/localpath/pkg/internal/store"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
@@ -63,6 +66,9 @@ var (
 		volumeGauge("size_bytes", "The volume's size.", func(v store.Info) int64 { return v.Size }),
 		volumeGauge("disk_bytes", "What the volume takes in its pool, as last sampled.", func(v store.Info) int64 { return v.Used }),
 		volumeGauge("size_enforced", "1 if the volume is held to its size.", func(v store.Info) int64 { return flag(v.Enforced) }),
+	}
+	// These have a series only while the problem lasts.
+	problemGauges = []gauge[store.Info]{
 		volumeGauge("over_size", "1 if the volume has outgrown a size that is not enforced.", func(v store.Info) int64 { return flag(v.OverSize()) }),
 		volumeGauge("data_missing", "1 if the volume's data is not where its record says.", func(v store.Info) int64 { return flag(errors.Is(v.Problem, volume.ErrDataLost)) }),
 		volumeGauge("record_damaged", "1 if the volume's record cannot be used.", func(v store.Info) int64 { return flag(errors.Is(v.Problem, volume.ErrDamaged)) }),
@@ -76,18 +82,44 @@ func (*Node) Describe(chan<- *prometheus.Desc) {}
 func (n *Node) Collect(out chan<- prometheus.Metric) {
 	n.calls.Collect(out)
 	for _, pool := range n.store.Pools() {
-		collect(out, poolGauges, pool, pool.Name)
+		labels := labelsOf(poolGauges[0].desc, pool.Name)
+		for _, g := range poolGauges {
+			out <- &sample{g.desc, labels, float64(g.value(pool))}
+		}
 	}
 	for _, info := range n.store.List(false) {
-		collect(out, volumeGauges, info, string(info.ID), info.Pool, info.Claim.Namespace, info.Claim.Name)
+		labels := labelsOf(volumeGauges[0].desc, string(info.ID), info.Pool, info.Claim.Namespace, info.Claim.Name)
+		for _, g := range volumeGauges {
+			out <- &sample{g.desc, labels, float64(g.value(info))}
+		}
+		for _, g := range problemGauges {
+			if g.value(info) != 0 {
+				out <- &sample{g.desc, labels, 1}
+			}
+		}
 	}
 }
 
-func collect[T any](out chan<- prometheus.Metric, gauges []gauge[T], subject T, labels ...string) {
-	for _, g := range gauges {
-		// A label that is not UTF-8, from a stray file's name, must not fail the whole scrape.
-		if metric, err := prometheus.NewConstMetric(g.desc, prometheus.GaugeValue, float64(g.value(subject)), labels...); err == nil {
-			out <- metric
+func labelsOf(desc *prometheus.Desc, values ...string) []*dto.LabelPair {
+	// A label that is not UTF-8, from a stray file's name, must not fail the whole scrape.
+	for i, value := range values {
+		if !utf8.ValidString(value) {
+			values[i] = strconv.Quote(value)
 		}
 	}
+	return prometheus.MakeLabelPairs(desc, values)
+}
+
+// sample is a gauge's value. Unlike the library's, it can share its labels, which are most of a scrape's memory.
+type sample struct {
+	desc   *prometheus.Desc
+	labels []*dto.LabelPair
+	value  float64
+}
+
+func (s *sample) Desc() *prometheus.Desc { return s.desc }
+
+func (s *sample) Write(out *dto.Metric) error {
+	out.Label, out.Gauge = s.labels, &dto.Gauge{Value: &s.value}
+	return nil
 }

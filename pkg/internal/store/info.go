@@ -85,12 +85,21 @@ func (s *Store) Get(ref Ref, poolUUID string) (Info, error) {
 
 // List returns the volumes, or the snapshots, in order of id. It touches no disk.
 func (s *Store) List(snapshots bool) []Info {
-	var infos []Info
+	return s.Select(func(ref Ref) bool { return ref.Snapshot == snapshots })
+}
+
+// Select is List for the items that wanted picks, which must not block or call the store.
+func (s *Store) Select(wanted func(Ref) bool) (infos []Info) {
 	s.locked(func() {
-		for ref, e := range s.entries {
-			if ref.Snapshot == snapshots {
-				infos = append(infos, e.info(ref))
+		var refs []Ref
+		for ref := range s.entries {
+			if wanted(ref) {
+				refs = append(refs, ref)
 			}
+		}
+		infos = make([]Info, len(refs))
+		for i, ref := range refs {
+			infos[i] = s.entries[ref].info(ref)
 		}
 	})
 	slices.SortFunc(infos, func(a, b Info) int { return cmp.Compare(a.ID, b.ID) })

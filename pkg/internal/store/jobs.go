@@ -23,7 +23,11 @@ type job struct {
 func (s *Store) startCopy(ref Ref, source item, work func(*job) error) error {
 	j := &job{done: make(chan struct{})}
 	j.ctx, j.cancel = context.WithCancel(s.background)
-	s.locked(func() { s.jobs[ref] = j })
+	s.locked(func() {
+		s.jobs[ref] = j
+		// Other work is over in a moment, and tells of its reservation only then.
+		s.watcher.Room()
+	})
 	s.workers.Go(func() {
 		defer j.cancel()
 		j.err = s.whileReading(j.ctx, source, func() error { return work(j) })

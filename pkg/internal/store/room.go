@@ -124,7 +124,6 @@ func (s *Store) reserve(own need, companions []need, staging string) (*reservati
 		return nil, volume.Errorf(volume.ErrBusy, "%s has just come online with its pool: ask again", own.ref)
 	}
 	r.expires, r.staging = time.Time{}, staging
-	s.watcher.Room()
 	return r, nil
 }
 

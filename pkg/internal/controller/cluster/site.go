@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -73,6 +74,14 @@ func (v *View) Sites(ctx context.Context) []Site {
 		}
 	}
 	return sites
+}
+
+// AnySite reports whether some site suits, and looks no further than the first that does.
+func (v *View) AnySite(ctx context.Context, suits func(Site) bool) bool {
+	return slices.ContainsFunc(v.AllDisks(ctx), func(disks api.LocalPathNode) bool {
+		site, err := v.SiteOf(ctx, disks.Name)
+		return err == nil && suits(site)
+	})
 }
 
 // Changes lets an update through only if the given part of the object has changed.

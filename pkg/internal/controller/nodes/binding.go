@@ -26,7 +26,7 @@ type job struct {
 }
 
 // Add registers the job. With guardScaleDown, autoscalers are told to keep the nodes that hold data.
-func Add(mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
+func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
 	j := &job{View: view, guardScaleDown: guardScaleDown}
 	idsOf := func(ctx context.Context, nodeNames ...string) (ids []string) {
 		for _, name := range nodeNames {
@@ -45,7 +45,7 @@ func Add(mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
 		})).
 		Watches(&corev1.Node{}, kube.Names(func(ctx context.Context, node *corev1.Node) []string { return idsOf(ctx, node.Name) }), cluster.NodeChanges()).
 		Complete(kube.Step(j.bind))
-	return errors.Join(err, j.watchNodes(mgr))
+	return errors.Join(err, j.watchNodes(ctx, mgr))
 }
 
 func (j *job) bind(ctx context.Context, key client.ObjectKey) (time.Duration, error) {

@@ -23,6 +23,9 @@ const (
 	otherRetry = 5 * time.Minute
 )
 
+// cacheLag is how long a new object may take to reach the cache before it is created again.
+const cacheLag = time.Second
+
 // attempt is a claim's try at its selected node.
 type attempt struct {
 	*job
@@ -104,11 +107,22 @@ func (a attempt) ask(ctx context.Context, site cluster.Site) (time.Duration, err
 		a.Events.Warn(a.claim, reasonFailed, "%v", err)
 		return patience, nil
 	}
+	return a.create(ctx, site, spec)
+}
+
+func (a attempt) create(ctx context.Context, site cluster.Site, spec volume.Spec) (time.Duration, error) {
+	// In a burst the cache lags, and the server would do all the work of a second create only to refuse it.
+	key := spec.Name + " " + site.ID()
+	if _, justAsked := a.asked.Get(key); justAsked {
+		return cacheLag, nil
+	}
 	object := kube.NewVolume(spec.Name, site.Disks, api.StageRequested)
 	object.Spec.Claim = api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID}
 	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), kube.RequestOf(spec)
 	object.Spec.Request.Companions = a.companions()
-	return 0, a.Create(ctx, object)
+	err := a.Create(ctx, object)
+	a.asked.Set(key, true, cacheLag)
+	return 0, err
 }
 
 // checkStrangers keeps a pathPattern from the directory of another provisioner's PV, which the node knows nothing of.
@@ -198,7 +212,7 @@ func (a attempt) refused(ctx context.Context, site cluster.Site) (time.Duration,
 		return 0, a.retire(ctx, a.object)
 	}
 	// Holding the node back helps only if there is somewhere else to go.
-	if a.pod != nil && fits(site, a.request) && slices.ContainsFunc(a.Sites(ctx), func(other cluster.Site) bool {
+	if a.pod != nil && fits(site, a.request) && a.AnySite(ctx, func(other cluster.Site) bool {
 		return other.ID() != site.ID() && isOpen(other.Node, a.pod) && fits(other, a.group...)
 	}) {
 		a.HoldBack(site.ID(), a.class.Name, a.spec.Size)

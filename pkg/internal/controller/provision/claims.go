@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,11 +45,12 @@ type job struct {
 
 	library  *library
 	choosing sync.Mutex
+	asked    *cache.Expiring
 }
 
 // Add registers the job. It returns the function that tells the library to look at a PV again.
 func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options Options) (wakePV func(*corev1.PersistentVolume), err error) {
-	j := &job{View: view, Options: options}
+	j := &job{View: view, Options: options, asked: cache.NewExpiring()}
 	if j.library, err = newLibrary(ctx, mgr, j); err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package provision
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,6 +18,7 @@ import (
 	libmetrics "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller/metrics"
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
@@ -47,15 +47,8 @@ func (w *wakeable[P]) wake(object P) {
 }
 
 func informerOf[P client.Object](ctx context.Context, mgr manager.Manager, kind P) (*wakeable[P], error) {
-	informer, err := mgr.GetCache().GetInformer(ctx, kind)
-	if err != nil {
-		return nil, err
-	}
-	shared, ok := informer.(toolscache.SharedIndexInformer)
-	if !ok {
-		return nil, fmt.Errorf("the cache of %T cannot be shared", kind)
-	}
-	return &wakeable[P]{SharedIndexInformer: shared}, nil
+	informer, err := kube.SharedInformer(ctx, mgr, kind)
+	return &wakeable[P]{SharedIndexInformer: informer}, err
 }
 
 func newLibrary(ctx context.Context, mgr manager.Manager, j *job) (*library, error) {

@@ -45,11 +45,10 @@ func (j *job) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClai
 // place finds a node for an Immediate claim, and tells any claim if it fits nowhere.
 func (j *job) place(ctx context.Context, r *request, pod *corev1.Pod) (time.Duration, error) {
 	if r.class.WaitsForPod() {
-		sites := j.Sites(ctx)
-		if slices.ContainsFunc(sites, func(site cluster.Site) bool { return isOpen(site.Node, nil) && fits(site, r) }) {
+		if j.AnySite(ctx, func(site cluster.Site) bool { return isOpen(site.Node, nil) && fits(site, r) }) {
 			return 0, nil
 		}
-		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(sites, r))
+		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(j.Sites(ctx), r))
 		return cluster.RemindInterval, nil
 	}
 	// One at a time, so that each choice counts the ones before it.

@@ -65,6 +65,8 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 	err := kube.Change(ctx, p.View, object, func() {
 		if object.Spec.PoolUUID = object.Status.PoolUUID; object.Spec.Stage == api.StageRequested {
 			object.Spec.Stage = api.StageCommitted
+			// This ends the server's tracking of field owners, which is half of the object and of no use here.
+			object.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 		}
 	})
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
