@@ -62,6 +62,9 @@ func buildVersion() string {
 	return version
 }
 
+// A daemon is mostly idle, and most of its heap is caches that last, so it trades a little CPU for memory.
+const daemonGCPercent = 35
+
 // daemonFlags are those that the node and the controller share.
 type daemonFlags struct {
 	kubeconfig, namespace, httpAddress string
@@ -73,6 +76,11 @@ func (f *daemonFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.namespace, "namespace", kube.Namespace, "namespace that localpath is installed in")
 	cmd.Flags().StringVar(&f.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :9808 (default: none)")
 	cmd.Flags().IntVarP(&f.verbosity, "v", "v", 0, "log level")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(daemonGCPercent)
+		}
+	}
 }
 
 // logger also takes in the libraries' logs. It quotes what users wrote, so no text of theirs can forge a line.

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -20,9 +19,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/health"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
-
-// A node process runs on every machine and is mostly idle, so it trades a little CPU for memory.
-const nodeGCPercent = 40
 
 type nodeFlags struct {
 	daemonFlags
@@ -42,9 +38,6 @@ func nodeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := f.complete(); err != nil {
 				return err
-			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(nodeGCPercent)
 			}
 			if err := f.node.Health.Start(cmd.Context(), f.httpAddress); err != nil {
 				return err
