@@ -86,7 +86,7 @@ func burst(b *testing.B, floor, ours *contender, count, rounds int, limit float6
 func BenchmarkClaims(b *testing.B) {
 	floor, ours := startContenders(b)
 	b.Run("one claim", func(b *testing.B) {
-		floorTime, ourTime := inTurns(floor, ours, 41, claimPause, func(c *contender, round int) { c.bind(fmt.Sprint("one", round), 1) })
+		floorTime, ourTime := inTurns(floor, ours, 101, claimPause, func(c *contender, round int) { c.bind(fmt.Sprint("one", round), 1) })
 		reportLatency(b, floorTime, ourTime, 2.5)
 	})
 	b.Run("pod", func(b *testing.B) {

@@ -86,7 +86,7 @@ func (a *Agent) Run(ctx context.Context, s *store.Store, observe func(operation,
 		return err
 	}
 	a.store, a.cached, a.volumeObjects, a.observe = s, mgr.GetClient(), volumes.GetStore(), observe
-	s.Watch(store.Watcher{Room: func() { a.node.Pull(a.State.ID()) }, Item: func(ref store.Ref) {
+	s.Watch(store.Watcher{Room: func() { a.node.PullAfter(a.State.ID(), reportDelay) }, Item: func(ref store.Ref) {
 		if ref.Snapshot {
 			a.snapshots.Pull(string(ref.ID))
 		} else {

@@ -27,6 +27,8 @@ const (
 	// Each report of room costs a write for every class, so in a burst of claims the later ones are merged.
 	reportBurst    = 5
 	reportInterval = time.Second
+	// reportDelay lets the writes that bind a new volume's claim go first.
+	reportDelay = 100 * time.Millisecond
 )
 
 // nodeKeeper keeps the node's LocalPathNode true. It has one worker.

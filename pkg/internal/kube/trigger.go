@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +24,17 @@ func (t *Trigger) Start(_ context.Context, queue workqueue.TypedRateLimitingInte
 // Pull queues a name, and never blocks. Before the controller starts there is no need, since it then looks at everything.
 func (t *Trigger) Pull(name string) {
 	if queue := t.queue.Load(); queue != nil {
-		(*queue).Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: name}})
+		(*queue).Add(requestFor(name))
 	}
+}
+
+// PullAfter is Pull with a delay. Pulls of one name that come meanwhile are merged.
+func (t *Trigger) PullAfter(name string, delay time.Duration) {
+	if queue := t.queue.Load(); queue != nil {
+		(*queue).AddAfter(requestFor(name), delay)
+	}
+}
+
+func requestFor(name string) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}
 }
