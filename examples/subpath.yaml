@@ -1,5 +1,9 @@
 # The pod's directory comes from its annotation, and stays the same for the pod's whole life.
 # With subPathExpr under volumeMounts instead, a restarted container would follow an edit of the annotation.
+#
+#   kubectl annotate pod tenant --overwrite dir=red
+#   kubectl exec tenant -- rm /tmp/alive       # the liveness probe then restarts the container
+#   kubectl exec tenant -- cat /data/started   # once it is back: blue and red, in one file
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

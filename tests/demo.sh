@@ -6,7 +6,11 @@ cluster=tests/cluster/cluster
 export CLUSTER_STATE=${CLUSTER_STATE:-/tmp/localpath-cluster}
 
 step() { printf '\n== %s\n' "$*"; }
-kubectl() { echo "\$ kubectl $*" >&2 && $cluster kubectl "$@"; }
+kubectl() {
+	local word shown=()
+	for word; do [[ $word == *' '* ]] && shown+=("${word@Q}") || shown+=("$word"); done
+	echo "\$ kubectl ${shown[*]}" >&2 && $cluster kubectl "$@"
+}
 
 step "Start a cluster of two nodes"
 [[ ${KEEP:-} == 1 ]] || export CLUSTER_OWNER=$$

@@ -2,6 +2,7 @@ package bench_test
 
 import (
 	"encoding/json"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -59,9 +60,11 @@ func BenchmarkIO(b *testing.B) {
 			bare := rates["bare"].median()
 			report(b, bare, "bare-iops")
 			b.Logf("the bare directory's rounds range from %.2f to %.2f of their median", slices.Min(rates["bare"])/bare, slices.Max(rates["bare"])/bare)
-			for _, name := range names[1:] {
+			for _, name := range []string{"bare-again", "ext4", "xfs"} {
 				report(b, rates[name].median()/bare, "x-"+name)
 			}
+			// Within noise means no slower than the bare directory's own slowest round.
+			atLeast(b, rates["directory"].median()/bare, math.Floor(100*slices.Min(rates["bare"])/bare)/100, "x-directory")
 		})
 	}
 }

@@ -99,10 +99,11 @@ func TestAVanishedNodeRemovesOnlyWhatWasOrderedWhenItReturns(t *testing.T) {
 
 func TestMissingDataFreesItsRoomAndItsPath(t *testing.T) {
 	s, _, m := start(t, 10*h.MiB)
-	class := s.Class(map[string]string{"pathPattern": "{{ .PVC.Name }}"}, h.Retain)
+	class := s.Class(map[string]string{"pathPattern": "{{ .PVC.Namespace }}/{{ .PVC.Name }}"}, h.Retain)
 	lose := func() *corev1.PersistentVolume {
 		claim := s.Claim("data", class, "4Mi", h.On(m.Node.Name))
 		pv := s.Bound("data")
+		require.Equal(t, m.Pool+"/"+s.Name+"/data", s.Volume(pv).Status.Path)
 		require.NoError(t, os.Remove(s.Volume(pv).Status.Path))
 		s.Remove(claim)
 		h.Eventually(t, func(c *assert.CollectT) {

@@ -53,6 +53,10 @@ func TestCapacityFollowsTheRoom(t *testing.T) {
 	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 50)
 	s.Remove(claim)
 	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 80)
+	large, pod := s.Claim("large", class, "90Mi"), s.Pod("pod", h.Using("large"))
+	s.Event("pod", "did not have enough free storage")
+	s.Remove(pod)
+	s.Remove(large)
 
 	trackCapacity(s, false)
 	awaitCapacity(s, class, api.NodeIDLabel, m.ID, -1)
@@ -153,6 +157,20 @@ func TestImmediateBindingAndAllowedTopologies(t *testing.T) {
 	require.Empty(t, machines["west"].Volumes(t))
 }
 
+func TestImmediateClaimsAreSpreadBeforeTheNodesReportThem(t *testing.T) {
+	s, _, first := start(t, 500*h.MiB)
+	second := s.AddMachine(s.Name+"-b", 500*h.MiB, nil)
+	awaitCapacity(s, "localpath", api.NodeIDLabel, first.ID, 500)
+	awaitCapacity(s, "localpath", api.NodeIDLabel, second.ID, 500)
+	class, counts := s.Class(nil, h.Immediate), map[string]int{}
+	for i := range 24 {
+		name := fmt.Sprint("c", i)
+		s.Claim(name, class, "10Mi")
+		counts[s.Bound(name).Labels[api.NodeIDLabel]]++
+		require.InDelta(t, counts[first.ID], counts[second.ID], 1, "after %d claims", i+1)
+	}
+}
+
 func setReady(s *h.Space, m *h.Machine, ready bool) {
 	s.T.Helper()
 	patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, map[bool]string{true: "True", false: "Unknown"}[ready])
@@ -186,6 +204,20 @@ func TestAutoscalersAreToldToKeepNodesWithData(t *testing.T) {
 	await("true", "true")
 	s.Bound("cache")
 	s.Remove(claim)
+	await("", "")
+
+	// A static PV counts too, also if its affinity does not name the node's id.
+	claim = s.Claim("retained", s.Class(nil, h.Retain), "1Mi", h.On(m.Node.Name))
+	pv := s.Bound("retained")
+	await("true", "true")
+	s.Remove(claim)
+	s.Remove(pv)
+	await("", "")
+	static := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Spec: pv.Spec}
+	static.Spec.ClaimRef, static.Spec.NodeAffinity = nil, nil
+	s.Add(static)
+	await("true", "true")
+	s.Remove(static)
 	await("", "")
 
 	// An admin's own annotation stays.

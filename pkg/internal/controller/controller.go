@@ -86,6 +86,6 @@ func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clien
 		return err
 	}
 	wakePV, err := provision.Add(ctx, mgr, view, provision.Options{Clientset: clientset, Affinity: options.Affinity, HoldBack: room.HoldBack})
-	return errors.Join(err, nodes.Add(ctx, mgr, view, options.GuardScaleDown), reclaim.Add(mgr, view, wakePV), resize.Add(mgr, view), snapshot.Add(mgr, view),
+	return errors.Join(err, nodes.Add(mgr, view, options.GuardScaleDown), reclaim.Add(mgr, view, wakePV), resize.Add(mgr, view), snapshot.Add(mgr, view),
 		nodeloss.Add(mgr, view, options.RecreateLostClaims), rancher.Add(mgr, view))
 }

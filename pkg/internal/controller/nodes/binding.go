@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,10 +24,12 @@ type job struct {
 	*cluster.View
 
 	guardScaleDown bool
+	// witnesses holds, by node id, the name of the volume that last showed the node to hold data.
+	witnesses sync.Map
 }
 
 // Add registers the job. With guardScaleDown, autoscalers are told to keep the nodes that hold data.
-func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
+func Add(mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
 	j := &job{View: view, guardScaleDown: guardScaleDown}
 	idsOf := func(ctx context.Context, nodeNames ...string) (ids []string) {
 		for _, name := range nodeNames {
@@ -45,7 +48,7 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, guardScal
 		})).
 		Watches(&corev1.Node{}, kube.Names(func(ctx context.Context, node *corev1.Node) []string { return idsOf(ctx, node.Name) }), cluster.NodeChanges()).
 		Complete(kube.Step(j.bind))
-	return errors.Join(err, j.watchNodes(ctx, mgr))
+	return errors.Join(err, j.watchNodes(mgr))
 }
 
 func (j *job) bind(ctx context.Context, key client.ObjectKey) (time.Duration, error) {

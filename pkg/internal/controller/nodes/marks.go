@@ -14,29 +14,31 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/topology"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
 // guardedAnnotation lists the autoscalers' annotations that we set, so that we never remove an admin's own.
 const guardedAnnotation = "localpath.io/scale-down-guard"
 
-const byGuardedID = "guardedID"
-
 var scaleDownAnnotations = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
-func (j *job) watchNodes(ctx context.Context, mgr manager.Manager) error {
-	if err := kube.Index(ctx, mgr, byGuardedID, func(pv *corev1.PersistentVolume) []string { return []string{guardedID(pv)} }); err != nil {
-		return err
-	}
-	nodeOf := kube.Names(func(ctx context.Context, pv *corev1.PersistentVolume) []string {
-		return []string{j.NodeNameOf(ctx, topology.IDOf(pv))}
+func (j *job) watchNodes(mgr manager.Manager) error {
+	nodeOf := kube.Names(func(ctx context.Context, v *api.LocalPathVolume) []string {
+		return []string{j.NodeNameOf(ctx, cluster.NodeIDOf(v))}
+	})
+	// Only the volume's object is sure to name the node: a static PV may not.
+	nodesOfPV := kube.Names(func(ctx context.Context, pv *corev1.PersistentVolume) (names []string) {
+		for _, v := range j.Volumes(ctx, kube.HandleOf(pv)) {
+			names = append(names, j.NodeNameOf(ctx, cluster.NodeIDOf(&v)))
+		}
+		return names
 	})
 	return kube.NewController(mgr, "node-marks", 2).
 		Watches(&corev1.Node{}, kube.Name(func(node *corev1.Node) string { return node.Name }), cluster.NodeChanges()).
 		Watches(&api.LocalPathNode{}, kube.Names(func(_ context.Context, disks *api.LocalPathNode) []string { return cluster.NodeNamesOf(disks) }),
 			cluster.Changes(cluster.NodeNamesOf)).
-		Watches(&corev1.PersistentVolume{}, nodeOf, cluster.Changes(guardedID)).
+		Watches(&api.LocalPathVolume{}, nodeOf, cluster.Changes(func(v *api.LocalPathVolume) api.DataSpec { return v.Spec.DataSpec })).
+		Watches(&corev1.PersistentVolume{}, nodesOfPV, cluster.Changes(func(pv *corev1.PersistentVolume) map[string]string { return pv.Annotations })).
 		Complete(kube.Step(j.mark))
 }
 
@@ -61,17 +63,30 @@ func (j *job) isStale(ctx context.Context, node *corev1.Node) bool {
 }
 
 func (j *job) holdsData(ctx context.Context, id string) bool {
-	var pvs corev1.PersistentVolumeList
-	// In doubt the node is kept.
-	return id != "" && (j.List(ctx, &pvs, client.MatchingFields{byGuardedID: id}, client.Limit(1)) != nil || len(pvs.Items) > 0)
+	if id == "" {
+		return false
+	}
+	// Asking the last witness first saves a walk over all of the node's volumes at each change of one.
+	stored, _ := j.witnesses.Load(id)
+	name, _ := stored.(string)
+	if v := cluster.Peek[api.LocalPathVolume](ctx, j.View, name); v != nil && cluster.NodeIDOf(v) == id && j.isKept(ctx, v) {
+		return true
+	}
+	for _, v := range j.VolumesOn(ctx, id) {
+		if j.isKept(ctx, &v) {
+			j.witnesses.Store(id, v.Name)
+			return true
+		}
+	}
+	j.witnesses.Delete(id)
+	return false
 }
 
-// guardedID returns the id of the node that must be kept for a PV's sake, or "".
-func guardedID(pv *corev1.PersistentVolume) string {
-	if policy, _ := volume.PolicyOf(pv.Annotations); kube.HandleOf(pv) == "" || kube.IsReclaimed(pv) || policy.NodeLoss != volume.NodeLossKeep {
-		return ""
-	}
-	return topology.IDOf(pv)
+func (j *job) isKept(ctx context.Context, v *api.LocalPathVolume) bool {
+	return v.Spec.Stage != api.StageRequested && v.Spec.Order == nil && slices.ContainsFunc(j.PVs(ctx, v.Spec.Handle), func(pv corev1.PersistentVolume) bool {
+		policy, _ := volume.PolicyOf(pv.Annotations)
+		return policy.NodeLoss == volume.NodeLossKeep
+	})
 }
 
 func setGuard(node *corev1.Node, guarded bool) {

@@ -43,14 +43,16 @@ type job struct {
 	*cluster.View
 	Options
 
-	library  *library
+	library *library
+	asked   *cache.Expiring
+	// choosing guards chosen.
 	choosing sync.Mutex
-	asked    *cache.Expiring
+	chosen   tally
 }
 
 // Add registers the job. It returns the function that tells the library to look at a PV again.
 func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options Options) (wakePV func(*corev1.PersistentVolume), err error) {
-	j := &job{View: view, Options: options, asked: cache.NewExpiring()}
+	j := &job{View: view, Options: options, asked: cache.NewExpiring(), chosen: tally{}}
 	if j.library, err = newLibrary(ctx, mgr, j); err != nil {
 		return nil, err
 	}

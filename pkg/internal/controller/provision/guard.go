@@ -49,20 +49,6 @@ func (c guardedCore) PersistentVolumes() typedcorev1.PersistentVolumeInterface {
 	return guardedPVs{c.CoreV1Interface.PersistentVolumes(), c.guard}
 }
 
-func (c guardedCore) Events(namespace string) typedcorev1.EventInterface {
-	return guardedEvents{c.CoreV1Interface.Events(namespace)}
-}
-
-type guardedEvents struct{ typedcorev1.EventInterface }
-
-// CreateWithEventNamespace drops the library's word that it is starting: it gets a claim only when the work is done.
-func (e guardedEvents) CreateWithEventNamespace(event *corev1.Event) (*corev1.Event, error) {
-	if event.Reason == "Provisioning" {
-		return event, nil
-	}
-	return e.EventInterface.CreateWithEventNamespace(event)
-}
-
 // Create names us as the provisioner also under rancher's class, so that the PV is ours whether or not we serve that name.
 func (p guardedPVs) Create(ctx context.Context, pv *corev1.PersistentVolume, options metav1.CreateOptions) (*corev1.PersistentVolume, error) {
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, volumehelpers.AnnDynamicallyProvisioned, pv.Spec.CSI.Driver)

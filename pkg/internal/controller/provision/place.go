@@ -55,24 +55,28 @@ func (j *job) place(ctx context.Context, r *request, pod *corev1.Pod) (time.Dura
 	j.choosing.Lock()
 	defer j.choosing.Unlock()
 	sites, beside := j.Sites(ctx), j.siblingNodes(ctx, r, pod)
-	best, most := "", int64(0)
+	best, most := cluster.Site{}, int64(0)
 	for _, site := range sites {
 		if !isOpen(site.Node, pod) || !fits(site, r) {
 			continue
 		}
 		room, _ := volume.Capacity(r.class.On(site, r.spec))
-		if room -= j.onItsWay(ctx, site); slices.Contains(beside, site.ID()) {
+		if room -= max(j.onItsWay(ctx, site), j.chosen.unreported(site)); slices.Contains(beside, site.ID()) {
 			room = volume.MaxSize
 		}
-		if best == "" || room > most {
-			best, most = site.Node.Name, room
+		if best.Node == nil || room > most {
+			best, most = site, room
 		}
 	}
-	if best == "" {
+	if best.Node == nil {
 		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(sites, r))
 		return cluster.RemindInterval, nil
 	}
-	return 0, j.selectNode(ctx, r.claim, best)
+	err := j.selectNode(ctx, r.claim, best.Node.Name)
+	if err == nil {
+		j.chosen.add(best, r.spec.Size)
+	}
+	return 0, err
 }
 
 // isOpen reports whether a node takes new pods: the given one, if there is one.

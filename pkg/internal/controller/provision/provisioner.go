@@ -25,11 +25,11 @@ type provisioner struct {
 	*job
 
 	guard   *guardedClient
-	written *cache.LRUExpireCache
+	written *cache.Expiring
 }
 
 func newProvisioner(j *job, guard *guardedClient) *provisioner {
-	return &provisioner{job: j, guard: guard, written: cache.NewLRUExpireCache(1024)}
+	return &provisioner{job: j, guard: guard, written: cache.NewExpiring()}
 }
 
 func (*provisioner) SupportsBlock(context.Context) bool { return true }
@@ -75,7 +75,7 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 	if err != nil {
 		return nil, lib.ProvisioningFinished, err
 	}
-	p.written.Add(r.claim.UID, true, pvPatience/2)
+	p.written.Set(r.claim.UID, true, pvPatience/2)
 	if !ptr.Deref(object.Status.Enforced, true) {
 		p.Events.Note(r.claim, "SizeNotEnforced", "Nothing holds this volume to its size of %s, as it is a directory with no project quota in pool %s. "+
 			"For a limit, use sizeLimit: preferred on a disk mounted with prjquota, or sizeLimit: required", &object.Status.Size, object.Status.Pool)
