@@ -209,6 +209,7 @@ func TestAutoscalersAreToldToKeepNodesWithData(t *testing.T) {
 	// A static PV counts too, also if its affinity does not name the node's id.
 	claim = s.Claim("retained", s.Class(nil, h.Retain), "1Mi", h.On(m.Node.Name))
 	pv := s.Bound("retained")
+	s.Volume(pv)
 	await("true", "true")
 	s.Remove(claim)
 	s.Remove(pv)
