@@ -16,5 +16,5 @@ func (e libraryEvents) CreateWithEventNamespace(event *corev1.Event) (*corev1.Ev
 	if event.Reason == "Provisioning" {
 		return event, nil
 	}
-	return e.EventInterface.CreateWithEventNamespace(event)
+	return e.EventInterface.CreateWithEventNamespace(event) //nolint:staticcheck // This is the method that the library calls.
 }
