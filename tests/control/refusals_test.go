@@ -75,8 +75,10 @@ func TestAPodWithSourcesOnTwoNodesIsTold(t *testing.T) {
 	}
 	controller.Kill()
 	s.Pod("pod", h.Using("x"), h.Using("y"))
-	s.Claim("x", "localpath", "1Mi", h.From("PersistentVolumeClaim", s.Name+"-a"))
-	s.Claim("y", "localpath", "1Mi", h.From("PersistentVolumeClaim", s.Name+"-b"))
+	// The scheduler has been first, and has selected one node for both.
+	s.Claim("x", "localpath", "1Mi", h.From("PersistentVolumeClaim", s.Name+"-a"), h.On(a.Node.Name))
+	s.Claim("y", "localpath", "1Mi", h.From("PersistentVolumeClaim", s.Name+"-b"), h.On(a.Node.Name))
 	controller.Start()
 	s.Event("x", "PodCannotReachSource.*on node "+s.Name+"-a.*claim y.*on node "+s.Name+"-b")
+	s.Event("y", "PodCannotReachSource.*on node "+s.Name+"-b.*claim x.*on node "+s.Name+"-a")
 }

@@ -53,6 +53,8 @@ func (a attempt) run(ctx context.Context, selected string) (time.Duration, error
 	case !a.class.Admits(site.Node):
 		a.Events.Warn(a.claim, reasonFailed, "%s", explainSite(site, a.request))
 		return cluster.RemindInterval, a.giveUp(ctx)
+	case (a.object == nil || a.object.Status.Phase == "") && a.warnIfSourcesPart(ctx, site):
+		return cluster.RemindInterval, nil
 	case a.object == nil:
 		return a.ask(ctx, site)
 	}
@@ -82,11 +84,7 @@ func (a attempt) companions() (handles []string) {
 }
 
 func (a attempt) ask(ctx context.Context, site cluster.Site) (time.Duration, error) {
-	if at := slices.IndexFunc(a.group, func(r *request) bool { return cluster.SelectedNode(r.claim) != site.Node.Name }); at >= 0 {
-		if other, _ := a.findSource(ctx, a.group[at]); other.nodeID != "" && other.nodeID != site.ID() && sourceOf(a.claim) != nil {
-			a.Events.Warn(a.claim, "PodCannotReachSource", "This claim's data source is on node %s, but that of claim %s, which pod %s also uses, is on node %s: "+
-				"use the two in separate pods", site.Node.Name, a.group[at].claim.Name, a.pod.Name, a.NodeNameOf(ctx, other.nodeID))
-		}
+	if slices.ContainsFunc(a.group, func(r *request) bool { return cluster.SelectedNode(r.claim) != site.Node.Name }) {
 		return 0, nil // the scheduler writes a pod's claims one by one
 	}
 	// An order that this claim left on the node must not hit the new volume.

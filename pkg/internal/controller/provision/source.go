@@ -148,3 +148,19 @@ func (j *job) warnIfStranded(ctx context.Context, claim *corev1.PersistentVolume
 		}
 	}
 }
+
+// warnIfSourcesPart reports whether the pod has another claim whose source is on another node. It goes by the
+// sources, since the scheduler may have selected one node for both claims for a moment.
+func (a attempt) warnIfSourcesPart(ctx context.Context, site cluster.Site) bool {
+	if sourceOf(a.claim) == nil {
+		return false
+	}
+	for _, r := range a.group[1:] {
+		if other, _ := a.findSource(ctx, r); other.nodeID != "" && other.nodeID != site.ID() {
+			a.Events.Warn(a.claim, "PodCannotReachSource", "This claim's data source is on node %s, but that of claim %s, which pod %s also uses, is on node %s: "+
+				"use the two in separate pods", site.Node.Name, r.claim.Name, a.pod.Name, a.NodeNameOf(ctx, other.nodeID))
+			return true
+		}
+	}
+	return false
+}
