@@ -50,7 +50,13 @@ func TestVolumesFollowTheirDisksAndNotAName(t *testing.T) {
 	id := idOf(s, address)
 	requireServedBy := func(name string) {
 		t.Helper()
-		require.Equal(t, id, idOf(s, name))
+		// The label alone is no sign: the driver's old pod may register with the renamed kubelet before that ends it.
+		h.Eventually(t, func(c *assert.CollectT) {
+			var disks api.LocalPathNode
+			s.Read(c, id, &disks)
+			assert.Equal(c, name, disks.Spec.NodeName)
+			assert.Equal(c, "node/"+name, s.Kubectl(c, "get", "nodes", "-o", "name", "-l", api.NodeIDLabel+"="+id))
+		})
 		pod := requireProof(s, "reader", h.Preferring(n1))
 		require.Equal(t, name, pod.Spec.NodeName)
 		s.Remove(pod)
