@@ -30,6 +30,9 @@ quick: ## Run the fast unit tests, for the inner loop
 test: ## Run every test that this user can
 	@tests/run.sh
 
+# The linter finds cached results by content but stores their paths, so checkouts cannot share a cache:
+# it would look for nolint comments in the other checkout, which may be gone.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/dist/lint$(CURDIR)
 lint: ## Run golangci-lint and go vet
 	go vet ./...
 	GOOS=windows go vet ./...
