@@ -68,6 +68,25 @@ func TestGuestProjectIDsAreDistinctAndFreed(t *testing.T) {
 	})
 }
 
+func TestGuestAVolumeMovedToAnotherDiskSaysThatItsLimitIsGone(t *testing.T) {
+	old, next, address := h.NewDisk(t, "xfs", 2*h.GiB, "prjquota"), h.NewDisk(t, "xfs", 2*h.GiB, "prjquota"), h.FreeAddress(t)
+	d := h.StartDriver(t, "--http-address", address, "--pool", "default="+old.Path+"/pool")
+	v := d.Create("v", h.Kind{}, 16*h.MiB)
+	require.NoError(t, write(old.Path+"/pool/v/data", pattern(1, 4*h.MiB)))
+	d.Restart()
+	awaitMetric(t, address, `volume_disk_bytes{.*volume="v"} 4.*e\+06`)
+	awaitMetric(t, address, `volume_size_enforced{.*volume="v"} 1`)
+
+	d.Kill()
+	h.Run(t, "mv", old.Path+"/pool", next.Path)
+	d.Args[len(d.Args)-1] = "default=" + next.Path + "/pool"
+	d.Restart()
+	awaitMetric(t, address, `volume_size_enforced{.*volume="v"} 0`)
+	awaitMetric(t, address, `volume_disk_bytes{.*volume="v"} 4.*e\+06`)
+	d.Create("clone", h.Kind{}, 16*h.MiB, v.AsSource())
+	awaitMetric(t, address, `volume_size_enforced{.*volume="clone"} 1`)
+}
+
 func TestGuestExt4GrowsOnline(t *testing.T) {
 	d, _ := start(t, "ext4")
 	v := d.Create("v", h.Image("ext4"), 16*h.MiB)

@@ -23,7 +23,7 @@ type copying struct {
 	source item
 	// written is set if a pod could write the source when the attempt began.
 	written bool
-	changes uint64
+	writes  uint64
 }
 
 // beginCopy takes the source's lock, which the caller releases as early as it can: a pod's mount never waits for a long copy.
@@ -43,14 +43,11 @@ func (s *Store) beginCopy(j *job, ref Ref) (c *copying, unlock func(), err error
 	}
 	// Mounting an image writes to it, whatever the pod may do.
 	c.written = slices.ContainsFunc(live, func(p publication) bool { return !p.ReadOnly || c.source.Kind == volume.Image })
-	s.edit(c.source, func(e *entry) { c.changes = e.changes })
+	c.writes = s.readingOf(ref).writes
 	return c, unlock, nil
 }
 
-func (c *copying) disturbed() (changed bool) {
-	c.edit(c.source, func(e *entry) { changed = e.changes != c.changes })
-	return changed
-}
+func (c *copying) disturbed() bool { return c.readingOf(c.source.ref).writes != c.writes }
 
 func (s *Store) copySnapshot(j *job, p *plan, dir string, requireAtomic bool) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {

@@ -74,9 +74,7 @@ func (s *Store) checkUnused(i item) error {
 	if len(live) > 0 {
 		return volume.Errorf(volume.ErrInUse, "%s is still mounted at %s: end that pod first", i.ref, live[0].Target)
 	}
-	var readers int
-	s.edit(i, func(e *entry) { readers = e.readers })
-	if readers > 0 {
+	if s.readingOf(i.ref).copies > 0 {
 		return volume.Errorf(volume.ErrInUse, "%s is being copied, and can be deleted when the copy is done", i.ref)
 	}
 	return nil

@@ -42,24 +42,23 @@ func (s *Store) reserveGrowth(i *item, size int64) error {
 			return
 		}
 		// Only the room is taken for now, so that no reader sees a size that may be undone.
-		s.editLocked(*i, func(e *entry) {
-			e.record = before.with(func(r *record) { r.Footprint = next.Footprint })
-			e.changes++
-		})
+		s.editLocked(*i, func(e *entry) { e.record = before.with(func(r *record) { r.Footprint = next.Footprint }) })
+		s.watcher.Room()
 	})
 	if err != nil {
 		return err
 	}
+	s.noteWrite(i.ref)
 	if err = s.allocate(item{record: next, ref: i.ref, pool: i.pool}); err == nil {
 		err = s.save(i, next)
 	}
 	if err != nil {
 		s.adopt(i, before)
+		s.locked(func() { s.watcher.Room() })
 	}
 	if cannotWrite(err) {
 		return volume.Errorf(volume.ErrNoRoom, "pool %s cannot take %s at %s (%w): ask for less, or free some room", i.pool.name, i.ref, volume.FormatSize(size), err)
 	}
-	s.locked(func() { s.watcher.Room() })
 	return err
 }
 
@@ -69,7 +68,7 @@ func (s *Store) finishGrowth(ctx context.Context, i *item) error {
 	}
 	var err error
 	if i.Kind != volume.Directory {
-		s.edit(*i, func(e *entry) { e.changes++ })
+		s.noteWrite(i.ref)
 		err = s.growImage(ctx, *i)
 	} else if quota.Enforced(i.pool.path) {
 		err = quota.SetLimit(i.pool.path, i.Project, i.Size)

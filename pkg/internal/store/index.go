@@ -27,9 +27,8 @@ type entry struct {
 	sampled  time.Time
 	stale    bool
 	dataLost bool
-	// readers counts running copies of this data. changes counts the times it was opened for writing.
-	readers int
-	changes uint64
+	// limitLost is set if the directory no longer has the quota that its record names.
+	limitLost bool
 }
 
 // item is a view of an entry for one operation.

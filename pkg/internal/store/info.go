@@ -52,7 +52,7 @@ func (e *entry) info(ref Ref) Info {
 	info := Info{
 		Ref: ref, Incarnation: r.Incarnation, Pool: e.pool.name, PoolUUID: e.pool.uuid, Path: e.pool.join(r.Path),
 		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline, Recipe: r.Recipe,
-		Enforced: r.Kind != volume.Directory || (r.Project != 0 && e.pool.quota), Unlimited: r.Footprint == 0,
+		Enforced: r.Kind != volume.Directory || (r.Project != 0 && e.pool.quota && !e.limitLost), Unlimited: r.Footprint == 0,
 		Growing: r.Growing, Atomic: r.Atomic, Used: e.usage.Bytes, Problem: cmp.Or(e.pool.offline, e.damage),
 	}
 	if info.Stored = e.inImage; r.Kind == volume.Directory {

@@ -23,11 +23,7 @@ type job struct {
 func (s *Store) startCopy(ref Ref, source item, work func(*job) error) error {
 	j := &job{done: make(chan struct{})}
 	j.ctx, j.cancel = context.WithCancel(s.background)
-	s.locked(func() {
-		s.jobs[ref] = j
-		// Other work is over in a moment, and tells of its reservation only then.
-		s.watcher.Room()
-	})
+	s.locked(func() { s.jobs[ref] = j })
 	s.workers.Go(func() {
 		defer j.cancel()
 		j.err = s.whileReading(j.ctx, source, func() error { return work(j) })
@@ -51,28 +47,6 @@ func (s *Store) startCopy(ref Ref, source item, work func(*job) error) error {
 		}
 	})
 	return errCopying(ref)
-}
-
-func (s *Store) whileReading(ctx context.Context, source item, work func() error) error {
-	// Under the source's lock, a deletion has either finished or will see the reader.
-	unlock, err := s.locks.lock(ctx, source.ref)
-	if err != nil {
-		return err
-	}
-	var reading *entry
-	s.edit(source, func(e *entry) {
-		reading = e
-		e.readers++
-	})
-	unlock()
-	if reading == nil {
-		return volume.Errorf(volume.ErrNotFound, "the source, %s, has been deleted", source.ref)
-	}
-	defer s.locked(func() {
-		reading.readers--
-		s.watcher.Item(source.ref)
-	})
-	return work()
 }
 
 func errCopying(ref Ref) error { return volume.Errorf(volume.ErrBusy, "%s is being copied", ref) }

@@ -51,7 +51,7 @@ func (s *Store) publish(ctx context.Context, i item, request PublishRequest) err
 	if err := s.checkPublishable(i, request, mounted); err != nil {
 		return err
 	}
-	s.edit(i, func(e *entry) { e.changes++ })
+	s.noteWrite(i.ref)
 	// A volume that cannot grow is still a good volume.
 	if err := s.finishGrowth(ctx, &i); err != nil && !errors.Is(err, volume.ErrDeferred) {
 		s.options.Log.Warn("Cannot finish growing", "volume", i.ref.ID, "err", err)

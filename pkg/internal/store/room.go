@@ -55,6 +55,11 @@ func (s *Store) measurePool(p *pool) PoolInfo {
 		return info
 	}
 	promised, used := s.promisedOn(p.disk)
+	for _, r := range s.reservations {
+		if r.pool == p {
+			info.Promised += r.footprint
+		}
+	}
 	reserved := volume.Amount{Percent: 5}
 	if p.config.Reserved != nil {
 		reserved = *p.config.Reserved
@@ -124,6 +129,7 @@ func (s *Store) reserve(own need, companions []need, staging string) (*reservati
 		return nil, volume.Errorf(volume.ErrBusy, "%s has just come online with its pool: ask again", own.ref)
 	}
 	r.expires, r.staging = time.Time{}, staging
+	s.watcher.Room()
 	return r, nil
 }
 

@@ -67,6 +67,7 @@ type Store struct {
 	entries      map[Ref]*entry
 	reservations map[Ref]*reservation
 	jobs         map[Ref]*job
+	readings     map[Ref]*reading
 	inlineBytes  int64
 	watcher      Watcher
 }
@@ -84,7 +85,7 @@ func Open(options Options) (*Store, error) {
 	s := &Store{
 		options: options, mounter: mounter, kubeletDisk: kubeletDisk,
 		trashFull: newSignal(), sampleDue: newSignal(),
-		entries: map[Ref]*entry{}, reservations: map[Ref]*reservation{}, jobs: map[Ref]*job{},
+		entries: map[Ref]*entry{}, reservations: map[Ref]*reservation{}, jobs: map[Ref]*job{}, readings: map[Ref]*reading{},
 		watcher: Watcher{Item: func(Ref) {}, Room: func() {}},
 	}
 	s.background, s.stop = context.WithCancel(context.Background())

@@ -328,6 +328,17 @@ func TestCompanionsAreAdmittedTogether(t *testing.T) {
 	n.fill(sized("y"))
 }
 
+func TestRoomIsReportedAsSoonAsItIsReserved(t *testing.T) {
+	n := newNode(t, "a", "b")
+	n.Close() // so that no background work tells the watcher
+	told := newSignal()
+	n.Watch(Watcher{Item: func(Ref) {}, Room: told.send})
+	_, err := n.reserve(need{ref: Ref{ID: "v"}, kind: volume.Image, footprint: volume.MiB, pools: []string{"b"}, path: "v"}, nil, "staged")
+	require.NoError(t, err)
+	require.Len(t, told, 1)
+	require.Equal(t, []int64{0, volume.MiB}, []int64{n.Pools()[0].Promised, n.Pools()[1].Promised})
+}
+
 func TestAGrowthThatDoesNotFitChangesNothing(t *testing.T) {
 	n := newNode(t, "a")
 	info := n.fill(spec("v"))

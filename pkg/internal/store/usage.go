@@ -170,13 +170,15 @@ func (s *Store) refill(ref Ref) error {
 	return s.allocate(i)
 }
 
-// noteData checks that an item's data is there, and tells the watcher if that has changed.
+// noteData checks that an item's data and its limit are there, and tells the watcher if that has changed.
 func (s *Store) noteData(i item) error {
 	err := i.checkData()
 	lost := errors.Is(err, volume.ErrDataLost)
+	// A quota does not follow its directory to another disk.
+	limitLost := err == nil && i.Project != 0 && !quota.Holds(i.pool.path, i.dir(), i.Project)
 	s.edit(i, func(e *entry) {
-		if e.dataLost != lost {
-			e.dataLost = lost
+		if e.dataLost != lost || e.limitLost != limitLost {
+			e.dataLost, e.limitLost = lost, limitLost
 			s.watcher.Item(i.ref)
 		}
 	})

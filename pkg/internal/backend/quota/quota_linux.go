@@ -89,6 +89,12 @@ func Usage(pool string, project uint32) (tree.Usage, error) {
 	return tree.Usage{Bytes: int64(limits.space), Inodes: int64(limits.inodes)}, err
 }
 
+// Holds reports whether a directory still is the given project's, and that has a limit.
+func Holds(pool, dir string, project uint32) bool {
+	limits, err := getLimits(pool, project)
+	return err == nil && limits.blockHard != 0 && ProjectOf(dir) == project
+}
+
 // ProjectOf returns the project that Assign gave a directory, or 0.
 func ProjectOf(dir string) uint32 {
 	attributes, err := getAttributes(dir)

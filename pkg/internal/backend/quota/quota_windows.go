@@ -19,5 +19,8 @@ func SetLimit(string, uint32, int64) error { return errors.ErrUnsupported }
 // Usage is not supported on Windows.
 func Usage(string, uint32) (tree.Usage, error) { return tree.Usage{}, errors.ErrUnsupported }
 
+// Holds is false on Windows.
+func Holds(_, _ string, _ uint32) bool { return false }
+
 // ProjectOf is 0 on Windows.
 func ProjectOf(string) uint32 { return 0 }
