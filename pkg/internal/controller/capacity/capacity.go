@@ -156,7 +156,7 @@ func (j *Job) roomOfNewNode(ctx context.Context, class *cluster.Class) (room int
 	if j.templateRoom > 0 {
 		return j.templateRoom
 	}
-	for _, site := range j.Sites(ctx) {
+	for site := range j.Sites(ctx) {
 		site.Disks = site.Disks.DeepCopy()
 		for i, pool := range site.Disks.Status.Pools {
 			site.Disks.Status.Pools[i].Reservable, site.Disks.Status.Pools[i].Free = pool.Capacity, pool.Capacity

@@ -3,8 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"iter"
 	"reflect"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -65,23 +65,25 @@ func (v *View) NodeNameOf(ctx context.Context, id string) string {
 	return ""
 }
 
-// Sites returns every Node that serves an id.
-func (v *View) Sites(ctx context.Context) []Site {
-	var sites []Site
-	for _, disks := range v.AllDisks(ctx) {
-		if site, err := v.SiteOf(ctx, disks.Name); err == nil {
-			sites = append(sites, site)
+// Sites yields every Node that serves an id.
+func (v *View) Sites(ctx context.Context) iter.Seq[Site] {
+	return func(yield func(Site) bool) {
+		for _, disks := range v.AllDisks(ctx) {
+			if site, err := v.SiteOf(ctx, disks.Name); err == nil && !yield(site) {
+				return
+			}
 		}
 	}
-	return sites
 }
 
 // AnySite reports whether some site suits, and looks no further than the first that does.
 func (v *View) AnySite(ctx context.Context, suits func(Site) bool) bool {
-	return slices.ContainsFunc(v.AllDisks(ctx), func(disks api.LocalPathNode) bool {
-		site, err := v.SiteOf(ctx, disks.Name)
-		return err == nil && suits(site)
-	})
+	for site := range v.Sites(ctx) {
+		if suits(site) {
+			return true
+		}
+	}
+	return false
 }
 
 // Changes lets an update through only if the given part of the object has changed.

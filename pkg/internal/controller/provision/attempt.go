@@ -111,7 +111,7 @@ func (a attempt) ask(ctx context.Context, site cluster.Site) (time.Duration, err
 func (a attempt) create(ctx context.Context, site cluster.Site, spec volume.Spec) (time.Duration, error) {
 	// In a burst the cache lags, and the server would do all the work of a second create only to refuse it.
 	key := spec.Name + " " + site.ID()
-	if _, justAsked := a.asked.Get(key); justAsked {
+	if _, justAsked := a.written.Get(key); justAsked {
 		return cacheLag, nil
 	}
 	object := kube.NewVolume(spec.Name, site.Disks, api.StageRequested)
@@ -119,7 +119,7 @@ func (a attempt) create(ctx context.Context, site cluster.Site, spec volume.Spec
 	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), kube.RequestOf(spec)
 	object.Spec.Request.Companions = a.companions()
 	err := a.Create(ctx, object)
-	a.asked.Set(key, true, cacheLag)
+	a.written.Set(key, true, cacheLag)
 	return 0, err
 }
 

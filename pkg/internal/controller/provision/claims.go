@@ -44,7 +44,8 @@ type job struct {
 	Options
 
 	library *library
-	asked   *cache.Expiring
+	// written holds the objects and PVs that we have just created, and that the cache may not show yet.
+	written *cache.Expiring
 	// choosing guards chosen.
 	choosing sync.Mutex
 	chosen   tally
@@ -52,7 +53,7 @@ type job struct {
 
 // Add registers the job. It returns the function that tells the library to look at a PV again.
 func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options Options) (wakePV func(*corev1.PersistentVolume), err error) {
-	j := &job{View: view, Options: options, asked: cache.NewExpiring(), chosen: tally{}}
+	j := &job{View: view, Options: options, written: cache.NewExpiring(), chosen: tally{}}
 	if j.library, err = newLibrary(ctx, mgr, j); err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func newLibrary(ctx context.Context, mgr manager.Manager, j *job) (*library, err
 	}
 	guard := &guardedClient{Interface: j.Clientset, view: j.View}
 	return &library{claims: claims, volumes: volumes}, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		lib.NewProvisionController(ctx, guard, volume.DriverName, newProvisioner(j, guard),
+		lib.NewProvisionController(ctx, guard, volume.DriverName, &provisioner{job: j, guard: guard},
 			lib.ClaimsInformer(claims), lib.VolumesInformer(volumes), lib.ClassesInformer(classes),
 			lib.AdditionalProvisionerNames(strings.Fields(j.RancherName)),
 			lib.LeaderElection(false), lib.Threadiness(cluster.Workers), lib.RateLimiter(backOff()), lib.MetricsInstance(counters),

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
-	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
@@ -48,20 +47,20 @@ func (j *job) place(ctx context.Context, r *request, pod *corev1.Pod) (time.Dura
 		if j.AnySite(ctx, func(site cluster.Site) bool { return isOpen(site.Node, nil) && fits(site, r) }) {
 			return 0, nil
 		}
-		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(j.Sites(ctx), r))
+		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(slices.Collect(j.Sites(ctx)), r))
 		return cluster.RemindInterval, nil
 	}
 	// One at a time, so that each choice counts the ones before it.
 	j.choosing.Lock()
 	defer j.choosing.Unlock()
-	sites, beside := j.Sites(ctx), j.siblingNodes(ctx, r, pod)
+	sites, beside := slices.Collect(j.Sites(ctx)), j.siblingNodes(ctx, r, pod)
 	best, most := cluster.Site{}, int64(0)
 	for _, site := range sites {
 		if !isOpen(site.Node, pod) || !fits(site, r) {
 			continue
 		}
 		room, _ := volume.Capacity(r.class.On(site, r.spec))
-		if room -= max(j.onItsWay(ctx, site), j.chosen.unreported(site)); slices.Contains(beside, site.ID()) {
+		if room -= j.chosen.unreported(site); slices.Contains(beside, site.ID()) {
 			room = volume.MaxSize
 		}
 		if best.Node == nil || room > most {
@@ -101,17 +100,6 @@ func (j *job) siblingNodes(ctx context.Context, r *request, pod *corev1.Pod) (id
 		}
 	}
 	return ids
-}
-
-// onItsWay is the room asked of a node by claims that it has not answered yet.
-func (j *job) onItsWay(ctx context.Context, site cluster.Site) (bytes int64) {
-	for _, claim := range j.UnboundClaims(ctx, site.Node.Name) {
-		if object := cluster.Peek[api.LocalPathVolume](ctx, j.View, handleOf(&claim)); object == nil || object.Status.Phase == "" {
-			size, _ := kube.Bytes(*claim.Spec.Resources.Requests.Storage())
-			bytes += size
-		}
-	}
-	return bytes
 }
 
 // fits reports whether a site, by its last report, has room for all the requests together.

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/ptr"
 	lib "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
 
@@ -24,12 +23,7 @@ const pvPatience = 5 * time.Second
 type provisioner struct {
 	*job
 
-	guard   *guardedClient
-	written *cache.Expiring
-}
-
-func newProvisioner(j *job, guard *guardedClient) *provisioner {
-	return &provisioner{job: j, guard: guard, written: cache.NewExpiring()}
+	guard *guardedClient
 }
 
 func (*provisioner) SupportsBlock(context.Context) bool { return true }
@@ -65,7 +59,7 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 	err := kube.Change(ctx, p.View, object, func() {
 		if object.Spec.PoolUUID = object.Status.PoolUUID; object.Spec.Stage == api.StageRequested {
 			object.Spec.Stage = api.StageCommitted
-			// This ends the server's tracking of field owners, which is half of the object and of no use here.
+			// This ends the server's tracking of field owners, which costs every later write and is of no use here.
 			object.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 		}
 	})
