@@ -125,9 +125,9 @@ func dfCommand() *cobra.Command {
 
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "doctor [CLAIM]", Short: "Say why a claim or pod is stuck, and how to mend it", Args: cobra.MaximumNArgs(1),
-		Long:    "Examines one claim, the claims of a namespace, or the whole cluster. It changes nothing, and exits with 1 if it finds anything.",
-		Example: "  localpath doctor\n  localpath doctor -n shop data-db-0",
+		Use: "doctor [CLAIM | POD]", Short: "Say why a claim or pod is stuck, and how to mend it", Args: cobra.MaximumNArgs(1),
+		Long:    "Examines one claim, the claims of a pod or of a namespace, or the whole cluster. It changes nothing, and exits with 1 if it finds anything.",
+		Example: "  localpath doctor\n  localpath doctor -n shop data-db-0\n  localpath doctor -n shop db-0",
 	}
 	c, output := clusterCommand(cmd), formatFlag(cmd)
 	cmd.ValidArgsFunction = c.completing("PersistentVolumeClaim")

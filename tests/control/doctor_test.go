@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
@@ -16,6 +17,8 @@ func TestDoctorKnowsWhyAClaimWaits(t *testing.T) {
 	s.Remove(&h.Claim{ObjectMeta: s.Meta("large")})
 	s.Claim("typo", s.Class(map[string]string{"pool": "nope"}), "1Mi")
 	s.Diagnosis("asks for pool nope", "-n", s.Name, "typo")
+	s.Pod("waiter", h.Using("typo"), h.Using("absent"))
+	s.Diagnosis("its claim absent does not exist.*asks for pool nope", "-n", s.Name, "waiter")
 	addConfigMap(s, "localpath-config", map[string]string{"config.yaml": "nodes: [{name: nobody, pools: {}}]"})
 	s.Diagnosis(`no Node is named "nobody"`)
 	s.AddNode(s.Name+"-bare", map[string]string{"bare": "yes"})
@@ -34,4 +37,15 @@ func TestDoctorKnowsWhyAClaimWaits(t *testing.T) {
 	})
 	s.Diagnosis(`kubelet expands subPathExpr "\\x1b\[2J\$\(T\)"`, s.Name+"/data")
 	require.Equal(t, "data\n:4", h.Run(t, h.Binary(), "__complete", "doctor", "-n", s.Name, "--kubeconfig", s.Kubeconfig(), "da"))
+}
+
+func TestDoctorNamesAStaticPVWithoutItsNodesID(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	s.Claim("data", "localpath", "1Mi", h.On(m.Node.Name))
+	static := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Spec: s.Bound("data").Spec}
+	static.Spec.ClaimRef, static.Spec.NodeAffinity = nil, nil
+	static.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	s.Add(static)
+	s.Claim("static", "localpath", "1Mi", func(claim *h.Claim) { claim.Spec.VolumeName = static.Name })
+	s.Diagnosis("does not name a node by topology.localpath.io/node", "-n", s.Name, "static")
 }

@@ -35,6 +35,9 @@ func (d *Doctor) examineClaim(ctx context.Context, claim *corev1.PersistentVolum
 		}
 	case pv == nil:
 		d.found(subject, "localpath ls", "its PV %s does not exist", claim.Spec.VolumeName)
+	case kube.HandleOf(pv) != "" && topology.IDOf(pv) == "":
+		d.found(subject, "kubectl get localpathnodes; then set the PV to Retain, and replace it with one whose affinity has its node's id",
+			"the node affinity of PV %s does not name a node by %s, so it cannot grow, be copied or be reclaimed", pv.Name, api.NodeIDLabel)
 	case kube.HandleOf(pv) == "" || d.examineOurs(subject, pv):
 		d.examineAffinity(subject, pv)
 	}

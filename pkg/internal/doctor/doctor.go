@@ -50,7 +50,7 @@ func (d *Doctor) found(subject, fix, format string, args ...any) {
 	}
 }
 
-// Examine looks at one claim, or with no name at the claims of a namespace, or with neither at the whole cluster.
+// Examine looks at one claim or at the claims of one pod, or with no name at the claims of a namespace, or with neither at the whole cluster.
 func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding, error) {
 	var claims corev1.PersistentVolumeClaimList
 	var pods corev1.PodList
@@ -60,9 +60,10 @@ func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding,
 	if err := cmp.Or(err, d.examineInstall(ctx)); err != nil {
 		return nil, err
 	}
-	claims.Items = slices.DeleteFunc(claims.Items, func(c corev1.PersistentVolumeClaim) bool { return only.Name != "" && c.Name != only.Name })
-	if only.Name != "" && len(claims.Items) == 0 {
-		return nil, fmt.Errorf("there is no claim %s: name a claim, and give its namespace with -n", only)
+	if only.Name != "" {
+		if claims.Items, err = d.narrow(only, claims.Items, pods.Items); err != nil {
+			return nil, err
+		}
 	}
 	byName := make(map[string]*corev1.PersistentVolume, len(pvs.Items))
 	for i := range pvs.Items {
@@ -87,6 +88,28 @@ func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding,
 		err = d.examineRancher(ctx)
 	}
 	return append([]Finding{}, d.findings...), err
+}
+
+// narrow returns the claim with a name, else the claims of the pod with that name.
+func (d *Doctor) narrow(only client.ObjectKey, claims []corev1.PersistentVolumeClaim, pods []corev1.Pod) (chosen []corev1.PersistentVolumeClaim, err error) {
+	indexOf := func(name string) int {
+		return slices.IndexFunc(claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == name })
+	}
+	if at := indexOf(only.Name); at >= 0 {
+		return claims[at : at+1], nil
+	}
+	pod := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Name == only.Name })
+	if pod < 0 {
+		return nil, fmt.Errorf("there is no claim or pod %s: give its bare name, and its namespace with -n", only)
+	}
+	for _, name := range kube.ClaimsOf(&pods[pod]) {
+		if at := indexOf(name); at >= 0 {
+			chosen = append(chosen, claims[at])
+		} else {
+			d.found("pod/"+only.String(), "create that claim, or delete the pod if a StatefulSet owns it", "its claim %s does not exist", name)
+		}
+	}
+	return chosen, nil
 }
 
 func (d *Doctor) examineInstall(ctx context.Context) error {
