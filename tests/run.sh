@@ -11,7 +11,7 @@ releases=(kubernetes=1.29.4 kubernetes=1.30.3 kubernetes=1.34.3)
 suite_unit() { prepare cc && CGO_ENABLED=1 go test -race ./...; }
 suite_windows() { tests/wine/run.sh; }
 suite_packaging() { prepare helm && go_test ./packaging; }
-suite_csi() { prepare disks && go_test -p 1 ./sanity ./csi; }
+suite_csi() { prepare disks promtool && go_test -p 1 ./sanity ./csi; }
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && go_test ./control; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite "${releases[@]}" && go_test -parallel 4 ./e2e; }

@@ -2,7 +2,7 @@
 # setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
 #
 #   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  fio  guest  wine
-#   controller-gen  helm  golangci-lint
+#   controller-gen  helm  golangci-lint  promtool
 #
 # Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
 # programs is only unpacked, into the cache.
@@ -119,6 +119,9 @@ need() {
 	snapshot-controller) go_tool "$1" github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller ;;
 	sqlite) packages sqlite3:sqlite3 ;;
 	fio) packages fio:fio ;;
+	promtool)
+		command -v promtool >/dev/null || { provide "$CACHE/prometheus" unpack prometheus; ln -sf "$CACHE/prometheus/usr/bin/promtool" "$CACHE/bin/"; }
+		;;
 	guest)
 		need disks
 		packages qemu-system-x86_64:qemu-system-x86 cpio:cpio depmod:kmod xz:xz-utils
