@@ -72,3 +72,15 @@ func TestACopyStartsOverIfItsOwnPoolIsRenamed(t *testing.T) {
 	require.FileExists(t, filepath.Join(copied.Path, "data"))
 	n.awaitEmpty("a", stagingDir)
 }
+
+func TestACopyFailsIfItsSourcesPoolLeavesUnderIt(t *testing.T) {
+	n := newNode(t, "a", "b")
+	clone, release := n.stallClone(n.fill(spec("v", "a")), "b")
+	// This is how a move to another disk looks part of the way through.
+	n.remove(n.path("a", ownDir))
+	release()
+	_, err := n.outcomeOf(clone)
+	require.ErrorIs(t, err, volume.ErrOffline)
+	require.NoDirExists(t, n.path("b", "clone"))
+	n.awaitEmpty("b", stagingDir)
+}

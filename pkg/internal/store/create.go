@@ -6,13 +6,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"strings"
-	"syscall"
 	"time"
 
-	"github.com/localpath-csi/localpath/pkg/internal/backend/directory"
-	"github.com/localpath-csi/localpath/pkg/internal/backend/quota"
-	"github.com/localpath-csi/localpath/pkg/internal/durable"
-	"github.com/localpath-csi/localpath/pkg/internal/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
@@ -70,7 +65,7 @@ func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volum
 func (s *Store) existing(ref Ref) (i item, found bool, err error) {
 	i, err = s.findData(ref)
 	_, found, _ = s.lookUp(ref)
-	return i, found, err
+	return i, found || errors.Is(err, errRetired), err
 }
 
 func (i item) checkMatches(spec volume.Spec) error {
@@ -145,84 +140,4 @@ func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
 		return nil, volume.Errorf(volume.ErrInvalid, "%w", err)
 	}
 	return p, cmp.Or(s.checkForLostOwner(spec, r.Path), s.planReuse(p, spec))
-}
-
-// build makes the data in the staging directory, writes the record, and only then moves the data to its place.
-// After a crash, staged data with a record is moved on, and staged data without one is removed.
-func (s *Store) build(plan *plan, fill func(dir string) error) (item, error) {
-	i := item{record: plan.record, ref: plan.ref, pool: plan.room.pool}
-	usage, err := s.stageAndPlace(i, fill)
-	if err != nil {
-		s.release(i.ref)
-		s.trashFull.send()
-		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-			err = volume.Errorf(volume.ErrNoRoom, "pool %s ran out of room for %s (%w): free some, or if it is a copy ask for more than its source holds", i.pool.name, i.ref, err)
-		}
-		return item{}, err
-	}
-	s.enter(i.ref, &entry{pool: i.pool, record: i.record, usage: usage, sampled: time.Now()})
-	return i, nil
-}
-
-// enter turns a reservation into an entry.
-func (s *Store) enter(ref Ref, e *entry) {
-	s.locked(func() {
-		delete(s.reservations, ref)
-		s.setEntry(ref, e)
-		s.watcher.Room()
-	})
-}
-
-func (s *Store) stageAndPlace(i item, fill func(dir string) error) (usage tree.Usage, err error) {
-	if exists(i.dir()) {
-		return usage, volume.Errorf(volume.ErrExists, "%s exists, but is not of %s: move it away, or use a class with reuseExisting", i.dir(), i.ref)
-	}
-	staged := i.pool.join(stagingDir, i.Incarnation)
-	if err := errors.Join(s.check(i.pool), s.markHeld(i.pool)); err != nil {
-		return usage, err
-	}
-	if err := fill(staged); err != nil {
-		return usage, err
-	}
-	if usage, err = tree.Measure(staged, s.background.Err); err != nil {
-		return usage, err
-	}
-	if err := errors.Join(durable.SyncDir(staged), durable.SyncDir(i.pool.join(stagingDir))); err != nil {
-		return usage, err
-	}
-	if i.ref.Snapshot {
-		i.Footprint = usage.Bytes
-	}
-	i.Shared = min(i.Shared, usage.Bytes)
-	// The pool may have gone offline, or been renamed, during a long copy.
-	if err := s.check(i.pool); err != nil {
-		return usage, err
-	}
-	if err := i.makeParents(); err != nil {
-		return usage, err
-	}
-	if err = durable.Save(i.pool.recordPath(i.ref), *i.record); err == nil {
-		err = durable.Move(staged, i.dir())
-	}
-	if err != nil && exists(staged) {
-		_ = durable.Remove(i.pool.recordPath(i.ref))
-	}
-	return usage, err
-}
-
-func (s *Store) makeEmpty(ctx context.Context, plan *plan, dir string) error {
-	if plan.kind != volume.Directory {
-		return s.makeImage(ctx, plan, dir)
-	}
-	if err := directory.MakeRoot(dir, plan.owner); err != nil {
-		return err
-	}
-	var limited bool
-	s.locked(func() { limited = plan.room.pool.quota && plan.footprint > 0 })
-	if !limited {
-		return nil
-	}
-	var err error
-	plan.record.Project, err = quota.Assign(plan.room.pool.path, dir, plan.size)
-	return err
 }

@@ -85,6 +85,8 @@ func (s *Store) disown(i item) error {
 	if err := s.checkUnused(i); err != nil {
 		return err
 	}
+	i.pool.records.RLock()
+	defer i.pool.records.RUnlock()
 	if err := errors.Join(liftLimit(i.pool, i.Project), durable.Remove(i.pool.recordPath(i.ref)), durable.SyncDir(i.pool.join(volumesDir))); err != nil {
 		return err
 	}
@@ -100,6 +102,8 @@ func (s *Store) discard(i item) error {
 	if err := s.checkUnused(i); err != nil {
 		return err
 	}
+	i.pool.records.RLock()
+	defer i.pool.records.RUnlock()
 	if err := i.checkData(); err == nil || (errors.Is(err, volume.ErrDataLost) && exists(i.dir()) && !strings.Contains(i.Path, "/")) {
 		if err := errors.Join(s.detachUnused(i), durable.Move(i.dir(), i.pool.join(trashDir, i.Incarnation))); err != nil {
 			return err

@@ -35,6 +35,9 @@ func (s *Store) reserveGrowth(i *item, size int64) error {
 	var err error
 	s.locked(func() {
 		info := s.measurePool(i.pool)
+		if err = info.Offline; err != nil {
+			return
+		}
 		if more := next.Footprint - before.Footprint; more > 0 && !info.Fits(i.Kind, more) {
 			err = volume.Errorf(volume.ErrNoRoom, "growing from %s to %s takes %s more, but pool %s has %s free: "+
 				"ask for less, free some room, lower the pool's reserved or raise its overcommit", volume.FormatSize(before.Size),

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,6 +86,8 @@ func (s *Store) editLocked(i item, change func(*entry)) {
 
 // save stores a changed record. The caller holds the item's lock.
 func (s *Store) save(i *item, next *record) error {
+	i.pool.records.RLock()
+	defer i.pool.records.RUnlock()
 	if err := durable.Save(i.pool.recordPath(i.ref), *next); err != nil {
 		return err
 	}
@@ -129,7 +132,8 @@ func (s *Store) lookUp(ref Ref) (i item, found bool, damage error) {
 // find returns an item whose pool is online. ErrNotFound means that it surely is not on this node:
 // if it could be on an offline pool, the error is ErrOffline. A pool UUID, if known, narrows that.
 func (s *Store) find(ref Ref, poolUUID string) (item, error) {
-	pools := s.allPools()
+	all := s.allPools()
+	pools := all
 	if known, found, _ := s.lookUp(ref); found {
 		if err := s.check(known.pool); err != nil {
 			return item{}, err
@@ -138,10 +142,8 @@ func (s *Store) find(ref Ref, poolUUID string) (item, error) {
 	}
 	var offline error
 	for _, p := range pools {
-		if err := s.check(p); err != nil {
-			if memory := s.options.State.pool(p.name); memory.Held && (poolUUID == "" || poolUUID == memory.UUID) {
-				offline = err
-			}
+		if err := s.check(p); err != nil && s.couldHold(p, poolUUID) {
+			offline = err
 		}
 	}
 	// Checking may have read a pool anew.
@@ -150,6 +152,8 @@ func (s *Store) find(ref Ref, poolUUID string) (item, error) {
 		return i, damage
 	case offline != nil:
 		return item{}, offline
+	case !slices.Equal(all, s.allPools()):
+		return item{}, errRetired
 	}
 	return item{}, volume.Errorf(volume.ErrNotFound, "%s is in no pool of this node (id %s), and no empty one is made in its place: "+
 		"restore its pool, or delete its claim to start afresh", ref, s.options.State.ID())

@@ -23,30 +23,44 @@ func (s *Store) load(p *pool, poolUUID string) error {
 	if err != nil {
 		return err
 	}
+	p.records.Lock()
+	defer p.records.Unlock()
 	items, err := s.readItems(p)
 	if err != nil {
 		return err
 	}
-	memory := s.options.State.pool(p.name)
-	held := len(items) > 0 || (memory.Held && memory.UUID == poolUUID)
-	if err := s.options.State.remember(PoolMemory{Name: p.name, Path: p.path, UUID: poolUUID, Held: held}); err != nil {
+	err = s.changeMemory(p, func(memory *PoolMemory) {
+		memory.Held = len(items) > 0 || (memory.Held && memory.UUID == poolUUID)
+		memory.Path, memory.UUID = p.path, poolUUID
+	})
+	if err != nil {
 		return err
 	}
 	facts := poolFacts{uuid: poolUUID, disk: diskID, quota: quota.Enforced(p.path), reflinks: canReflink(p.join(stagingDir))}
-	s.locked(func() {
-		s.dropEntries(p)
-		p.poolFacts, p.offline = facts, nil
-		for ref, e := range items {
-			if twin := s.entries[ref]; twin != nil {
-				e.damage = volume.Errorf(volume.ErrDamaged, "%s has a record in both pool %s and pool %s: remove the wrong one", ref, twin.pool.name, p.name)
-			}
-			s.setEntry(ref, e)
-		}
-		s.announce(p)
-	})
+	if err := s.install(p, facts, items); err != nil {
+		return err
+	}
 	s.options.Log.Info("Pool is online", "pool", p.name, "path", p.path, "items", len(items), "quota", facts.quota, "reflinks", facts.reflinks)
 	s.trashFull.send()
 	s.sampleDue.send()
+	return nil
+}
+
+func (s *Store) install(p *pool, facts poolFacts, items map[Ref]*entry) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.retired {
+		return errRetired
+	}
+	s.dropEntries(p)
+	p.poolFacts, p.offline, p.resumed = facts, nil, true
+	for ref, e := range items {
+		if twin := s.entries[ref]; twin != nil {
+			e.damage = volume.Errorf(volume.ErrDamaged, "%s has a record in both pool %s and pool %s: remove the wrong one", ref, twin.pool.name, p.name)
+		}
+		s.setEntry(ref, e)
+	}
+	s.announce(p)
 	return nil
 }
 
@@ -105,6 +119,11 @@ func (s *Store) readItem(p *pool, ref Ref) (rec *record, gone bool, err error) {
 		if err := durable.Move(staged, p.join(rec.Path)); err != nil {
 			return nil, false, err
 		}
+	}
+	// After a rename, a freeze or a loop device is this process's own.
+	var resumed bool
+	if s.locked(func() { resumed = p.resumed }); resumed {
+		return rec, false, nil
 	}
 	if err := s.resume(item{ref: ref, pool: p, record: rec}); err != nil {
 		s.options.Log.Warn("Cannot tidy up after an earlier run", "item", ref.String(), "err", err)

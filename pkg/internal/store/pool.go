@@ -30,10 +30,7 @@ const (
 
 const poolCheckInterval = 2 * time.Second
 
-var (
-	errUnchecked     = volume.Errorf(volume.ErrOffline, "the pool has not been read yet")
-	errNotConfigured = volume.Errorf(volume.ErrOffline, "the pool is no longer configured")
-)
+var errUnchecked = volume.Errorf(volume.ErrOffline, "the pool has not been read yet")
 
 // marker proves that a directory is the pool it is taken for, and not the bare mount point of a missing disk.
 type marker struct {
@@ -45,6 +42,8 @@ func markerPath(pool string) string { return filepath.Join(pool, ownDir, "pool.j
 
 // pool holds no descriptor open, so its disk can be unmounted.
 type pool struct {
+	*home
+
 	name, path string
 	// checking is held while the marker is read or written.
 	checking sync.Mutex
@@ -53,6 +52,7 @@ type pool struct {
 	poolFacts
 	// offline says why the pool cannot be used, or is nil.
 	offline error
+	retired bool
 	// replaced is the UUID that an admin has given up for lost.
 	replaced string
 	// promised is the sum of all footprints, and used the part of it that is on the disk already.
@@ -68,8 +68,8 @@ type poolFacts struct {
 	quota, reflinks bool
 }
 
-func newPool(config volume.PoolConfig) *pool {
-	return &pool{name: config.Name, path: config.Path, offline: errUnchecked, directories: newDirectories()}
+func newPool(config volume.PoolConfig, at *home) *pool {
+	return &pool{home: at, name: config.Name, path: config.Path, offline: errUnchecked, directories: newDirectories()}
 }
 
 func (p *pool) join(names ...string) string {
@@ -105,18 +105,18 @@ func (s *Store) check(p *pool) error {
 	defer p.checking.Unlock()
 	var was error
 	s.locked(func() { was = p.offline })
-	if errors.Is(was, errNotConfigured) {
-		return was
+	if err := s.checkCurrent(p); err != nil {
+		return err
 	}
 	err := s.bringOnline(p, was == nil)
-	if err == nil {
-		return nil
+	if err == nil || s.checkCurrent(p) != nil {
+		return s.checkCurrent(p)
 	}
 	err = volume.Errorf(volume.ErrOffline, "pool %s at %s is offline: %w", p.name, p.path, err)
 	if was == nil || was.Error() != err.Error() {
 		s.options.Log.Warn(err.Error())
 		s.locked(func() {
-			p.offline = err
+			p.offline, p.resumed = err, false
 			s.announce(p)
 		})
 	}
@@ -131,7 +131,10 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 	if err == nil && wasOnline && found.UUID == serving {
 		return nil
 	}
-	memory := s.options.State.pool(p.name)
+	memory, retired := s.memoryOf(p)
+	if retired != nil {
+		return retired
+	}
 	mayChange := !memory.Held || config.Ephemeral || replaced == memory.UUID
 	if refusal := s.options.Refusal(p.path); refusal != "" {
 		return errors.New(refusal)
@@ -201,7 +204,5 @@ func checkMounted(config volume.PoolConfig) error {
 func (s *Store) markHeld(p *pool) error {
 	p.checking.Lock()
 	defer p.checking.Unlock()
-	memory := s.options.State.pool(p.name)
-	memory.Held = true
-	return s.options.State.remember(memory)
+	return s.changeMemory(p, func(memory *PoolMemory) { memory.Held = true })
 }

@@ -8,7 +8,16 @@ import (
 
 // Configure sets the pools. One that is left out but has held volumes is still served, and takes no new ones.
 func (s *Store) Configure(configs []volume.PoolConfig) error {
-	configs = slices.Clone(configs)
+	if err := s.namePools(slices.Clone(configs)); err != nil {
+		return err
+	}
+	s.checkPools()
+	return nil
+}
+
+func (s *Store) namePools(configs []volume.PoolConfig) error {
+	s.naming.Lock()
+	defer s.naming.Unlock()
 	err := s.options.State.update(func(f *stateFile) {
 		f.Config = slices.Clone(configs)
 		var kept []PoolMemory
@@ -30,12 +39,10 @@ func (s *Store) Configure(configs []volume.PoolConfig) error {
 		}
 		f.Pools = kept
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		s.locked(func() { s.setPools(configs) })
 	}
-	s.locked(func() { s.setPools(configs) })
-	s.checkPools()
-	return nil
+	return err
 }
 
 func (s *Store) setPools(configs []volume.PoolConfig) {
@@ -45,13 +52,13 @@ func (s *Store) setPools(configs []volume.PoolConfig) {
 		if same >= 0 {
 			next[i] = s.pools[same]
 		} else {
-			next[i] = newPool(config)
+			next[i] = newPool(config, s.homeAt(config.Path))
 		}
 		next[i].config = config
 	}
 	for _, old := range s.pools {
 		if !slices.Contains(next, old) {
-			old.offline = errNotConfigured
+			old.offline, old.retired = errRetired, true
 			s.dropEntries(old)
 		}
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"regexp"
@@ -31,7 +32,7 @@ func (s *Store) planReuse(p *plan, spec volume.Spec) error {
 			continue
 		}
 		if err := s.check(candidate); err != nil {
-			if spec.MustExist || s.options.State.pool(candidate.name).Held {
+			if spec.MustExist || s.couldHold(candidate, "") {
 				offline = err
 			}
 			continue
@@ -114,7 +115,10 @@ func (s *Store) planUndelete(spec volume.Spec) (*plan, error) {
 // takeOver makes a volume of data that is in its pool already.
 func (s *Store) takeOver(p *plan) (item, error) {
 	i := item{record: p.record, ref: p.ref, pool: p.room.pool}
-	err := errors.Join(s.markHeld(i.pool), i.makeParents())
+	err := s.markHeld(i.pool)
+	i.pool.records.RLock()
+	defer i.pool.records.RUnlock()
+	err = cmp.Or(err, s.checkCurrent(i.pool), i.makeParents())
 	if err == nil {
 		err = durable.Save(i.pool.recordPath(i.ref), *i.record)
 	}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -154,6 +155,8 @@ func (s *Store) choosePool(n need) (*pool, error) {
 			continue
 		}
 		switch info := s.measurePool(p); {
+		case errors.Is(info.Offline, errUnchecked):
+			return nil, errUnchecked // it is being read, so this is no refusal
 		case info.Offline != nil:
 			reasons = append(reasons, info.Offline.Error())
 		case n.settled:

@@ -61,9 +61,13 @@ type Store struct {
 	trashFull  signal
 	sampleDue  signal
 
+	// naming is held for writing while pools and their memories are given their names.
+	naming sync.RWMutex
+
 	// mu guards what follows, and the fields of pools and entries. It is never held across slow work.
 	mu           sync.Mutex
 	pools        []*pool
+	homes        map[string]*home
 	entries      map[Ref]*entry
 	reservations map[Ref]*reservation
 	jobs         map[Ref]*job
@@ -85,7 +89,7 @@ func Open(options Options) (*Store, error) {
 	s := &Store{
 		options: options, mounter: mounter, kubeletDisk: kubeletDisk,
 		trashFull: newSignal(), sampleDue: newSignal(),
-		entries: map[Ref]*entry{}, reservations: map[Ref]*reservation{}, jobs: map[Ref]*job{}, readings: map[Ref]*reading{},
+		entries: map[Ref]*entry{}, reservations: map[Ref]*reservation{}, jobs: map[Ref]*job{}, readings: map[Ref]*reading{}, homes: map[string]*home{},
 		watcher: Watcher{Item: func(Ref) {}, Room: func() {}},
 	}
 	s.background, s.stop = context.WithCancel(context.Background())
