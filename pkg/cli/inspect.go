@@ -143,7 +143,7 @@ func doctorCommand() *cobra.Command {
 		case output.isData():
 			err = show(out, output, findings, nil)
 		case len(findings) == 0:
-			fmt.Fprintln(out, "Nothing is wrong.")
+			fmt.Fprintln(out, "Nothing is wrong with the storage.")
 		default:
 			for _, f := range findings {
 				fmt.Fprintf(out, "%s\n  Problem: %s\n  Fix:     %s\n", printable(f.Subject), printable(f.Problem), printable(f.Fix))

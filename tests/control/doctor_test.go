@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
@@ -19,6 +20,7 @@ func TestDoctorKnowsWhyAClaimWaits(t *testing.T) {
 	s.Diagnosis("asks for pool nope", "-n", s.Name, "typo")
 	s.Pod("waiter", h.Using("typo"), h.Using("absent"))
 	s.Diagnosis("its claim absent does not exist.*asks for pool nope", "-n", s.Name, "waiter")
+	s.Diagnosis("its claim absent does not exist", "-n", s.Name)
 	addConfigMap(s, "localpath-config", map[string]string{"config.yaml": "nodes: [{name: nobody, pools: {}}]"})
 	s.Diagnosis(`no Node is named "nobody"`)
 	s.AddNode(s.Name+"-bare", map[string]string{"bare": "yes"})
@@ -48,4 +50,13 @@ func TestDoctorNamesAStaticPVWithoutItsNodesID(t *testing.T) {
 	s.Add(static)
 	s.Claim("static", "localpath", "1Mi", func(claim *h.Claim) { claim.Spec.VolumeName = static.Name })
 	s.Diagnosis("does not name a node by topology.localpath.io/node", "-n", s.Name, "static")
+
+	misnamed := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: s.Name + "-misnamed"}, Spec: *static.Spec.DeepCopy()}
+	misnamed.Spec.ClaimRef, misnamed.Spec.CSI.VolumeHandle = nil, "elsewhere"
+	misnamed.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: api.NodeIDLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{"n1"}}},
+	}}}}
+	s.Add(misnamed)
+	s.Claim("misnamed", "localpath", "1Mi", func(claim *h.Claim) { claim.Spec.VolumeName = misnamed.Name })
+	s.Diagnosis(`no node has the id "n1"`, "-n", s.Name, "misnamed")
 }

@@ -127,6 +127,7 @@ func TestInlineVolumesAreOffUntilAllowed(t *testing.T) {
 		Driver: h.DriverName, VolumeAttributes: map[string]string{"size": "16Mi", "subPathExpr": "$(POD_NAME)"},
 	}}))
 	s.Event("pod", "inline volumes are off")
+	s.Diagnosis("inline volumes are off", "-n", s.Name, "pod")
 	s.Kubectl(t, "-n", h.System, "patch", "daemonset/localpath-node", "--type=json", "-p",
 		`[{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"--inline-limit=64Mi"}]`)
 	s.Kubectl(t, "-n", h.System, "rollout", "status", "daemonset/localpath-node", "--timeout=3m")

@@ -19,6 +19,8 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
+const fixStaticPV = "kubectl get localpathnodes; then set the PV to Retain, and replace it with one whose affinity has its node's id"
+
 func (d *Doctor) examineClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume, pods []*corev1.Pod) error {
 	subject := "claim/" + claim.Namespace + "/" + claim.Name
 	for _, pod := range pods {
@@ -36,8 +38,8 @@ func (d *Doctor) examineClaim(ctx context.Context, claim *corev1.PersistentVolum
 	case pv == nil:
 		d.found(subject, "localpath ls", "its PV %s does not exist", claim.Spec.VolumeName)
 	case kube.HandleOf(pv) != "" && topology.IDOf(pv) == "":
-		d.found(subject, "kubectl get localpathnodes; then set the PV to Retain, and replace it with one whose affinity has its node's id",
-			"the node affinity of PV %s does not name a node by %s, so it cannot grow, be copied or be reclaimed", pv.Name, api.NodeIDLabel)
+		d.found(subject, fixStaticPV, "the node affinity of PV %s does not name a node by %s, so it cannot grow, be copied or be reclaimed", pv.Name, api.NodeIDLabel)
+		before = len(d.findings) // that holds up no pod, so look on
 	case kube.HandleOf(pv) == "" || d.examineOurs(subject, pv):
 		d.examineAffinity(subject, pv)
 	}
@@ -107,6 +109,9 @@ func (d *Doctor) examineOurs(subject string, pv *corev1.PersistentVolume) bool {
 	switch {
 	case node == nil && heir != "":
 		d.found(subject, "kubectl -n "+d.Namespace+" get pods -o wide", "its data is on node %s now, and the controller has not caught up with that yet", heir)
+		return false
+	case node == nil && was == "":
+		d.found(subject, "bring that node back; or: "+fixStaticPV, "no node has the id %q, which PV %s names", topology.IDOf(pv), pv.Name)
 		return false
 	case node == nil:
 		d.found(subject, "bring the node back; or, to start afresh elsewhere: localpath release "+topology.IDOf(pv), "node %s, which holds its data, is gone", was)

@@ -60,8 +60,11 @@ func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding,
 	if err := cmp.Or(err, d.examineInstall(ctx)); err != nil {
 		return nil, err
 	}
+	if err := d.examinePods(ctx, only.Name, pods.Items, claims.Items); err != nil {
+		return nil, err
+	}
 	if only.Name != "" {
-		if claims.Items, err = d.narrow(only, claims.Items, pods.Items); err != nil {
+		if claims.Items, err = narrow(only, claims.Items, pods.Items); err != nil {
 			return nil, err
 		}
 	}
@@ -88,28 +91,6 @@ func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding,
 		err = d.examineRancher(ctx)
 	}
 	return append([]Finding{}, d.findings...), err
-}
-
-// narrow returns the claim with a name, else the claims of the pod with that name.
-func (d *Doctor) narrow(only client.ObjectKey, claims []corev1.PersistentVolumeClaim, pods []corev1.Pod) (chosen []corev1.PersistentVolumeClaim, err error) {
-	indexOf := func(name string) int {
-		return slices.IndexFunc(claims, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == name })
-	}
-	if at := indexOf(only.Name); at >= 0 {
-		return claims[at : at+1], nil
-	}
-	pod := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Name == only.Name })
-	if pod < 0 {
-		return nil, fmt.Errorf("there is no claim or pod %s: give its bare name, and its namespace with -n", only)
-	}
-	for _, name := range kube.ClaimsOf(&pods[pod]) {
-		if at := indexOf(name); at >= 0 {
-			chosen = append(chosen, claims[at])
-		} else {
-			d.found("pod/"+only.String(), "create that claim, or delete the pod if a StatefulSet owns it", "its claim %s does not exist", name)
-		}
-	}
-	return chosen, nil
 }
 
 func (d *Doctor) examineInstall(ctx context.Context) error {
