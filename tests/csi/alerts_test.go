@@ -45,9 +45,12 @@ tests:
 `, h.Project("deploy", "chart", "files", "alerts.yaml"), strings.Join(series, ", "), strings.Join(firing, ", ")))
 }
 
+// One pool is offline throughout. It has never held a volume, so it is no fault.
 func TestEachAlertFiresOnItsFaultAlone(t *testing.T) {
 	address, disk := h.FreeAddress(t), h.NewDisk(t, "ext4", 64*h.MiB)
-	d := h.StartDriver(t, "--pool", "default="+disk.Path, "--http-address", address)
+	d := h.StartDriver(t, "--http-address", address,
+		"--config", configFile(t, "pools: {default: {path: %s}, unused: {path: %s/elsewhere}}", disk.Path, h.TempDir(t)), "--pool-root", disk.Path)
+	awaitMetric(t, address, `pool_online{pool="unused"} 0`)
 	v, root := d.Create("v", h.Kind{}, h.MiB), filepath.Join(disk.Path, "v")
 	requireAlerts(t, address, 1)
 	requireAlerts(t, address, 0, "Down")
@@ -69,12 +72,19 @@ func TestEachAlertFiresOnItsFaultAlone(t *testing.T) {
 	requireAlerts(t, address, 1, "DataMissing")
 
 	d.Delete(v)
+	record := filepath.Join(disk.Path, ".localpath", "volumes", "w.json")
+	require.NoError(t, os.WriteFile(record, []byte("{"), 0o600))
+	d.Restart()
+	requireAlerts(t, address, 1, "DataMissing")
+
+	require.NoError(t, os.Remove(record))
+	d.Restart()
 	awaitEmpty(t, disk.Path, ".localpath/trash")
 	_, available := h.Statfs(t, disk.Path)
 	require.NoError(t, write(filepath.Join(disk.Path, "stranger"), pattern(1, available-h.MiB)))
 	requireAlerts(t, address, 1, "PoolFull")
 
 	disk.Unmount()
-	awaitMetric(t, address, `pool_online{.*} 0`)
+	awaitMetric(t, address, `pool_online{pool="default"} 0`)
 	requireAlerts(t, address, 1, "PoolOffline")
 }

@@ -18,9 +18,10 @@ import (
 type Disk struct {
 	Path string
 
-	t       testing.TB
-	image   string
-	options string
+	t         testing.TB
+	image     string
+	options   string
+	unmounted bool
 }
 
 // NewDisk makes and mounts a filesystem: ext4, xfs or btrfs. At the end it checks that nothing on it is left attached.
@@ -39,7 +40,8 @@ func NewDisk(t testing.TB, fsType string, size int64, options ...string) *Disk {
 	Run(t, "mkfs."+fsType, append(flags, d.image)...)
 	d.Mount()
 	t.Cleanup(func() {
-		if !t.Failed() {
+		// A bare mount point lies on the machine's filesystem, with other tests' loop devices.
+		if !t.Failed() && !d.unmounted {
 			Eventually(t, func(c *assert.CollectT) { assert.Empty(c, d.Loops(), "loop devices leaked") })
 		}
 		_ = unix.Unmount(d.Path, unix.MNT_DETACH)
@@ -53,6 +55,7 @@ func NewDisk(t testing.TB, fsType string, size int64, options ...string) *Disk {
 func (d *Disk) Mount() {
 	d.t.Helper()
 	Run(d.t, "mount", "-o", d.options, d.image, d.Path)
+	d.unmounted = false
 }
 
 // Unmount leaves the bare mount point.
@@ -60,6 +63,7 @@ func (d *Disk) Unmount() {
 	d.t.Helper()
 	Eventually(d.t, func(c *assert.CollectT) { assert.NoError(c, unix.Unmount(d.Path, 0)) })
 	Eventually(d.t, func(c *assert.CollectT) { assert.Empty(c, Run(d.t, "losetup", "-j", d.image)) })
+	d.unmounted = true
 }
 
 // Loops returns the loop devices whose files lie on the disk.
