@@ -13,25 +13,32 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
-// stallClone starts a clone, and holds it at its source's file until release is called.
-func (n *node) stallClone(source Info, pool string) (clone volume.Spec, release func()) {
+// stall runs start, waits until that has led to an opening of the file, and holds it there until release is called.
+func (n *node) stall(file string, start func()) (release func()) {
 	n.t.Helper()
 	// Opening a file on which someone holds a lease waits for that holder.
-	holder, err := os.OpenFile(filepath.Join(source.Path, "data"), os.O_RDWR, 0)
+	holder, err := os.OpenFile(file, os.O_RDWR, 0)
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = holder.Close() })
 	ossignal.Ignore(unix.SIGIO)
 	_, err = unix.FcntlInt(holder.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
 	require.NoError(n.t, err)
-	clone = spec("clone", pool)
-	clone.Source.Volume = source.ID
-	_, err = n.Create(n.t.Context(), clone)
-	require.ErrorIs(n.t, err, volume.ErrBusy)
+	start()
 	require.Eventually(n.t, func() bool {
 		lease, _ := unix.FcntlInt(holder.Fd(), unix.F_GETLEASE, 0)
 		return lease != unix.F_WRLCK
 	}, time.Minute, time.Millisecond)
-	return clone, func() { require.NoError(n.t, holder.Close()) }
+	return func() { require.NoError(n.t, holder.Close()) }
+}
+
+func (n *node) stallClone(source Info, pool string) (clone volume.Spec, release func()) {
+	n.t.Helper()
+	clone = spec("clone", pool)
+	clone.Source.Volume = source.ID
+	return clone, n.stall(filepath.Join(source.Path, "data"), func() {
+		_, err := n.Create(n.t.Context(), clone)
+		require.ErrorIs(n.t, err, volume.ErrBusy)
+	})
 }
 
 func (n *node) outcomeOf(clone volume.Spec) (Info, error) {
@@ -83,4 +90,22 @@ func TestACopyFailsIfItsSourcesPoolLeavesUnderIt(t *testing.T) {
 	require.ErrorIs(t, err, volume.ErrOffline)
 	require.NoDirExists(t, n.path("b", "clone"))
 	n.awaitEmpty("b", stagingDir)
+}
+
+func TestARecordThatIsSavedDuringAReloadIsNotForgotten(t *testing.T) {
+	n := newNode(t, "a")
+	first, last := n.fill(spec("v")), n.fill(spec("w"))
+	i, err := n.findData(first.Ref)
+	require.NoError(t, err)
+	n.pools[0].Name = "c"
+	reloaded, saved := make(chan error, 1), make(chan error, 1)
+	release := n.stall(i.pool.recordPath(last.Ref), func() { go func() { reloaded <- n.Configure(n.pools) }() })
+
+	go func() { saved <- n.save(&i, i.with(func(r *record) { r.Published = true })) }()
+	// A save that does not wait for the reload is given time to show it.
+	time.Sleep(200 * time.Millisecond)
+	release()
+	require.NoError(t, <-reloaded)
+	require.NoError(t, <-saved)
+	require.ErrorContains(t, n.Delete(t.Context(), first.Ref, Order{Abandon: true}), "has been used by a pod")
 }
