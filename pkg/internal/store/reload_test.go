@@ -48,14 +48,14 @@ func TestCallsThatOverlapAPoolsRenamesLoseNothing(t *testing.T) {
 	const callers = 6
 	results := make(chan []volume.ID, callers)
 	var group sync.WaitGroup
+	defer group.Wait()
 	for i := range callers {
 		group.Go(func() { results <- n.churn(fmt.Sprint("v", i)) })
 	}
 	for round := 0; len(results) < callers && round < 200; round++ {
 		n.pools[0].Name = fmt.Sprint("p", round)
-		assert.NoError(t, n.Configure(n.pools))
+		require.NoError(t, n.Configure(n.pools))
 	}
-	group.Wait()
 	var kept []volume.ID
 	for range callers {
 		kept = append(kept, <-results...)
