@@ -67,10 +67,19 @@ func TestARebuiltClusterGetsItsDataBack(t *testing.T) {
 func TestAReplacedDiskIsAcceptedByCommand(t *testing.T) {
 	s, _, m := start(t, 10*h.MiB)
 	s.Claim("data", "localpath", "1Mi", h.On(m.Node.Name))
-	s.Volume(s.Bound("data"))
+	object := s.Volume(s.Bound("data"))
 	_, err := s.CLI("accept-disk", m.Node.Name, "default")
 	require.ErrorContains(t, err, "nothing to accept")
+
+	// The node is held between its two reports: the volume's is out, and the pool's is not.
+	m.Kill()
 	h.Run(t, "find", m.Pool, "-mindepth", "1", "-delete")
+	s.Kubectl(t, "patch", "localpathvolume", object.Name, "--subresource=status", "--type=merge", "-p", `{"status":{"phase":"Unavailable","reason":"PoolOffline"}}`)
+	early := h.StartProcess(t, h.Binary(), "accept-disk", m.Node.Name, "default", "--dry-run", "--kubeconfig", s.Kubeconfig())
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, early.Log(), "the node to report on pool default") })
+	m.Start()
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, early.Log(), "given up for lost") })
+
 	s.Diagnosis("offline.*localpath accept-disk "+m.Node.Name+" default", "-n", s.Name, "data")
 	s.Localpath("accept-disk", m.Node.Name, "default")
 	s.Event("data", "DataMissing.*no empty one is made")

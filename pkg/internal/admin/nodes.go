@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/heal"
@@ -102,8 +103,10 @@ func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error 
 		case pool.Offline == "" && accepted != "":
 			a.Say("pool %s is online again", poolName)
 			return nil
-		case pool.Offline == "" || !pool.Held:
-			return fmt.Errorf("pool %s is not waiting for a disk that held volumes, so there is nothing to accept %s", poolName, pool.Offline)
+		case pool.Offline == "":
+			return a.explainOnline(ctx, disks.Name, pool)
+		case !pool.Held:
+			return fmt.Errorf("pool %s has held no volumes, so there is nothing to accept: %s", poolName, pool.Offline)
 		case accepted == "":
 			if a.Say("the volumes of pool %s (UUID %s) on node %s are given up for lost", poolName, pool.UUID, nodeName); a.DryRun {
 				return nil
@@ -115,4 +118,18 @@ func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error 
 		}
 		return waiting("the pool to come online: %s", disks.Status.Pools[at].Offline)
 	})
+}
+
+// explainOnline waits if a volume says otherwise: volumes report a missing disk a moment before their node does.
+func (a Admin) explainOnline(ctx context.Context, id string, pool api.Pool) error {
+	var volumes api.LocalPathVolumeList
+	if err := a.List(ctx, &volumes, client.MatchingLabels{api.NodeIDLabel: id}); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(volumes.Items, func(v api.LocalPathVolume) bool {
+		return v.Status.Reason == api.ReasonPoolOffline && v.Spec.PoolUUID == pool.UUID
+	}) {
+		return waiting("the node to report on pool %s, which a volume has found offline", pool.Name)
+	}
+	return fmt.Errorf("pool %s is online, so there is nothing to accept", pool.Name)
 }
