@@ -101,6 +101,12 @@ spec:
             description: NodeSpec is what the controller and the admin have decided
               for an id.
             properties:
+              acceptedOutages:
+                description: AcceptedOutages are the pools' outages in which an admin
+                  has given the disk up for lost.
+                items:
+                  type: string
+                type: array
               goneSince:
                 description: GoneSince is when that Node was first found deleted,
                   or taken by another machine. NotReady is not gone.
@@ -109,12 +115,6 @@ spec:
               nodeName:
                 description: NodeName is the one Node that may serve this id.
                 type: string
-              replacedPools:
-                description: ReplacedPools are the UUIDs of pools whose disks an admin
-                  has given up for lost.
-                items:
-                  type: string
-                type: array
             type: object
           status:
             description: NodeStatus is what the nodes that hold this id report.
@@ -173,6 +173,10 @@ spec:
                       type: string
                     offline:
                       description: Offline says why the pool cannot be used.
+                      type: string
+                    outage:
+                      description: Outage names this spell of the pool's disk being
+                        away. It ends when the disk is back or the driver restarts.
                       type: string
                     path:
                       type: string

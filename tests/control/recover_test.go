@@ -86,6 +86,34 @@ func TestAReplacedDiskIsAcceptedByCommand(t *testing.T) {
 	require.Empty(t, m.Volumes(t))
 }
 
+func TestAnAcceptedDiskThatReturnsIsGuardedAgain(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	s.Claim("data", "localpath", "1Mi", h.On(m.Node.Name))
+	proof, own, aside := seed(t, s.Volume(s.Bound("data")).Status.Path), m.Pool+"/.localpath", m.Pool+"/aside"
+	marker, err := os.ReadFile(own + "/pool.json")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(own+"/pool.json", []byte("{"), 0o600))
+	s.Diagnosis("node/" + m.Node.Name + ".*offline")
+	_, err = s.CLI("accept-disk", m.Node.Name, "default")
+	require.ErrorContains(t, err, "not offline for a missing disk")
+
+	require.NoError(t, os.Rename(own, aside))
+	require.NoError(t, os.WriteFile(aside+"/pool.json", marker, 0o600))
+	s.Diagnosis("node/" + m.Node.Name + ".*accept-disk")
+	// The disk returns before the node has heard the order.
+	m.Kill()
+	command := h.StartProcess(t, h.Binary(), "accept-disk", m.Node.Name, "default", "--kubeconfig", s.Kubeconfig())
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, command.Log(), "the pool to come online") })
+	require.NoError(t, os.Rename(aside, own))
+	m.Start()
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, command.Log(), "nothing is given up") })
+
+	require.NoError(t, os.Rename(own, aside))
+	s.Diagnosis("node/" + m.Node.Name + ".*accept-disk")
+	require.NoDirExists(t, own)
+	require.FileExists(t, proof)
+}
+
 func TestAVanishedNodeRemovesOnlyWhatWasOrderedWhenItReturns(t *testing.T) {
 	s, _, m := start(t, 10*h.MiB)
 	class := s.Class(map[string]string{"nodeLossGrace": "1s"})

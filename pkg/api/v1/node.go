@@ -28,9 +28,9 @@ type NodeSpec struct {
 	// GoneSince is when that Node was first found deleted, or taken by another machine. NotReady is not gone.
 	// +optional
 	GoneSince *metav1.Time `json:"goneSince,omitempty"`
-	// ReplacedPools are the UUIDs of pools whose disks an admin has given up for lost.
+	// AcceptedOutages are the pools' outages in which an admin has given the disk up for lost.
 	// +optional
-	ReplacedPools []string `json:"replacedPools,omitempty"`
+	AcceptedOutages []string `json:"acceptedOutages,omitempty"`
 }
 
 // NodeStatus is what the nodes that hold this id report.
@@ -94,6 +94,9 @@ type Pool struct {
 	// Offline says why the pool cannot be used.
 	// +optional
 	Offline string `json:"offline,omitempty"`
+	// Outage names this spell of the pool's disk being away. It ends when the disk is back or the driver restarts.
+	// +optional
+	Outage string `json:"outage,omitempty"`
 	// Disk is equal for pools that draw on the same room.
 	// +optional
 	Disk string `json:"disk,omitempty"`

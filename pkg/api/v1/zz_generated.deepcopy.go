@@ -249,8 +249,8 @@ func (in *NodeSpec) DeepCopyInto(out *NodeSpec) {
 		in, out := &in.GoneSince, &out.GoneSince
 		*out = (*in).DeepCopy()
 	}
-	if in.ReplacedPools != nil {
-		in, out := &in.ReplacedPools, &out.ReplacedPools
+	if in.AcceptedOutages != nil {
+		in, out := &in.AcceptedOutages, &out.AcceptedOutages
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}

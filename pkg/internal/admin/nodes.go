@@ -100,6 +100,9 @@ func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error 
 			return fmt.Errorf("node %s has no pool %q: see localpath df", nodeName, poolName)
 		}
 		switch pool := disks.Status.Pools[at]; {
+		case pool.Offline == "" && accepted != "" && accepted == pool.UUID:
+			a.Say("pool %s has its own disk back, so nothing is given up", poolName)
+			return nil
 		case pool.Offline == "" && accepted != "":
 			a.Say("pool %s is online again", poolName)
 			return nil
@@ -107,17 +110,30 @@ func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error 
 			return a.explainOnline(ctx, disks.Name, pool)
 		case !pool.Held:
 			return fmt.Errorf("pool %s has held no volumes, so there is nothing to accept: %s", poolName, pool.Offline)
-		case accepted == "":
+		case pool.Outage == "":
+			return fmt.Errorf("pool %s is not offline for a missing disk, so there is nothing to accept: %s", poolName, pool.Offline)
+		case accepted == "" || !slices.Contains(disks.Spec.AcceptedOutages, pool.Outage):
 			if a.Say("the volumes of pool %s (UUID %s) on node %s are given up for lost", poolName, pool.UUID, nodeName); a.DryRun {
 				return nil
 			}
-			if err := kube.Change(ctx, a, disks, func() { disks.Spec.ReplacedPools = append(disks.Spec.ReplacedPools, pool.UUID) }); err != nil {
+			if err := kube.Change(ctx, a, disks, func() { acceptOutage(disks, pool.Outage) }); err != nil {
 				return err
 			}
 			accepted = pool.UUID
 		}
 		return waiting("the pool to come online: %s", disks.Status.Pools[at].Offline)
 	})
+}
+
+// acceptOutage also drops the outages that are over.
+func acceptOutage(disks *api.LocalPathNode, outage string) {
+	var accepted []string
+	for _, pool := range disks.Status.Pools {
+		if pool.Outage == outage || slices.Contains(disks.Spec.AcceptedOutages, pool.Outage) {
+			accepted = append(accepted, pool.Outage)
+		}
+	}
+	disks.Spec.AcceptedOutages = accepted
 }
 
 // explainOnline waits if a volume says otherwise: volumes report a missing disk a moment before their node does.

@@ -113,7 +113,7 @@ func (k *nodeKeeper) rememberBinding(boundTo string) error {
 
 // follow obeys the object's spec.
 func (k *nodeKeeper) follow(ctx context.Context, own *api.LocalPathNode) error {
-	k.store.AcceptReplaced(own.Spec.ReplacedPools)
+	k.store.AcceptOutages(own.Spec.AcceptedOutages)
 	// An object that was just made anew says nothing against the last binding.
 	if own.Spec.NodeName == "" || !k.setStanding(own.Spec.NodeName) {
 		return nil

@@ -17,7 +17,7 @@ func reportPools(status *api.NodeStatus, infos []store.PoolInfo) (written bool) 
 	pools, summary := make([]api.Pool, len(infos)), make([]string, len(infos))
 	for i, info := range infos {
 		pools[i] = api.Pool{
-			Name: info.Name, Path: info.Path, UUID: info.UUID, Held: info.Held, Disk: info.Disk,
+			Name: info.Name, Path: info.Path, UUID: info.UUID, Held: info.Held, Outage: info.Outage, Disk: info.Disk,
 			Schedulable: info.Schedulable, Quota: info.Quota, Reflinks: info.Reflinks,
 			Total: info.Total, Capacity: info.Capacity, Promised: info.Promised, Reservable: info.Reservable, Free: info.Free,
 		}

@@ -114,7 +114,9 @@ type PoolInfo struct {
 	// Disk is equal for pools that draw on the same room.
 	Disk string
 	// Offline says why the pool cannot be used, or is nil.
-	Offline         error
+	Offline error
+	// Outage is set while the pool's disk is away, and names that spell for AcceptOutages.
+	Outage          string
 	Schedulable     bool
 	Quota, Reflinks bool
 	// Total is the size of the filesystem, Capacity what the pool could promise if it had no volumes,

@@ -53,7 +53,7 @@ func (s *Store) install(p *pool, facts poolFacts, items map[Ref]*entry) error {
 		return errRetired
 	}
 	s.dropEntries(p)
-	p.poolFacts, p.offline, p.resumed = facts, nil, true
+	p.poolFacts, p.offline, p.outage, p.resumed = facts, nil, outage{}, true
 	for ref, e := range items {
 		if twin := s.entries[ref]; twin != nil {
 			e.damage = volume.Errorf(volume.ErrDamaged, "%s has a record in both pool %s and pool %s: remove the wrong one", ref, twin.pool.name, p.name)

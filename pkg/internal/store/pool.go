@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -53,8 +52,7 @@ type pool struct {
 	// offline says why the pool cannot be used, or is nil.
 	offline error
 	retired bool
-	// replaced is the UUID that an admin has given up for lost.
-	replaced string
+	outage  outage
 	// promised is the sum of all footprints, and used the part of it that is on the disk already.
 	promised, used int64
 	directories    directories
@@ -87,17 +85,6 @@ func (s *Store) checkPools() {
 	}
 }
 
-// AcceptReplaced lets the pools with these UUIDs start afresh if their markers are missing. Their volumes are lost.
-func (s *Store) AcceptReplaced(uuids []string) {
-	for _, p := range s.allPools() {
-		known := s.options.State.pool(p.name).UUID
-		if !slices.Contains(uuids, known) {
-			known = ""
-		}
-		s.locked(func() { p.replaced = known })
-	}
-}
-
 // check reads the pool's marker, takes the pool online or offline to match, and returns why it is offline.
 // Every operation calls it before it touches a pool.
 func (s *Store) check(p *pool) error {
@@ -125,8 +112,8 @@ func (s *Store) check(p *pool) error {
 
 func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 	var config volume.PoolConfig
-	var serving, replaced string
-	s.locked(func() { config, serving, replaced = p.config, p.uuid, p.replaced })
+	var serving string
+	s.locked(func() { config, serving = p.config, p.uuid })
 	found, err := durable.Load[marker](markerPath(p.path))
 	if err == nil && wasOnline && found.UUID == serving {
 		return nil
@@ -135,15 +122,18 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 	if retired != nil {
 		return retired
 	}
-	mayChange := !memory.Held || config.Ephemeral || replaced == memory.UUID
+	if err == nil && found.UUID == memory.UUID {
+		s.locked(func() { p.outage = outage{} })
+	}
+	mayChange := func() bool { return !memory.Held || config.Ephemeral || s.noteOutage(p, memory.UUID) }
 	if refusal := s.options.Refusal(p.path); refusal != "" {
 		return errors.New(refusal)
 	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && !mayChange && memory.Path != p.path:
+	case missing && memory.Path != p.path && !mayChange():
 		return fmt.Errorf("its volumes were made at %s, and its marker is not at the new path: change the path back, "+
 			"or move the whole directory there; for new volumes alone, add a pool under another name", memory.Path)
-	case missing && !mayChange:
+	case missing && !mayChange():
 		return fmt.Errorf("it has held volumes, but its marker (UUID %s) is missing, so its disk is probably not mounted: "+
 			"mount the disk, or if it is gone for good run: localpath accept-disk %s %s", memory.UUID, s.options.State.ID(), p.name)
 	case missing:
@@ -155,7 +145,7 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 	case found.NodeID != s.options.State.ID():
 		return fmt.Errorf("its marker is of node id %s, and this node's is %s: mount this node's own disk; or, for the node to take that id "+
 			"in place of its own, remove %s and restart the driver", found.NodeID, s.options.State.ID(), s.options.State.dir)
-	case found.UUID != memory.UUID && !mayChange:
+	case found.UUID != memory.UUID && !mayChange():
 		return fmt.Errorf("its marker has UUID %s, but the pool that held volumes has %s: "+
 			"mount that disk, or if it is gone for good run: localpath accept-disk %s %s", found.UUID, memory.UUID, s.options.State.ID(), p.name)
 	}

@@ -46,7 +46,7 @@ type need struct {
 // measurePool works out a pool's room. Reservations that are not written yet are taken from what the
 // filesystem has free, so whatever else fills the disk counts, and pools on one filesystem share it.
 func (s *Store) measurePool(p *pool) PoolInfo {
-	info := PoolInfo{Disk: p.disk, Offline: p.offline, Schedulable: p.config.Schedulable, Quota: p.quota, Reflinks: p.reflinks, Promised: p.promised}
+	info := PoolInfo{Disk: p.disk, Offline: p.offline, Outage: p.outage.name, Schedulable: p.config.Schedulable, Quota: p.quota, Reflinks: p.reflinks, Promised: p.promised}
 	if p.offline != nil {
 		return info
 	}

@@ -192,11 +192,11 @@ func TestAWipedPoolStartsAfreshOnlyIfEphemeralOrAccepted(t *testing.T) {
 	n.restart()
 	_, err := n.Get(cache.Ref, cache.PoolUUID)
 	require.ErrorIs(t, err, volume.ErrNotFound)
-	n.AcceptReplaced([]string{cache.PoolUUID})
+	n.AcceptOutages([]string{"", kept.PoolUUID})
 	_, err = n.Get(kept.Ref, kept.PoolUUID)
 	require.ErrorIs(t, err, volume.ErrOffline)
 
-	n.AcceptReplaced([]string{kept.PoolUUID})
+	n.AcceptOutages([]string{n.Pools()[1].Outage})
 	_, err = n.Get(kept.Ref, kept.PoolUUID)
 	require.ErrorIs(t, err, volume.ErrNotFound)
 	require.NotEqual(t, kept.PoolUUID, n.fill(spec("x", "b")).PoolUUID)

@@ -28,14 +28,14 @@ status: {phase: Ready, size: 1Gi, taken: "2026-12-25T04:00:00Z"}
 apiVersion: localpath.io/v1
 kind: LocalPathNode
 metadata: {name: sample}
-spec: {nodeName: n1, goneSince: "2026-12-25T04:00:00Z", replacedPools: [u]}
+spec: {nodeName: n1, goneSince: "2026-12-25T04:00:00Z", acceptedOutages: [o]}
 status:
   applicants: [{nodeName: n1, since: "2026-12-25T04:00:00.000001Z"}]
   os: linux
   summary: text
   configError: text
   pools:
-    - {name: a, path: /mnt/a, uuid: u, held: true, offline: text, disk: "8:1", schedulable: true, quota: true, reflinks: true,
+    - {name: a, path: /mnt/a, uuid: u, held: true, offline: text, outage: o, disk: "8:1", schedulable: true, quota: true, reflinks: true,
        total: 5, capacity: 4, promised: 3, reservable: 2, free: 1}
   strays:
     - {handle: v, incarnation: aaaaaaaa, claim: {namespace: shop, name: data}, pool: a, path: /mnt/a/v, size: 1, keptUntil: "2026-12-25T04:00:00Z"}
