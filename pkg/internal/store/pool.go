@@ -39,6 +39,12 @@ type marker struct {
 
 func markerPath(pool string) string { return filepath.Join(pool, ownDir, "pool.json") }
 
+// markerUUID returns "" if no marker can be read.
+func markerUUID(pool string) string {
+	found, _ := durable.Load[marker](markerPath(pool))
+	return found.UUID
+}
+
 // pool holds no descriptor open, so its disk can be unmounted.
 type pool struct {
 	*home
