@@ -65,7 +65,7 @@ func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volum
 func (s *Store) existing(ref Ref) (i item, found bool, err error) {
 	i, err = s.findData(ref)
 	_, found, _ = s.lookUp(ref)
-	return i, found || errors.Is(err, errRetired), err
+	return i, err == nil || found || errors.Is(err, errRetired), err
 }
 
 func (i item) checkMatches(spec volume.Spec) error {

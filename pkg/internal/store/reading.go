@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
@@ -30,7 +31,7 @@ func (s *Store) whileReading(ctx context.Context, source item, work func() error
 	})
 	unlock()
 	if r == nil {
-		return volume.Errorf(volume.ErrNotFound, "the source, %s, has been deleted", source.ref)
+		return cmp.Or(s.checkCurrent(source.pool), volume.Errorf(volume.ErrNotFound, "the source, %s, has been deleted", source.ref))
 	}
 	defer s.locked(func() {
 		if r.copies--; r.copies == 0 {

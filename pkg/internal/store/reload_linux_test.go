@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/localpath-csi/localpath/pkg/internal/backend/image"
+	"github.com/localpath-csi/localpath/pkg/internal/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
 
@@ -92,6 +94,21 @@ func TestACopyFailsIfItsSourcesPoolLeavesUnderIt(t *testing.T) {
 	n.awaitEmpty("b", stagingDir)
 }
 
+func TestOnlyARestartClearsTheNoteOfAFreeze(t *testing.T) {
+	n := newNode(t, "a")
+	i, err := n.findData(n.fill(spec("v")).Ref)
+	require.NoError(t, err)
+	require.NoError(t, n.save(&i, i.with(func(r *record) { r.Kind, r.FSType = volume.Image, "ext4" })))
+	note := n.path("a", frozenDir, i.Incarnation)
+	require.NoError(t, os.WriteFile(filepath.Join(i.dir(), image.FileName), nil, 0o600))
+	require.NoError(t, os.WriteFile(note, nil, 0o600))
+	n.pools[0].Name = "c"
+	require.NoError(t, n.Configure(n.pools))
+	require.FileExists(t, note, "a rename must not thaw a filesystem under its snapshot")
+	n.restart()
+	require.NoFileExists(t, note)
+}
+
 func TestARecordThatIsSavedDuringAReloadIsNotForgotten(t *testing.T) {
 	n := newNode(t, "a")
 	first, last := n.fill(spec("v")), n.fill(spec("w"))
@@ -108,4 +125,27 @@ func TestARecordThatIsSavedDuringAReloadIsNotForgotten(t *testing.T) {
 	require.NoError(t, <-reloaded)
 	require.NoError(t, <-saved)
 	require.ErrorContains(t, n.Delete(t.Context(), first.Ref, Order{Abandon: true}), "has been used by a pod")
+}
+
+func TestARenameWaitsForANewVolumesRecord(t *testing.T) {
+	for _, reuse := range []bool{false, true} {
+		n := newNode(t, "a")
+		s := spec("v")
+		if s.Reuse, s.Path = reuse, "v"; reuse {
+			require.NoError(t, os.Mkdir(n.path("a", "v"), 0o700))
+		}
+		temp := n.allPools()[0].recordPath(Ref{ID: "v"}) + durable.TempSuffix
+		require.NoError(t, os.WriteFile(temp, nil, 0o600))
+		created, reloaded := make(chan error, 1), make(chan error, 1)
+		release := n.stall(temp, func() { go func() { _, err := n.Create(t.Context(), s); created <- err }() })
+
+		n.pools[0].Name = "c"
+		go func() { reloaded <- n.Configure(n.pools) }()
+		// A reload that does not wait for the record is given time to show it.
+		time.Sleep(200 * time.Millisecond)
+		release()
+		require.NoError(t, <-created)
+		require.NoError(t, <-reloaded)
+		require.Len(t, n.List(false), 1)
+	}
 }

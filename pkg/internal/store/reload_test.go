@@ -86,3 +86,23 @@ func TestWhatIsLeftOfARenamedPoolWritesNothing(t *testing.T) {
 	require.NoFileExists(t, markerPath(former.path))
 	require.Len(t, n.options.State.read().Pools, 1)
 }
+
+func TestWorkThatWasPlannedBeforeTwoPoolsSwapNamesStartsOver(t *testing.T) {
+	n := newNode(t, "a", "b")
+	reuse := spec("reused", "a")
+	reuse.Reuse, reuse.Path = true, "old"
+	require.NoError(t, os.Mkdir(n.path("a", "old"), 0o700))
+	planned, err := n.planVolume(reuse)
+	require.NoError(t, err)
+	source, err := n.findData(n.fill(spec("v", "a")).Ref)
+	require.NoError(t, err)
+	n.pools[0].Name, n.pools[1].Name = "b", "a"
+
+	require.NoError(t, n.namePools(n.pools))
+	require.ErrorIs(t, n.whileReading(t.Context(), source, func() error { return nil }), volume.ErrOffline)
+	n.checkPools()
+	_, err = n.reserve(planned.need, nil, "staged")
+	require.ErrorIs(t, err, volume.ErrOffline, "the other pool has no such directory")
+	err = n.takeSnapshot(&job{ctx: t.Context()}, Ref{ID: "s", Snapshot: true}, source, SnapshotSpec{Name: "s", Source: "v"})
+	require.ErrorIs(t, err, volume.ErrOffline)
+}

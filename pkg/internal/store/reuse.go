@@ -38,7 +38,7 @@ func (s *Store) planReuse(p *plan, spec volume.Spec) error {
 			continue
 		}
 		if found := (item{record: p.record, ref: p.ref, pool: candidate}); exists(found.dir()) {
-			p.settled, p.pools, p.record.Adopted = true, []string{candidate.name}, true
+			p.settled, p.only, p.record.Adopted = true, candidate, true
 			return s.checkReusable(found, spec)
 		}
 	}
@@ -107,7 +107,7 @@ func (s *Store) planUndelete(spec volume.Spec) (*plan, error) {
 		if exists(p.join(r.Path)) {
 			r.Path = volume.DirectoryName(ref.ID, r.Claim)
 		}
-		return &plan{record: r, need: need{ref: ref, kind: r.Kind, size: r.Size, footprint: r.Footprint, pools: []string{p.name}, path: r.Path, settled: true}}, nil
+		return &plan{record: r, need: need{ref: ref, kind: r.Kind, size: r.Size, footprint: r.Footprint, only: p, path: r.Path, settled: true}}, nil
 	}
 	return nil, volume.Errorf(volume.ErrNotFound, "%s is not in the trash of any pool that is online: its time may be over", ref)
 }

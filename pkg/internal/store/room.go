@@ -37,7 +37,9 @@ type need struct {
 	pools     []string
 	// path leads from the pool to the directory, which no other volume may share, hold or lie in.
 	path string
-	// settled means that the data is in its one pool already, so it is admitted however full that is.
+	// only, if set, is the one pool that will do. Its name may come to mean another.
+	only *pool
+	// settled means that the data is in that pool already, so it is admitted however full that is.
 	settled bool
 	// favourite is tried first, since a copy there may share blocks with its source.
 	favourite *pool
@@ -146,6 +148,12 @@ func (s *Store) release(ref Ref) {
 func (s *Store) choosePool(n need) (*pool, error) {
 	if err := s.checkInlineLimit(n); err != nil {
 		return nil, err
+	}
+	if n.only != nil {
+		if n.only.retired {
+			return nil, errRetired
+		}
+		n.pools = []string{n.only.name}
 	}
 	var best *pool
 	var most int64

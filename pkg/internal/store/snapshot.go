@@ -55,7 +55,7 @@ func (s *Store) takeSnapshot(j *job, ref Ref, source item, spec SnapshotSpec) er
 	r.Path, r.Source, r.Claim = snapshotsDir+"/"+r.Incarnation, volume.Source{Volume: spec.Source}, source.Claim
 	p := &plan{record: r, source: source}
 	// A snapshot is written out like an image, so overcommit does not apply.
-	p.need = need{ref: ref, kind: volume.Image, size: usage.Bytes, footprint: usage.Bytes, pools: []string{source.pool.name}}
+	p.need = need{ref: ref, kind: volume.Image, size: usage.Bytes, footprint: usage.Bytes, only: source.pool}
 	if p.room, err = s.reserve(p.need, nil, r.Incarnation); err != nil {
 		return err
 	}
