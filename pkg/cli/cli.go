@@ -48,7 +48,7 @@ func Main() int {
 			err = errors.New("interrupted")
 		}
 		for line := range strings.SplitSeq("Error: "+err.Error(), "\n") {
-			fmt.Fprintln(os.Stderr, printable(line))
+			fmt.Fprintln(os.Stderr, printable(strings.ReplaceAll(line, "\t", "  ")))
 		}
 		return 1
 	}
