@@ -1,11 +1,14 @@
 package control_test
 
 import (
+	"regexp"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
@@ -59,4 +62,43 @@ func TestDoctorNamesAStaticPVWithoutItsNodesID(t *testing.T) {
 	s.Add(misnamed)
 	s.Claim("misnamed", "localpath", "1Mi", func(claim *h.Claim) { claim.Spec.VolumeName = misnamed.Name })
 	s.Diagnosis(`no node has the id "n1"`, "-n", s.Name, "misnamed")
+
+	s.Merge(s.Bound("data"), `{"metadata":{"annotations":{"localpath.io/node-name":null}}}`)
+	m.Kill()
+	s.Remove(m.Node)
+	s.Diagnosis("node "+m.Node.Name+", which holds its data, is gone", "-n", s.Name, "data")
+}
+
+func TestDoctorLeadsAPodWithoutItsClaimBackToItsData(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	trashed := s.Claim("trashed", s.Class(map[string]string{"keepDeleted": "1h"}), "1Mi", h.On(m.Node.Name))
+	retained := s.Claim("retained", "localpath", "1Mi", h.On(m.Node.Name))
+	s.Bound("trashed")
+	pv := s.Bound("retained")
+	s.Merge(pv, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
+	s.Remove(trashed)
+	s.Remove(retained)
+	s.Pod("waiter", h.Using("trashed"), h.Using("retained"))
+	const patch = `{"spec":{"claimRef":{"uid":null}}}`
+	s.Diagnosis("localpath undelete "+s.Name+"/trashed.*"+regexp.QuoteMeta("kubectl patch pv "+pv.Name+" -p '"+patch+"'"), "-n", s.Name, "waiter")
+
+	s.Localpath("undelete", s.Name+"/trashed")
+	s.Kubectl(t, "patch", "pv", pv.Name, "-p", patch)
+	s.Claim("retained", "localpath", "1Mi", func(claim *h.Claim) { claim.Spec.VolumeName = pv.Name })
+	require.Equal(t, pv.Name, s.Bound("retained").Name)
+}
+
+func TestDoctorAdvisesNoHandMadeClaimForAnEphemeralVolume(t *testing.T) {
+	s, _, _ := start(t, 10*h.MiB)
+	spec := s.Claim("template", "localpath", "1Mi").Spec
+	s.Kubectl(t, "-n", s.Name, "create", "quota", "claims", "--hard=persistentvolumeclaims=1")
+	s.Kubectl(t, "-n", s.Name, "patch", "quota", "claims", "--subresource=status", "--type=merge",
+		"-p", `{"status":{"hard":{"persistentvolumeclaims":"1"},"used":{"persistentvolumeclaims":"1"}}}`)
+	h.Eventually(t, func(c *assert.CollectT) {
+		assert.ErrorContains(c, s.Create(t.Context(), &h.Claim{ObjectMeta: s.Meta("trial"), Spec: spec}, client.DryRunAll), "exceeded quota")
+	})
+	s.Pod("pod", h.Mounting("data", corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+		VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: spec},
+	}}))
+	s.Diagnosis("its claim pod-data does not exist.*Kubernetes makes it", "-n", s.Name, "pod")
 }

@@ -97,14 +97,18 @@ func (d *Doctor) examineOurs(subject string, pv *corev1.PersistentVolume) bool {
 	was := pv.Annotations[topology.NodeNameAnnotation]
 	var node *corev1.Node
 	heir := ""
-	if at := slices.IndexFunc(d.disks.Items, func(disks api.LocalPathNode) bool { return disks.Name == topology.IDOf(pv) }); at >= 0 && d.disks.Items[at].Spec.GoneSince == nil {
-		disks := &d.disks.Items[at]
+	known := slices.IndexFunc(d.disks.Items, func(disks api.LocalPathNode) bool { return disks.Name == topology.IDOf(pv) })
+	if known >= 0 && d.disks.Items[known].Spec.GoneSince == nil {
+		disks := &d.disks.Items[known]
 		node = d.node(disks.Spec.NodeName)
 		for _, applicant := range disks.Status.Applicants {
 			if applicant.NodeName != disks.Spec.NodeName && d.node(applicant.NodeName) != nil {
 				heir = applicant.NodeName
 			}
 		}
+	}
+	if node == nil && known >= 0 {
+		was = cmp.Or(was, d.disks.Items[known].Spec.NodeName)
 	}
 	switch {
 	case node == nil && heir != "":

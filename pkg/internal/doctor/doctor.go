@@ -38,6 +38,7 @@ type Doctor struct {
 	nodes    corev1.NodeList
 	csiNodes storagev1.CSINodeList
 	classes  storagev1.StorageClassList
+	pvs      corev1.PersistentVolumeList
 	disks    api.LocalPathNodeList
 	volumes  []admin.Volume
 	findings []Finding
@@ -54,9 +55,8 @@ func (d *Doctor) found(subject, fix, format string, args ...any) {
 func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding, error) {
 	var claims corev1.PersistentVolumeClaimList
 	var pods corev1.PodList
-	var pvs corev1.PersistentVolumeList
 	scope := client.InNamespace(only.Namespace)
-	err := cmp.Or(d.List(ctx, &d.nodes), d.List(ctx, &d.csiNodes), d.List(ctx, &d.classes), d.List(ctx, &pvs), d.List(ctx, &claims, scope), d.List(ctx, &pods, scope))
+	err := cmp.Or(d.List(ctx, &d.nodes), d.List(ctx, &d.csiNodes), d.List(ctx, &d.classes), d.List(ctx, &d.pvs), d.List(ctx, &claims, scope), d.List(ctx, &pods, scope))
 	if err := cmp.Or(err, d.examineInstall(ctx)); err != nil {
 		return nil, err
 	}
@@ -68,9 +68,9 @@ func (d *Doctor) Examine(ctx context.Context, only client.ObjectKey) ([]Finding,
 			return nil, err
 		}
 	}
-	byName := make(map[string]*corev1.PersistentVolume, len(pvs.Items))
-	for i := range pvs.Items {
-		byName[pvs.Items[i].Name] = &pvs.Items[i]
+	byName := make(map[string]*corev1.PersistentVolume, len(d.pvs.Items))
+	for i := range d.pvs.Items {
+		byName[d.pvs.Items[i].Name] = &d.pvs.Items[i]
 	}
 	users := map[client.ObjectKey][]*corev1.Pod{}
 	for i := range pods.Items {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/localpath-csi/localpath/pkg/internal/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/volume"
 )
@@ -40,9 +41,9 @@ func (d *Doctor) examinePods(ctx context.Context, name string, pods []corev1.Pod
 			continue
 		}
 		subject := "pod/" + pod.Namespace + "/" + pod.Name
-		for _, claim := range kube.ClaimsOf(pod) {
-			if !existing.Has(client.ObjectKey{Namespace: pod.Namespace, Name: claim}) {
-				d.found(subject, "create that claim, or delete the pod if a StatefulSet owns it", "its claim %s does not exist", claim)
+		for _, v := range pod.Spec.Volumes {
+			if claim := (client.ObjectKey{Namespace: pod.Namespace, Name: kube.ClaimOf(pod, &v)}); claim.Name != "" && !existing.Has(claim) {
+				d.found(subject, d.fixMissingClaim(pod, v, claim), "its claim %s does not exist", claim.Name)
 			}
 		}
 		if slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.CSI != nil && v.CSI.Driver == volume.DriverName }) {
@@ -50,4 +51,27 @@ func (d *Doctor) examinePods(ctx context.Context, name string, pods []corev1.Pod
 		}
 	}
 	return err
+}
+
+// fixMissingClaim never advises a new, empty claim while the old one's data can be brought back.
+func (d *Doctor) fixMissingClaim(pod *corev1.Pod, v corev1.Volume, claim client.ObjectKey) string {
+	if v.Ephemeral != nil {
+		return "Kubernetes makes it; to see why it has not: kubectl -n " + pod.Namespace + " describe pod " + pod.Name
+	}
+	for _, old := range d.volumes {
+		switch {
+		case old.Namespace != claim.Namespace || old.Claim != claim.Name:
+		case old.State == admin.Trashed:
+			return "its data is in the trash: localpath undelete " + claim.String()
+		case old.State == admin.Unowned:
+			return "its data is still on its node: localpath import " + claim.String()
+		}
+	}
+	if at := slices.IndexFunc(d.pvs.Items, func(pv corev1.PersistentVolume) bool {
+		was := pv.Spec.ClaimRef
+		return was != nil && was.Namespace == claim.Namespace && was.Name == claim.Name && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+	}); at >= 0 {
+		return fmt.Sprintf(`its data is retained: kubectl patch pv %s -p '{"spec":{"claimRef":{"uid":null}}}'; then create the claim with volumeName: %[1]s`, d.pvs.Items[at].Name)
+	}
+	return "create that claim, or delete the pod if a StatefulSet owns it"
 }
