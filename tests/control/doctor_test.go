@@ -73,16 +73,23 @@ func TestDoctorLeadsAPodWithoutItsClaimBackToItsData(t *testing.T) {
 	s, _, m := start(t, 10*h.MiB)
 	trashed := s.Claim("trashed", s.Class(map[string]string{"keepDeleted": "1h"}), "1Mi", h.On(m.Node.Name))
 	retained := s.Claim("retained", "localpath", "1Mi", h.On(m.Node.Name))
-	s.Bound("trashed")
-	pv := s.Bound("retained")
+	first, pv := s.Bound("trashed"), s.Bound("retained")
 	s.Merge(pv, `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`)
 	s.Remove(trashed)
 	s.Remove(retained)
 	s.Pod("waiter", h.Using("trashed"), h.Using("retained"))
 	const patch = `{"spec":{"claimRef":{"uid":null}}}`
-	s.Diagnosis("localpath undelete "+s.Name+"/trashed.*"+regexp.QuoteMeta("kubectl patch pv "+pv.Name+" -p '"+patch+"'"), "-n", s.Name, "waiter")
+	s.Diagnosis("back from the trash: localpath undelete "+first.Name+".*"+regexp.QuoteMeta("kubectl patch pv "+pv.Name+" -p '"+patch+"'"), "-n", s.Name, "waiter")
 
-	s.Localpath("undelete", s.Name+"/trashed")
+	// A second claim of that name is deleted while its node is down.
+	namesake := s.Claim("trashed", *trashed.Spec.StorageClassName, "1Mi", h.On(m.Node.Name))
+	second := s.Bound("trashed")
+	m.Kill()
+	s.Remove(namesake)
+	s.Diagnosis("several volumes.*once its node has put it in the trash: localpath undelete "+second.Name, "-n", s.Name, "waiter")
+	m.Start()
+
+	s.Localpath("undelete", first.Name)
 	s.Kubectl(t, "patch", "pv", pv.Name, "-p", patch)
 	s.Claim("retained", "localpath", "1Mi", func(claim *h.Claim) { claim.Spec.VolumeName = pv.Name })
 	require.Equal(t, pv.Name, s.Bound("retained").Name)

@@ -17,6 +17,8 @@ import (
 const (
 	// Unowned data has no PV, and can be imported.
 	Unowned = "Unowned"
+	// Deleting data is ordered deleted, and its node has not done that yet.
+	Deleting = "Deleting"
 	// Trashed data is deleted, and can be brought back.
 	Trashed = "Trashed"
 )
@@ -54,7 +56,7 @@ func Volumes(ctx context.Context, reader client.Reader) ([]Volume, error) {
 		state := cmp.Or(string(status.Reason), string(status.Phase), "Pending")
 		switch {
 		case object.Spec.Order != nil:
-			state = "Deleting"
+			state = Deleting
 		case object.Spec.Orphaned && status.Phase == api.PhaseReady:
 			state = Unowned
 		}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -58,20 +60,30 @@ func (d *Doctor) fixMissingClaim(pod *corev1.Pod, v corev1.Volume, claim client.
 	if v.Ephemeral != nil {
 		return "Kubernetes makes it; to see why it has not: kubectl -n " + pod.Namespace + " describe pod " + pod.Name
 	}
+	var ways []string
 	for _, old := range d.volumes {
 		switch {
 		case old.Namespace != claim.Namespace || old.Claim != claim.Name:
 		case old.State == admin.Trashed:
-			return "its data is in the trash: localpath undelete " + claim.String()
+			ways = append(ways, "from the trash: localpath undelete "+old.Name)
 		case old.State == admin.Unowned:
-			return "its data is still on its node: localpath import " + claim.String()
+			ways = append(ways, "from its node: localpath import "+old.Name)
+		case old.State == admin.Deleting:
+			ways = append(ways, "if its class has keepDeleted, once its node has put it in the trash: localpath undelete "+old.Name)
 		}
 	}
-	if at := slices.IndexFunc(d.pvs.Items, func(pv corev1.PersistentVolume) bool {
+	for _, pv := range d.pvs.Items {
 		was := pv.Spec.ClaimRef
-		return was != nil && was.Namespace == claim.Namespace && was.Name == claim.Name && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
-	}); at >= 0 {
-		return fmt.Sprintf(`its data is retained: kubectl patch pv %s -p '{"spec":{"claimRef":{"uid":null}}}'; then create the claim with volumeName: %[1]s`, d.pvs.Items[at].Name)
+		if was != nil && was.Namespace == claim.Namespace && was.Name == claim.Name && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
+			ways = append(ways, fmt.Sprintf(`from the PV made on %s: kubectl patch pv %s -p '{"spec":{"claimRef":{"uid":null}}}', and create the claim with volumeName: %[2]s`,
+				pv.CreationTimestamp.Format(time.DateOnly), pv.Name))
+		}
 	}
-	return "create that claim, or delete the pod if a StatefulSet owns it"
+	switch len(ways) {
+	case 0:
+		return "create that claim, or delete the pod if a StatefulSet owns it"
+	case 1:
+		return "bring its data back " + ways[0]
+	}
+	return "several volumes have had that claim's name, so choose which to bring back: " + strings.Join(ways, "; or ")
 }

@@ -16,27 +16,23 @@ func (s *Store) Configure(configs []volume.PoolConfig) error {
 }
 
 func (s *Store) namePools(configs []volume.PoolConfig) error {
-	markers := map[string]string{}
-	for _, config := range configs {
-		markers[config.Path] = markerUUID(config.Path)
-	}
-	for _, memory := range s.options.State.read().Pools {
-		markers[memory.Path] = markerUUID(memory.Path)
-	}
 	s.naming.Lock()
 	defer s.naming.Unlock()
 	err := s.options.State.update(func(f *stateFile) {
 		f.Config = slices.Clone(configs)
-		matched := matchMemories(f.Pools, configs, markers)
 		var kept []PoolMemory
-		for i, memory := range f.Pools {
-			switch name, configured := matched[i]; {
-			case configured:
-				memory.Name = name
-			case !memory.Held || isTakenOver(f.Pools, matched, memory.UUID):
+		for _, memory := range f.Pools {
+			named := slices.ContainsFunc(configs, func(c volume.PoolConfig) bool { return c.Name == memory.Name })
+			heir := slices.IndexFunc(configs, func(c volume.PoolConfig) bool {
+				return c.Path == memory.Path && !slices.ContainsFunc(f.Pools, func(m PoolMemory) bool { return m.Name == c.Name })
+			})
+			switch {
+			case named:
+			case !memory.Held:
 				continue
+			case heir >= 0:
+				memory.Name = configs[heir].Name
 			default:
-				memory.Name = freeName(configs, memory.Name)
 				configs = append(configs, volume.PoolConfig{Name: memory.Name, Path: memory.Path, Overcommit: 1})
 			}
 			kept = append(kept, memory)
@@ -47,46 +43,6 @@ func (s *Store) namePools(configs []volume.PoolConfig) error {
 		s.locked(func() { s.setPools(configs) })
 	}
 	return err
-}
-
-// matchMemories returns, by a memory's index, the name of the configured pool that it is of. markers holds the UUID found at each path.
-func matchMemories(memories []PoolMemory, configs []volume.PoolConfig, markers map[string]string) map[int]string {
-	unchanged := func(m PoolMemory, c volume.PoolConfig) bool { return c.Name == m.Name && c.Path == m.Path }
-	moved := func(m PoolMemory, c volume.PoolConfig) bool {
-		// Under another name, a marker that is also at its old path is of a copy.
-		return m.UUID != "" && markers[c.Path] == m.UUID && (c.Name == m.Name || markers[m.Path] != m.UUID)
-	}
-	renamed := func(m PoolMemory, c volume.PoolConfig) bool { return c.Path == m.Path }
-	notMovedYet := func(m PoolMemory, c volume.PoolConfig) bool { return c.Name == m.Name }
-
-	matched, open := map[int]string{}, slices.Clone(configs)
-	for _, matches := range []func(PoolMemory, volume.PoolConfig) bool{unchanged, moved, renamed, notMovedYet} {
-		for i, memory := range memories {
-			at := slices.IndexFunc(open, func(c volume.PoolConfig) bool { return matches(memory, c) })
-			if at >= 0 && matched[i] == "" {
-				matched[i] = open[at].Name
-				open = slices.Delete(open, at, at+1)
-			}
-		}
-	}
-	return matched
-}
-
-// isTakenOver reports whether a configured pool has served this UUID, as after a move that followed a rename.
-func isTakenOver(memories []PoolMemory, matched map[int]string, poolUUID string) bool {
-	for i := range matched {
-		if memories[i].UUID == poolUUID {
-			return true
-		}
-	}
-	return false
-}
-
-func freeName(configs []volume.PoolConfig, name string) string {
-	for slices.ContainsFunc(configs, func(c volume.PoolConfig) bool { return c.Name == name }) {
-		name += "-former"
-	}
-	return name
 }
 
 func (s *Store) setPools(configs []volume.PoolConfig) {
