@@ -110,6 +110,13 @@ func TestAnAcceptedDiskThatReturnsIsGuardedAgain(t *testing.T) {
 
 	require.NoError(t, os.Rename(own, aside))
 	s.Diagnosis("node/" + m.Node.Name + ".*accept-disk")
+
+	// An order that the driver's restart has outlived is not given again unasked.
+	m.Kill()
+	command = h.StartProcess(t, h.Binary(), "accept-disk", m.Node.Name, "default", "--kubeconfig", s.Kubeconfig())
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, command.Log(), "the pool to come online") })
+	m.Start()
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, command.Log(), "the order has lapsed") })
 	require.NoDirExists(t, own)
 	require.FileExists(t, proof)
 }

@@ -88,7 +88,7 @@ func (a Admin) releasable(ctx context.Context, nodeName string) (ids []string, e
 
 // AcceptDisk lets a pool whose disk is gone for good start afresh.
 func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error {
-	accepted := ""
+	var accepted api.Pool
 	return a.until(ctx, func() error {
 		found, err := a.disksNamed(ctx, nodeName)
 		if err != nil {
@@ -100,26 +100,28 @@ func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error 
 			return fmt.Errorf("node %s has no pool %q: see localpath df", nodeName, poolName)
 		}
 		switch pool := disks.Status.Pools[at]; {
-		case pool.Offline == "" && accepted != "" && accepted == pool.UUID:
+		case pool.Offline == "" && accepted.Outage != "" && accepted.UUID == pool.UUID:
 			a.Say("pool %s has its own disk back, so nothing is given up", poolName)
 			return nil
-		case pool.Offline == "" && accepted != "":
+		case pool.Offline == "" && accepted.Outage != "":
 			a.Say("pool %s is online again", poolName)
 			return nil
 		case pool.Offline == "":
 			return a.explainOnline(ctx, disks.Name, pool)
+		case accepted.Outage != "" && accepted.Outage != pool.Outage:
+			return fmt.Errorf("the order has lapsed, as it does when the driver restarts: look at localpath df, and run this again if the disk is still gone (%s)", pool.Offline)
 		case !pool.Held:
 			return fmt.Errorf("pool %s has held no volumes, so there is nothing to accept: %s", poolName, pool.Offline)
 		case pool.Outage == "":
 			return fmt.Errorf("pool %s is not offline for a missing disk, so there is nothing to accept: %s", poolName, pool.Offline)
-		case accepted == "" || !slices.Contains(disks.Spec.AcceptedOutages, pool.Outage):
+		case accepted.Outage == "":
 			if a.Say("the volumes of pool %s (UUID %s) on node %s are given up for lost", poolName, pool.UUID, nodeName); a.DryRun {
 				return nil
 			}
 			if err := kube.Change(ctx, a, disks, func() { acceptOutage(disks, pool.Outage) }); err != nil {
 				return err
 			}
-			accepted = pool.UUID
+			accepted = pool
 		}
 		return waiting("the pool to come online: %s", disks.Status.Pools[at].Offline)
 	})
