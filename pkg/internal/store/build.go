@@ -76,7 +76,8 @@ func (s *Store) stage(i item, fill func(dir string) error) (usage tree.Usage, er
 
 // checkStillThere catches a source whose pool was moved away during its copy, which skips the files that vanish.
 func (s *Store) checkStillThere(source item) error {
-	if markerUUID(source.pool.path) != s.infoOf(source).PoolUUID {
+	found, err := durable.Load[marker](markerPath(source.pool.path))
+	if err != nil || found.UUID != s.infoOf(source).PoolUUID {
 		return volume.Errorf(volume.ErrOffline, "pool %s, which holds the source, left %s during the copy: it starts over once the pool is back", source.pool.name, source.pool.path)
 	}
 	return source.checkData()

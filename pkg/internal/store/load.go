@@ -2,10 +2,8 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/localpath-csi/localpath/pkg/internal/backend/quota"
@@ -16,9 +14,6 @@ import (
 
 // load reads a pool's records, finishes what a crash left half done, and takes the pool online.
 func (s *Store) load(p *pool, poolUUID string) error {
-	if err := s.checkUnique(p, poolUUID); err != nil {
-		return err
-	}
 	diskID, _, err := disk.Place(p.path)
 	if err != nil {
 		return err
@@ -62,15 +57,6 @@ func (s *Store) install(p *pool, facts poolFacts, items map[Ref]*entry) error {
 	}
 	s.announce(p)
 	return nil
-}
-
-func (s *Store) checkUnique(p *pool, poolUUID string) (err error) {
-	s.locked(func() {
-		if i := slices.IndexFunc(s.pools, func(other *pool) bool { return other != p && other.offline == nil && other.uuid == poolUUID }); i >= 0 {
-			err = fmt.Errorf("it is the same directory as pool %s, or a copy of it: keep one of the two", s.pools[i].name)
-		}
-	})
-	return err
 }
 
 func (s *Store) readItems(p *pool) (map[Ref]*entry, error) {

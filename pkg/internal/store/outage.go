@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 )
 
@@ -30,4 +31,17 @@ func (s *Store) noteOutage(p *pool, poolUUID string) (accepted bool) {
 		accepted = p.outage.accepted
 	})
 	return accepted
+}
+
+// explainOutage takes the UUID of the marker that is at the pool's path, if any.
+func (s *Store) explainOutage(p *pool, memory PoolMemory, foundUUID string) error {
+	giveUp := "if it is gone for good run: localpath accept-disk " + s.options.State.ID() + " " + p.name
+	switch {
+	case memory.Path != p.path:
+		return fmt.Errorf("its volumes were made at %s, and its marker is not at the new path: change the path back, "+
+			"or move the whole directory there; for new volumes alone, add a pool under another name", memory.Path)
+	case foundUUID == "":
+		return fmt.Errorf("it has held volumes, but its marker (UUID %s) is missing, so its disk is probably not mounted: mount the disk, or %s", memory.UUID, giveUp)
+	}
+	return fmt.Errorf("its marker has UUID %s, but the pool that held volumes has %s: mount that disk, or %s", foundUUID, memory.UUID, giveUp)
 }

@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,12 +40,6 @@ type marker struct {
 }
 
 func markerPath(pool string) string { return filepath.Join(pool, ownDir, "pool.json") }
-
-// markerUUID returns "" if no marker can be read.
-func markerUUID(pool string) string {
-	found, _ := durable.Load[marker](markerPath(pool))
-	return found.UUID
-}
 
 // pool holds no descriptor open, so its disk can be unmounted.
 type pool struct {
@@ -131,31 +127,43 @@ func (s *Store) bringOnline(p *pool, wasOnline bool) error {
 	if err == nil && found.UUID == memory.UUID {
 		s.locked(func() { p.outage = outage{} })
 	}
-	mayChange := func() bool { return !memory.Held || config.Ephemeral || s.noteOutage(p, memory.UUID) }
 	if refusal := s.options.Refusal(p.path); refusal != "" {
 		return errors.New(refusal)
 	}
-	switch missing := errors.Is(err, fs.ErrNotExist); {
-	case missing && memory.Path != p.path && !mayChange():
-		return fmt.Errorf("its volumes were made at %s, and its marker is not at the new path: change the path back, "+
-			"or move the whole directory there; for new volumes alone, add a pool under another name", memory.Path)
-	case missing && !mayChange():
-		return fmt.Errorf("it has held volumes, but its marker (UUID %s) is missing, so its disk is probably not mounted: "+
-			"mount the disk, or if it is gone for good run: localpath accept-disk %s %s", memory.UUID, s.options.State.ID(), p.name)
-	case missing:
+	missing := errors.Is(err, fs.ErrNotExist)
+	if !missing {
+		if err := cmp.Or(err, s.checkMarker(p, found)); err != nil {
+			return err
+		}
+	}
+	if away := missing || found.UUID != memory.UUID; away && memory.Held && !config.Ephemeral && !s.noteOutage(p, memory.UUID) {
+		return s.explainOutage(p, memory, found.UUID)
+	}
+	if missing {
 		if found, err = s.initPool(config); err != nil {
 			return err
 		}
-	case err != nil:
-		return err
-	case found.NodeID != s.options.State.ID():
-		return fmt.Errorf("its marker is of node id %s, and this node's is %s: mount this node's own disk; or, for the node to take that id "+
-			"in place of its own, remove %s and restart the driver", found.NodeID, s.options.State.ID(), s.options.State.dir)
-	case found.UUID != memory.UUID && !mayChange():
-		return fmt.Errorf("its marker has UUID %s, but the pool that held volumes has %s: "+
-			"mount that disk, or if it is gone for good run: localpath accept-disk %s %s", found.UUID, memory.UUID, s.options.State.ID(), p.name)
 	}
 	return s.load(p, found.UUID)
+}
+
+// checkMarker refuses another node's marker, and that of another pool that is online or has held volumes.
+func (s *Store) checkMarker(p *pool, found marker) error {
+	if state := s.options.State; found.NodeID != state.ID() {
+		return fmt.Errorf("its marker is of node id %s, and this node's is %s: mount this node's own disk; or, for the node to take that id "+
+			"in place of its own, remove %s and restart the driver", found.NodeID, state.ID(), state.dir)
+	}
+	owner := s.options.State.holder(found.UUID)
+	s.locked(func() {
+		if i := slices.IndexFunc(s.pools, func(other *pool) bool { return other.offline == nil && other.uuid == found.UUID }); i >= 0 {
+			owner = s.pools[i].name
+		}
+	})
+	if owner == "" || owner == p.name {
+		return nil
+	}
+	return fmt.Errorf("it is the directory of pool %[1]s, or a copy of it: mount the right disk here, or make this the path of %[1]s; "+
+		"rename a pool in an edit of its own, to a name that no pool with volumes has", owner)
 }
 
 func (s *Store) initPool(config volume.PoolConfig) (marker, error) {

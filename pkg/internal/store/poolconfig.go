@@ -7,6 +7,7 @@ import (
 )
 
 // Configure sets the pools. One that is left out but has held volumes is still served, and takes no new ones.
+// A name stays with its volumes for as long as it is configured: a swap of names cannot be told from a move that is yet to come.
 func (s *Store) Configure(configs []volume.PoolConfig) error {
 	if err := s.namePools(slices.Clone(configs)); err != nil {
 		return err
@@ -20,24 +21,22 @@ func (s *Store) namePools(configs []volume.PoolConfig) error {
 	defer s.naming.Unlock()
 	err := s.options.State.update(func(f *stateFile) {
 		f.Config = slices.Clone(configs)
-		var kept []PoolMemory
-		for _, memory := range f.Pools {
-			named := slices.ContainsFunc(configs, func(c volume.PoolConfig) bool { return c.Name == memory.Name })
-			heir := slices.IndexFunc(configs, func(c volume.PoolConfig) bool {
+		f.Pools = slices.DeleteFunc(f.Pools, func(m PoolMemory) bool {
+			return !m.Held && !slices.ContainsFunc(configs, func(c volume.PoolConfig) bool { return c.Name == m.Name && c.Path == m.Path })
+		})
+		for i, memory := range f.Pools {
+			if slices.ContainsFunc(configs, func(c volume.PoolConfig) bool { return c.Name == memory.Name }) {
+				continue
+			}
+			heir := slices.IndexFunc(f.Config, func(c volume.PoolConfig) bool {
 				return c.Path == memory.Path && !slices.ContainsFunc(f.Pools, func(m PoolMemory) bool { return m.Name == c.Name })
 			})
-			switch {
-			case named:
-			case !memory.Held:
-				continue
-			case heir >= 0:
-				memory.Name = configs[heir].Name
-			default:
+			if heir >= 0 {
+				f.Pools[i].Name = f.Config[heir].Name
+			} else {
 				configs = append(configs, volume.PoolConfig{Name: memory.Name, Path: memory.Path, Overcommit: 1})
 			}
-			kept = append(kept, memory)
 		}
-		f.Pools = kept
 	})
 	if err == nil {
 		s.locked(func() { s.setPools(configs) })

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 
@@ -87,7 +88,7 @@ func TestWhatIsLeftOfARenamedPoolWritesNothing(t *testing.T) {
 	require.Len(t, n.options.State.read().Pools, 1)
 }
 
-func TestWorkThatWasPlannedBeforeTwoPoolsSwapNamesStartsOver(t *testing.T) {
+func TestPlannedWorkDoesNotFollowItsPoolsNameToAnotherPool(t *testing.T) {
 	n := newNode(t, "a", "b")
 	reuse := spec("reused", "a")
 	reuse.Reuse, reuse.Path = true, "old"
@@ -96,9 +97,12 @@ func TestWorkThatWasPlannedBeforeTwoPoolsSwapNamesStartsOver(t *testing.T) {
 	require.NoError(t, err)
 	source, err := n.findData(n.fill(spec("v", "a")).Ref)
 	require.NoError(t, err)
-	n.pools[0].Name, n.pools[1].Name = "b", "a"
+	n.Close() // so that only this test's calls read a pool
+	n.pools[0].Name = "c"
+	require.NoError(t, n.namePools(slices.Clone(n.pools)))
+	n.pools[1].Name = "a"
+	require.NoError(t, n.namePools(slices.Clone(n.pools)))
 
-	require.NoError(t, n.namePools(n.pools))
 	require.ErrorIs(t, n.whileReading(t.Context(), source, func() error { return nil }), volume.ErrOffline)
 	n.checkPools()
 	_, err = n.reserve(planned.need, nil, "staged")

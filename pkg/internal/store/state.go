@@ -102,6 +102,15 @@ func (s *State) pool(name string) PoolMemory {
 	return PoolMemory{Name: name}
 }
 
+// holder returns the name of the pool that has held volumes under a UUID, or "".
+func (s *State) holder(poolUUID string) string {
+	pools := s.read().Pools
+	if i := slices.IndexFunc(pools, func(m PoolMemory) bool { return m.Held && m.UUID == poolUUID }); i >= 0 {
+		return pools[i].Name
+	}
+	return ""
+}
+
 func (s *State) remember(memory PoolMemory) error {
 	return s.update(func(f *stateFile) {
 		if i := slices.IndexFunc(f.Pools, func(m PoolMemory) bool { return m.Name == memory.Name }); i >= 0 {
