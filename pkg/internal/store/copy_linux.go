@@ -37,6 +37,9 @@ func (s *Store) beginCopy(j *job, ref Ref) (c *copying, unlock func(), err error
 	if c.source, err = s.findData(ref); err == nil {
 		live, err = s.livePublications(c.source.record)
 	}
+	if err == nil && c.source.Kind == volume.Image {
+		err = s.imageOf(c.source).Mend()
+	}
 	if err != nil {
 		unlock()
 		return nil, nil, err

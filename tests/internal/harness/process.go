@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -64,4 +65,9 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 func (p *Process) Log() string {
 	text, _ := os.ReadFile(p.log)
 	return string(text)
+}
+
+// Under makes the program's later starts go through a wrapper, such as env.
+func (p *Process) Under(wrapper string, args ...string) {
+	p.program, p.Args = wrapper, slices.Concat(args, []string{p.program}, p.Args)
 }

@@ -57,6 +57,9 @@ func (i Image) WithData(work func(dir string) error) error {
 }
 
 func (i Image) withRoot(work func(device loop, root string) error) error {
+	if err := i.Mend(); err != nil {
+		return err
+	}
 	device, err := attach(i.Path, false, blockSize)
 	if err != nil {
 		return err

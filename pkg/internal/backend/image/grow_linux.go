@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -55,29 +53,4 @@ func (i Image) growMounted(fd int) error {
 		return fmt.Errorf("grow %s: %w", i.FSType, errno)
 	}
 	return unix.Syncfs(fd)
-}
-
-func (i Image) growUnmounted(ctx context.Context) error {
-	device, err := attach(i.Path, false, blockSize)
-	if err != nil {
-		return err
-	}
-	defer device.Close()
-	// An exclusive open fails if the device is mounted in any namespace.
-	probe, err := os.OpenFile(device.Name(), os.O_RDONLY|unix.O_EXCL, 0)
-	if errors.Is(err, unix.EBUSY) {
-		return volume.Errorf(volume.ErrDeferred, "this node's kernel refuses to grow ext4 while it is mounted; the room is reserved, and the growth ends at the next mount: restart the pod")
-	}
-	if err != nil {
-		return err
-	}
-	_ = probe.Close()
-	// Neither tool is stopped halfway because a caller gave up.
-	ctx = context.WithoutCancel(ctx)
-	const repaired = 1
-	err = run(ctx, "e2fsck", "-f", "-p", device.Name())
-	if exit, exited := errors.AsType[*exec.ExitError](err); err != nil && (!exited || exit.ExitCode() != repaired) {
-		return err
-	}
-	return run(ctx, "resize2fs", device.Name(), fmt.Sprintf("%dK", i.Length/volume.KiB))
 }
