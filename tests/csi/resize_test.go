@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
@@ -32,16 +31,11 @@ func startWithoutOnlineGrowth(t *testing.T) (d *h.Driver, disk *h.Disk, replace 
 	}
 }
 
-func awaitDetached(t *testing.T, image string) {
-	t.Helper()
-	h.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, h.Run(t, "losetup", "--associated", image)) })
-}
-
 // growPartly leaves an image as a crash in resize2fs does: with only some of its sectors written,
 // or with all of them and the first bytes of the superblock, which comes last.
 func growPartly(t *testing.T, image string, random *rand.Rand, inSuperblock bool) {
 	t.Helper()
-	awaitDetached(t, image)
+	h.AwaitDetached(t, image)
 	state, err := os.ReadFile(image)
 	require.NoError(t, err)
 	h.Run(t, "resize2fs", "-f", image, fmt.Sprint(len(state)/1024, "K"))
@@ -92,7 +86,7 @@ func TestAnExt4ImageOutlivesACrashInItsGrowth(t *testing.T) {
 		require.GreaterOrEqual(t, statsOf(t, d, v, target)[0].GetTotal(), size)
 		d.Unpublish(v, target)
 		require.Equal(t, []string{"localpath.img"}, names(t, disk.Path, name))
-		awaitDetached(t, image)
+		h.AwaitDetached(t, image)
 		h.Run(t, "e2fsck", "-f", "-n", image)
 	}
 }
@@ -107,4 +101,18 @@ func TestAnExt4ImageThatFailsItsCheckIsServedUngrown(t *testing.T) {
 	_, err := d.Grow(v, 24*h.MiB)
 	require.ErrorContains(t, err, "run fsck manually")
 	requireHolds(t, d, v, 1)
+}
+
+// A later release must mend what this one left, so the copy's name and form are part of the format.
+func TestTheSuperblockIsSavedAsItIsBesideItsImage(t *testing.T) {
+	d, disk, replace := startWithoutOnlineGrowth(t)
+	v := d.Create("v", h.Image("ext4"), 16*h.MiB)
+	replace("e2fsck", "kill -9 $PPID")
+	_, err := d.Grow(v, 24*h.MiB)
+	require.Error(t, err)
+	image, err := os.ReadFile(filepath.Join(disk.Path, "v", "localpath.img"))
+	require.NoError(t, err)
+	saved, err := os.ReadFile(filepath.Join(disk.Path, "v", "localpath.img.superblock"))
+	require.NoError(t, err)
+	require.Equal(t, image[superblockStart:superblockEnd], saved)
 }

@@ -62,7 +62,7 @@ func (d *Disk) Mount() {
 func (d *Disk) Unmount() {
 	d.t.Helper()
 	Eventually(d.t, func(c *assert.CollectT) { assert.NoError(c, unix.Unmount(d.Path, 0)) })
-	Eventually(d.t, func(c *assert.CollectT) { assert.Empty(c, Run(d.t, "losetup", "-j", d.image)) })
+	AwaitDetached(d.t, d.image)
 	d.unmounted = true
 }
 
@@ -142,4 +142,10 @@ func detachLoopsUnder(dir string) {
 			detach(l)
 		}
 	}
+}
+
+// AwaitDetached waits until no loop device serves a file.
+func AwaitDetached(t testing.TB, file string) {
+	t.Helper()
+	Eventually(t, func(c *assert.CollectT) { assert.Empty(c, Run(t, "losetup", "-j", file)) })
 }
