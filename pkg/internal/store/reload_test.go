@@ -78,7 +78,7 @@ func TestWhatIsLeftOfARenamedPoolWritesNothing(t *testing.T) {
 	n := newNode(t, "a")
 	n.fill(spec("v"))
 	former := n.allPools()[0]
-	require.NoError(t, os.Remove(markerPath(former.path)))
+	n.remove(markerPath(former.path))
 	n.pools[0].Name = "c"
 	require.NoError(t, n.Configure(n.pools))
 
