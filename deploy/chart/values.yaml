@@ -34,6 +34,16 @@ classes:
 # The controller makes a VolumeSnapshotClass of this name, with atomic: required, once its CRD is installed. Empty makes none.
 snapshotClass: localpath-atomic
 
+# Moves, and restores and clones on another node than their source. See docs/moves.md.
+transfers:
+  enabled: true
+  # The one TCP port on which a node pod takes data from another.
+  port: 9809
+  # The most that a node sends in a second, such as 100Mi. 0 is no limit.
+  rate: "0"
+  # Let only node pods reach that port.
+  networkPolicy: true
+
 # Publish each node's room to the scheduler.
 capacityTracking: true
 # Keep a node's token to that node's objects. It is left out unless Kubernetes is known to be 1.30 or later.

@@ -41,7 +41,7 @@ func Main() int {
 	}
 	root.AddCommand(nodeCommand(), controllerCommand(), lsCommand(), dfCommand(), doctorCommand(),
 		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand(),
-		forgetPoolCommand(), snapshotCommand(), rollbackCommand())
+		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand())
 
 	err := root.ExecuteContext(ctx)
 	switch {

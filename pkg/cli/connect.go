@@ -47,8 +47,12 @@ func clusterCommand(cmd *cobra.Command) *connection {
 
 // changing adds the flags of a command that changes things.
 func (c *connection) changing(cmd *cobra.Command) *connection {
+	return c.waiting(cmd, 10*time.Minute, "How long to wait for each step")
+}
+
+func (c *connection) waiting(cmd *cobra.Command, patience time.Duration, help string) *connection {
 	cmd.Flags().BoolVar(&c.DryRun, "dry-run", false, "Say what would be done, and change nothing")
-	cmd.Flags().DurationVar(&c.Patience, "timeout", 10*time.Minute, "How long to wait for each step")
+	cmd.Flags().DurationVar(&c.Patience, "timeout", patience, help)
 	return c
 }
 

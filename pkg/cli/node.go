@@ -67,6 +67,10 @@ func nodeCommand() *cobra.Command {
 	flags.Var((*sizeFlag)(&f.node.InlineLimit), "inline-limit", "the most that inline volumes may hold together; 0 turns them off")
 	flags.DurationVar(&f.node.FreezeLimit, "freeze-limit", 30*time.Second, "the longest that a volume's writers are paused for a snapshot or clone; 0 pauses none")
 	flags.StringVar(&f.node.CgroupRoot, "cgroup-root", "", "where the host's cgroups are mounted, for pausing pods; a pod needs hostPID too (default with --standalone: "+hostCgroups+")")
+	flags.Uint16Var(&f.node.Transfers.Port, "transfer-port", 0, "the port on which volumes' data comes from other nodes; 0 turns moves, and copies between nodes, off")
+	flags.IPVar(&f.node.Transfers.IP, "transfer-ip", nil, "the address at which other nodes reach that port: in a pod, the downward API's status.podIP")
+	flags.Var((*sizeFlag)(&f.node.Transfers.Rate), "transfer-rate", "the most that this node sends in a second, but for the last pass of a move; 0 is no limit")
+	cmd.MarkFlagsMutuallyExclusive("standalone", "transfer-port")
 	cmd.MarkFlagsMutuallyExclusive("pool", "config")
 	return cmd
 }

@@ -14,10 +14,8 @@ import (
 
 // copying adds the flags of a command that waits for copies, which may rightly take long.
 func (c *connection) copying(cmd *cobra.Command, wait *bool) *connection {
-	cmd.Flags().BoolVar(&c.DryRun, "dry-run", false, "Say what would be done, and change nothing")
-	cmd.Flags().DurationVar(&c.Patience, "timeout", time.Hour, "How long to wait")
 	cmd.Flags().BoolVar(wait, "wait", true, "Wait for the end")
-	return c
+	return c.waiting(cmd, time.Hour, "How long to wait")
 }
 
 func (c *connection) target(text string) (snapshots.Target, error) {

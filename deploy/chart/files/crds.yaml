@@ -4,6 +4,275 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathmoves.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathMove
+    listKind: LocalPathMoveList
+    plural: localpathmoves
+    shortNames:
+    - lpm
+    singular: localpathmove
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.from.name
+      name: From
+      type: string
+    - jsonPath: .status.to.name
+      name: To
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          LocalPathMove asks the controller to move volumes to another node or pool, under their claims.
+          Deleting it cancels the work, unless the move is committed: then it is finished first.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: MoveSpec is what is asked. All that it names must be on one
+              node.
+            properties:
+              awayFromPool:
+                description: AwayFromPool is a pool to leave. Unless Node is set,
+                  another pool of the same node is tried before another node.
+                type: string
+              claims:
+                description: Claims are of one namespace. To another node, the other
+                  claims of their pods go with them.
+                items:
+                  description: 'ObjectReference names one object for good: a namesake
+                    has another UID.'
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  type: object
+                maxItems: 100
+                type: array
+              evictUnowned:
+                description: EvictUnowned lets the controller evict a pod that nothing
+                  would make again.
+                type: boolean
+              keepFor:
+                description: KeepFor is how long the fenced copies are kept. The default
+                  is an hour.
+                pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                type: string
+              leaveSnapshots:
+                description: LeaveSnapshots leaves the volumes' snapshots where they
+                  are.
+                type: boolean
+              node:
+                description: Node is the destination's name. With neither this nor
+                  Pool, the controller chooses another node.
+                type: string
+              pool:
+                description: Pool is the destination's pool. With no Node, it is a
+                  pool of the same node.
+                type: string
+              snapshots:
+                description: Snapshots are the handles of snapshots to move without
+                  their volume.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+              volumes:
+                description: Volumes are the handles of volumes that have no claim.
+                items:
+                  type: string
+                maxItems: 100
+                type: array
+              waitForReplicas:
+                description: WaitForReplicas evicts a StatefulSet's pod only while
+                  all of its other replicas are Ready.
+                type: boolean
+            type: object
+            x-kubernetes-validations:
+            - message: 'a request cannot change: delete it and make another'
+              rule: self == oldSelf
+          status:
+            description: MoveStatus is the controller's plan, and how far that has
+              come.
+            properties:
+              bytes:
+                description: Bytes is how much of TotalBytes the first pass has copied.
+                format: int64
+                type: integer
+              committed:
+                description: Committed means that the source is told to fence its
+                  copies. From then on the move only goes forward.
+                type: boolean
+              ended:
+                description: Ended is when the phase became Done, Failed or Refused.
+                  The controller deletes the object an hour later.
+                format: date-time
+                type: string
+              from:
+                description: MoveNode is a node as a PV names it.
+                properties:
+                  hostnameLabel:
+                    type: string
+                  id:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - id
+                - name
+                type: object
+              members:
+                items:
+                  description: MoveMember is one volume or snapshot of a move.
+                  properties:
+                    claim:
+                      description: 'ObjectReference names one object for good: a namesake
+                        has another UID.'
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      type: object
+                    from:
+                      description: MovePool is a pool at one end of a move.
+                      properties:
+                        name:
+                          type: string
+                        uuid:
+                          type: string
+                      required:
+                      - name
+                      - uuid
+                      type: object
+                    handle:
+                      type: string
+                    incarnation:
+                      type: string
+                    pv:
+                      type: string
+                    snapshot:
+                      type: boolean
+                    to:
+                      description: MovePool is a pool at one end of a move.
+                      properties:
+                        name:
+                          type: string
+                        uuid:
+                          type: string
+                      required:
+                      - name
+                      - uuid
+                      type: object
+                  required:
+                  - from
+                  - handle
+                  - incarnation
+                  - to
+                  type: object
+                type: array
+              message:
+                description: Message says what the work waits for, or how it ended.
+                type: string
+              phase:
+                description: MovePhase says how far a move has come.
+                type: string
+              since:
+                description: Since is when the phase began.
+                format: date-time
+                type: string
+              statefulSets:
+                description: StatefulSets are those whose pods are evicted. Of each,
+                  one move at a time has a pod down.
+                items:
+                  description: 'ObjectReference names one object for good: a namesake
+                    has another UID.'
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  type: object
+                type: array
+              to:
+                description: MoveNode is a node as a PV names it.
+                properties:
+                  hostnameLabel:
+                    type: string
+                  id:
+                    type: string
+                  name:
+                    type: string
+                required:
+                - id
+                - name
+                type: object
+              totalBytes:
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
   name: localpathnodes.localpath.io
 spec:
   group: localpath.io
@@ -64,6 +333,14 @@ spec:
               acceptedOutages:
                 description: AcceptedOutages are the pools' outages in which an admin
                   has given the disk up for lost.
+                items:
+                  type: string
+                type: array
+              closed:
+                description: Closed keeps new volumes off the node, and ClosedPools
+                  out of some of its pools. Evacuating sets them.
+                type: boolean
+              closedPools:
                 items:
                   type: string
                 type: array
@@ -195,6 +472,10 @@ spec:
                   - pool
                   type: object
                 type: array
+              inlineVolumes:
+                description: InlineVolumes counts those that live and die with a pod.
+                format: int32
+                type: integer
               os:
                 description: OS is linux or windows.
                 type: string
@@ -301,6 +582,50 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              spares:
+                description: Spares are the first of the copies that moves are filling,
+                  or have left behind.
+                items:
+                  description: Spare is a copy of a volume or snapshot that cannot
+                    be used.
+                  properties:
+                    claim:
+                      description: 'ObjectReference names one object for good: a namesake
+                        has another UID.'
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      type: object
+                    fenced:
+                      description: Fenced is false of an incoming copy.
+                      type: boolean
+                    handle:
+                      type: string
+                    path:
+                      type: string
+                    pool:
+                      type: string
+                    size:
+                      description: Size is in bytes.
+                      format: int64
+                      type: integer
+                    snapshot:
+                      type: boolean
+                  required:
+                  - handle
+                  - path
+                  - pool
+                  - size
+                  type: object
+                type: array
               strays:
                 description: Strays are the first volumes on the node's disks that
                   have no object, and the deleted ones that can be brought back.
@@ -349,6 +674,17 @@ spec:
               summary:
                 description: Summary is the pools' room in a few words.
                 type: string
+              transfers:
+                description: Transfers is where the node takes data from other nodes.
+                  It is empty if they are off.
+                properties:
+                  address:
+                    description: Address is a host and a port.
+                    type: string
+                  fingerprint:
+                    description: Fingerprint is the SHA-256 of its public key.
+                    type: string
+                type: object
             type: object
         type: object
     served: true
@@ -725,6 +1061,23 @@ spec:
                 x-kubernetes-validations:
                 - message: handle cannot change
                   rule: self == oldSelf
+              move:
+                description: Move is the LocalPathMove that is moving the data. No
+                  order is given meanwhile.
+                properties:
+                  name:
+                    maxLength: 253
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
               nodeName:
                 description: NodeName is the present name of the node whose id is
                   in the object's topology label.
@@ -834,6 +1187,241 @@ spec:
               torn:
                 description: Torn says why a copy is not atomic.
                 type: string
+              used:
+                anyOf:
+                - type: integer
+                - type: string
+                description: Used is the room that it takes, with the blocks that
+                  it may share.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathtransfers.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathTransfer
+    listKind: LocalPathTransferList
+    plural: localpathtransfers
+    shortNames:
+    - lpt
+    singular: localpathtransfer
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.handle
+      name: Handle
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .spec.step
+      name: Step
+      type: string
+    - jsonPath: .status.stage
+      name: Stage
+      type: string
+    - jsonPath: .status.problem.message
+      name: Problem
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          LocalPathTransfer is one node's end of a copy to another node or pool. A node sends or takes data only for such an
+          object, and only with the peer that it names.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: TransferSpec is what is wanted of one end.
+            properties:
+              end:
+                description: TransferEnd tells the two objects of a transfer apart.
+                enum:
+                - sender
+                - receiver
+                type: string
+              fills:
+                description: LocalReference names one object of a known namespace
+                  for good.
+                properties:
+                  name:
+                    maxLength: 253
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+              handle:
+                description: Handle is that of the volume or snapshot that is sent.
+                type: string
+              id:
+                description: ID is the same at both ends.
+                type: string
+              move:
+                description: Exactly one of Move and Fills is set. Fills is the LocalPathVolume
+                  that is made from the data.
+                properties:
+                  incarnation:
+                    type: string
+                  keepFor:
+                    description: KeepFor is how long the fenced copy is kept after
+                      ServedAt.
+                    type: string
+                  poolUUID:
+                    description: PoolUUID is this end's pool.
+                    type: string
+                  request:
+                    description: LocalReference names one object of a known namespace
+                      for good.
+                    properties:
+                      name:
+                        maxLength: 253
+                        type: string
+                      uid:
+                        description: |-
+                          UID is a type that holds unique ID values, including UUIDs.  Because we
+                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                          intent and helps make sure that UIDs and names do not get conflated.
+                        type: string
+                    required:
+                    - name
+                    - uid
+                    type: object
+                  servedAt:
+                    description: ServedAt is when the receiver was first seen to serve.
+                    format: date-time
+                    type: string
+                required:
+                - incarnation
+                - poolUUID
+                - request
+                type: object
+              nodeName:
+                description: NodeName is the present name of the node whose id is
+                  in the object's topology label.
+                type: string
+              peer:
+                description: TransferPeer is the node at the other end.
+                properties:
+                  address:
+                    description: Address is a host and a port.
+                    type: string
+                  fingerprint:
+                    description: Fingerprint is the SHA-256 of its public key.
+                    type: string
+                  id:
+                    type: string
+                  nodeName:
+                    type: string
+                required:
+                - id
+                type: object
+              snapshot:
+                type: boolean
+              step:
+                description: TransferStep is what a node is to do.
+                type: string
+            required:
+            - end
+            - handle
+            - id
+            - peer
+            - step
+            type: object
+          status:
+            description: TransferStatus is what a node reports of its end.
+            properties:
+              beingRead:
+                description: BeingRead means that a snapshot, a clone or a restore
+                  is reading the sender's copy.
+                type: boolean
+              bytes:
+                description: Bytes is how much of TotalBytes the sender's first pass
+                  has copied.
+                format: int64
+                type: integer
+              observedGeneration:
+                description: ObservedGeneration is that of the spec that the node
+                  has acted on.
+                format: int64
+                type: integer
+              problem:
+                description: TransferProblem is why a transfer does not go on. The
+                  node keeps trying.
+                properties:
+                  lasting:
+                    description: Lasting means that it will not pass by itself.
+                    type: boolean
+                  message:
+                    type: string
+                  reason:
+                    description: Reason names a problem.
+                    type: string
+                  since:
+                    format: date-time
+                    type: string
+                required:
+                - message
+                - reason
+                - since
+                type: object
+              stage:
+                description: TransferStage says what a node has.
+                type: string
+              totalBytes:
+                format: int64
+                type: integer
+              users:
+                description: Users are the UIDs of the pods that have the sender's
+                  copy mounted.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -942,6 +1530,23 @@ spec:
                 x-kubernetes-validations:
                 - message: handle cannot change
                   rule: self == oldSelf
+              move:
+                description: Move is the LocalPathMove that is moving the data. No
+                  order is given meanwhile.
+                properties:
+                  name:
+                    maxLength: 253
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
               nodeName:
                 description: NodeName is the present name of the node whose id is
                   in the object's topology label.
@@ -1029,6 +1634,10 @@ spec:
                     type: string
                   sizeLimit:
                     type: string
+                  sourceAfar:
+                    description: SourceAfar means that the source is on another node,
+                      which sends it through a LocalPathTransfer.
+                    type: boolean
                   sourceSnapshot:
                     description: SourceSnapshot is the handle of a snapshot to restore.
                     type: string

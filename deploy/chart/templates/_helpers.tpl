@@ -85,3 +85,9 @@ unknown
 yes
 {{- end }}
 {{- end }}
+
+{{/* The values of an earlier release, which --reuse-values brings along, have no transfers. */}}
+{{- define "localpath.transfers" -}}
+{{- $given := .Values.transfers | default dict -}}
+{{- dict "enabled" (dig "enabled" true $given) "port" (dig "port" 9809 $given) "rate" (dig "rate" "0" $given) "networkPolicy" (dig "networkPolicy" true $given) | toJson -}}
+{{- end }}

@@ -9,18 +9,19 @@ kind: ClusterRole
 metadata:
   name: localpath-controller
 rules:
-  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [localpath.io], resources: [localpathrollbacks], verbs: [get, list, watch, delete]}
-  - {apiGroups: [localpath.io], resources: [localpathreplacements/status, localpathrollbacks/status], verbs: [patch]}
+  - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathreplacements/status, localpathrollbacks/status, localpathmoves/status], verbs: [patch]}
   - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   # Delete is for a replacement that asks for its pods to be restarted.
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
-  # For a rollback that asks the same.
+  # For a move, and a rollback that asks the same.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers], verbs: [list, watch]}
@@ -36,8 +37,11 @@ rules:
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents/status], verbs: [patch]}
   {{- if .Values.controller.recreateLostClaims }}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [delete]}
-  - {apiGroups: [""], resources: [pods, nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- end }}
+  # To see which pods a move takes down, and whether they may go.
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # To see whether rancher's own provisioner runs.
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
 ---

@@ -1,5 +1,6 @@
 {{- $roots := include "localpath.roots" . | fromJson }}
 {{- $kubeletDir := include "localpath.kubeletDir" . }}
+{{- $transfers := include "localpath.transfers" . | fromJson }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -38,10 +39,18 @@ spec:
             - --inline-limit={{ .Values.node.inlineLimit }}
             - --freeze-limit={{ .Values.node.freezeLimit }}
             - --cgroup-root=/host/cgroup
+            {{- if $transfers.enabled }}
+            - --transfer-ip=$(POD_IP)
+            - --transfer-port={{ $transfers.port }}
+            - --transfer-rate={{ $transfers.rate }}
+            {{- end }}
             {{- range $roots.flags }}
             - --pool-root={{ . }}
             {{- end }}
           {{- include "localpath.nodeName" . | nindent 10 }}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
             {{- range $roots.variables }}
             - {name: {{ include "localpath.rootVariable" . }}, value: {{ quote . }}}
             {{- end }}

@@ -61,6 +61,9 @@ type DataSpec struct {
 	// Requires is what a node must support to make the data. A node that lacks any of it makes nothing.
 	// +optional
 	Requires *Requirements `json:"requires,omitempty"`
+	// Move is the LocalPathMove that is moving the data. No order is given meanwhile.
+	// +optional
+	Move *LocalReference `json:"move,omitempty"`
 }
 
 // Phase sums up what a node has found or done.
@@ -98,6 +101,10 @@ const (
 	ReasonTooSmall Reason = "TooSmall"
 	// ReasonNotAtomic means that a snapshot must show one instant, and cannot.
 	ReasonNotAtomic Reason = "NotAtomic"
+	// ReasonMoved means that the node has only the fenced copy that a move has left behind.
+	ReasonMoved Reason = "Moved"
+	// ReasonPeerUnreachable means that the other node of a transfer cannot be reached, or has hung up.
+	ReasonPeerUnreachable Reason = "PeerUnreachable"
 	// ReasonNodeTooOld means that the node lacks a feature that the object requires.
 	ReasonNodeTooOld Reason = "NodeTooOld"
 )

@@ -22,7 +22,9 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&LocalPathSnapshot{}, &LocalPathSnapshotList{},
 		&LocalPathNode{}, &LocalPathNodeList{},
 		&LocalPathReplacement{}, &LocalPathReplacementList{},
-		&LocalPathRollback{}, &LocalPathRollbackList{})
+		&LocalPathRollback{}, &LocalPathRollbackList{},
+		&LocalPathMove{}, &LocalPathMoveList{},
+		&LocalPathTransfer{}, &LocalPathTransferList{})
 	metav1.AddToGroupVersion(scheme, version)
 	return nil
 }

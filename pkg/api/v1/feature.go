@@ -14,6 +14,8 @@ const (
 	FeatureGroups Feature = "Groups"
 	// FeatureRollback is rolling volumes back to their snapshots.
 	FeatureRollback Feature = "Rollback"
+	// FeatureTransfer is sending and receiving data, and closing pools. A node whose transfers are off does not list it.
+	FeatureTransfer Feature = "Transfer"
 )
 
 // Requirements are what a request needs of its node.

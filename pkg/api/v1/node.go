@@ -37,6 +37,11 @@ type NodeSpec struct {
 	// ForgottenPools are the pools' removals in which an admin has told the node to forget the pool.
 	// +optional
 	ForgottenPools []string `json:"forgottenPools,omitempty"`
+	// Closed keeps new volumes off the node, and ClosedPools out of some of its pools. Evacuating sets them.
+	// +optional
+	Closed bool `json:"closed,omitempty"`
+	// +optional
+	ClosedPools []string `json:"closedPools,omitempty"`
 }
 
 // NodeStatus is what the nodes that hold this id report.
@@ -76,6 +81,31 @@ type NodeStatus struct {
 	// FilesystemChanges are the pools that are found on another filesystem, or have just been accepted on one.
 	// +optional
 	FilesystemChanges []FilesystemChange `json:"filesystemChanges,omitempty"`
+	// Transfers is where the node takes data from other nodes. It is empty if they are off.
+	// +optional
+	Transfers Endpoint `json:"transfers,omitzero"`
+	// Spares are the first of the copies that moves are filling, or have left behind.
+	// +optional
+	Spares []Spare `json:"spares,omitempty"`
+	// InlineVolumes counts those that live and die with a pod.
+	// +optional
+	InlineVolumes int32 `json:"inlineVolumes,omitempty"`
+}
+
+// Spare is a copy of a volume or snapshot that cannot be used.
+type Spare struct {
+	Handle string `json:"handle"`
+	// +optional
+	Snapshot bool `json:"snapshot,omitempty"`
+	// Fenced is false of an incoming copy.
+	// +optional
+	Fenced bool `json:"fenced,omitempty"`
+	// +optional
+	Claim ObjectReference `json:"claim,omitzero"`
+	Pool  string          `json:"pool"`
+	Path  string          `json:"path"`
+	// Size is in bytes.
+	Size int64 `json:"size"`
 }
 
 // FilesystemChange is what a node can see of a pool on another filesystem, with no original to compare it to.

@@ -39,6 +39,8 @@ const (
 	OperationUndo Operation = "undo"
 	// OperationKeepOwnership writes a PV again so that kubelet applies no fsGroup to it.
 	OperationKeepOwnership Operation = "keep-ownership"
+	// OperationMove points a PV to the other end of a LocalPathMove. It cannot be asked for by itself.
+	OperationMove Operation = "move"
 )
 
 // ReplacementSpec is what is asked.

@@ -1,6 +1,9 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // LocalPathSnapshot is a snapshot on one node. It is named after its handle.
 //
@@ -56,6 +59,9 @@ type SnapshotStatus struct {
 	// Taken is the instant that the snapshot shows.
 	// +optional
 	Taken *metav1.Time `json:"taken,omitempty"`
+	// Used is the room that it takes, with the blocks that it may share.
+	// +optional
+	Used resource.Quantity `json:"used,omitzero"`
 }
 
 // LocalPathSnapshotList is a list of snapshots.

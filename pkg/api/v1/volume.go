@@ -82,6 +82,9 @@ type VolumeRequest struct {
 	// SourceSnapshot is the handle of a snapshot to restore.
 	// +optional
 	SourceSnapshot string `json:"sourceSnapshot,omitempty"`
+	// SourceAfar means that the source is on another node, which sends it through a LocalPathTransfer.
+	// +optional
+	SourceAfar bool `json:"sourceAfar,omitempty"`
 	// Path leads from the pool to the volume's directory, if that is not to have the default name.
 	// +optional
 	Path string `json:"path,omitempty"`

@@ -17,6 +17,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/inherit"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/move"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodeloss"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodes"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/provision"
@@ -24,6 +25,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/resize"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/snapshot"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/transfer"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -106,5 +108,7 @@ func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clien
 		resize.Add(mgr, view),
 		snapshot.Add(mgr, view, options.SnapshotClass),
 		rollback.Add(ctx, mgr, view, options.SnapshotClass),
+		move.Add(ctx, mgr, view, options.Affinity),
+		transfer.Add(mgr, view),
 	)
 }

@@ -21,7 +21,7 @@ func RequestOf(spec volume.Spec) *api.VolumeRequest {
 	return &api.VolumeRequest{
 		Pools: spec.Pools, SizeLimit: string(spec.SizeLimit), FSType: string(spec.FSType), Block: spec.Block,
 		UID: int32(spec.Owner.UID), GID: int32(spec.Owner.GID), Mode: int32(spec.Owner.Mode),
-		SourceVolume: string(spec.Source.Volume), SourceSnapshot: string(spec.Source.Snapshot),
+		SourceVolume: string(spec.Source.Volume), SourceSnapshot: string(spec.Source.Snapshot), SourceAfar: spec.SourceAfar,
 		Path: spec.Path, Reuse: reuseOf(spec), Undelete: spec.Undelete, Recipe: RecipeOf(spec.Recipe),
 	}
 }
@@ -57,8 +57,8 @@ func SpecOf(object *api.LocalPathVolume) (volume.Spec, error) {
 	spec := volume.Spec{
 		Name: object.Spec.Handle, Size: object.Spec.Size.Value(), Block: r.Block,
 		Claim:  volume.Claim{Namespace: object.Spec.Claim.Namespace, Name: object.Spec.Claim.Name},
-		Source: volume.Source{Volume: volume.ID(r.SourceVolume), Snapshot: volume.ID(r.SourceSnapshot)},
-		Path:   r.Path, Reuse: r.Reuse != "", ReuseBarred: r.Reuse == api.ReuseBarred, MustExist: r.Reuse == api.ReuseOnly,
+		Source: volume.Source{Volume: volume.ID(r.SourceVolume), Snapshot: volume.ID(r.SourceSnapshot)}, SourceAfar: r.SourceAfar,
+		Path: r.Path, Reuse: r.Reuse != "", ReuseBarred: r.Reuse == api.ReuseBarred, MustExist: r.Reuse == api.ReuseOnly,
 		Undelete: r.Undelete, Recipe: volume.Recipe{Class: r.Recipe.Class, SubPath: SubPathOf(r.Recipe), KeepOwnership: r.Recipe.KeepOwnership},
 	}
 	spec.Pools, spec.Owner = r.Pools, volume.Owner{UID: uint32(r.UID), GID: uint32(r.GID), Mode: uint32(r.Mode)}

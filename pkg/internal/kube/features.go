@@ -28,3 +28,23 @@ func CheckFeatures(node *api.LocalPathNode, wanted ...api.Feature) error {
 	return fmt.Errorf("the driver on node %s is too old, as it lacks the features %v: upgrade daemonset/localpath-node there, and the CRDs with it",
 		node.Spec.NodeName, lacking)
 }
+
+// CheckTransfers returns an error that says what to do, if a node can neither send nor receive data.
+func CheckTransfers(node *api.LocalPathNode) error {
+	if len(Lacks(node, api.FeatureTransfer)) == 0 {
+		return nil
+	}
+	if node.Status.OS == "windows" {
+		return fmt.Errorf("node %s runs Windows, and data moves only between Linux nodes", node.Spec.NodeName)
+	}
+	return fmt.Errorf("the driver on node %s is too old, or its transfers are off: "+
+		"apply this release's manifests, with the chart's transfers.enabled", node.Spec.NodeName)
+}
+
+// Require keeps a node that lacks a feature from making a new object's data.
+func Require(object *api.LocalPathVolume, feature api.Feature) {
+	if object.Spec.Requires == nil {
+		object.Spec.Requires = &api.Requirements{}
+	}
+	object.Spec.Requires.Features = append(object.Spec.Requires.Features, feature)
+}

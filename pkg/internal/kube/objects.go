@@ -2,10 +2,13 @@ package kube
 
 import (
 	"context"
+	"fmt"
 	"path"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
@@ -109,4 +112,28 @@ func NodeIDOf(object client.Object) string { return object.GetLabels()[api.NodeI
 // SelectedNode returns the name of the node that a claim is to be provisioned on, or "".
 func SelectedNode(claim *corev1.PersistentVolumeClaim) string {
 	return claim.Annotations[volumehelpers.AnnSelectedNode]
+}
+
+// ReplicaOf returns the pod that a StatefulSet would make for an ordinal.
+func ReplicaOf(set *appsv1.StatefulSet, ordinal int) *corev1.Pod {
+	template := set.Spec.Template.DeepCopy()
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	pod.Namespace, pod.Name = set.Namespace, fmt.Sprintf("%s-%d", set.Name, ordinal)
+	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
+
+	var volumes []corev1.Volume
+	for _, claim := range set.Spec.VolumeClaimTemplates {
+		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + pod.Name}
+		volumes = append(volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+		// A claim template takes the place of a volume of its name.
+		pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == claim.Name })
+	}
+	pod.Spec.Volumes = append(volumes, pod.Spec.Volumes...)
+	return pod
+}
+
+// Evict asks for the end of this very pod, within its disruption budget.
+func Evict(ctx context.Context, c client.Client, pod *corev1.Pod, dryRun ...string) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun}
+	return c.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: options})
 }

@@ -16,7 +16,7 @@ import (
 // KeepOwnership makes a new object one whose PV will have the second name.
 func KeepOwnership(object *api.LocalPathVolume) {
 	object.Spec.Request.Recipe.KeepOwnership = true
-	object.Spec.Requires = &api.Requirements{Features: []api.Feature{api.FeatureKeepOwnership}}
+	Require(object, api.FeatureKeepOwnership)
 }
 
 // CheckKeepsOwnership refuses a node on which a PV with the second name could not be mounted.

@@ -132,6 +132,9 @@ func readMember(
 	switch {
 	case owner.UID != member.Snapshot.UID:
 		return nil, nil, Refuse("VolumeSnapshot %s has UID %s, and not %s: it is a namesake", owner.Name, owner.UID, member.Snapshot.UID)
+	case source == object.Spec.Handle && NodeIDOf(snapshot) != NodeIDOf(object):
+		return nil, nil, Refuse("snapshot %[1]s was left on node %[2]s, and claim %[3]s is on node %[4]s: "+
+			"first run localpath move -n %[5]s snapshot/%[1]s --to %[4]s", owner.Name, snapshot.Spec.NodeName, member.Claim.Name, object.Spec.NodeName, namespace)
 	case (source != "" && source != object.Spec.Handle) || NodeIDOf(snapshot) != NodeIDOf(object):
 		return nil, nil, Refuse("snapshot %s is of volume %s, but claim %s has volume %s: restore it to a new claim",
 			owner.Name, source, member.Claim.Name, object.Spec.Handle)
@@ -162,6 +165,9 @@ func volumeOfClaim(ctx context.Context, server client.Reader, namespace string, 
 	object, err := Find[api.LocalPathVolume](ctx, server, "", topology.ObjectName(HandleOf(pv)))
 	if err != nil {
 		return nil, err
+	}
+	if object != nil && object.Spec.Move != nil {
+		return nil, Refuse("claim %s is being moved: wait for localpathmove %s to end", claim.Name, object.Spec.Move.Name)
 	}
 	if object == nil || object.Status.Phase != api.PhaseReady {
 		return nil, Refuse("the volume of claim %s is not ready, so its present data cannot be kept: see localpath doctor pvc/%s; "+

@@ -44,6 +44,7 @@ func Mapper() meta.RESTMapper {
 	add(corev1.SchemeGroupVersion, meta.RESTScopeRoot, "Node", "PersistentVolume", "Namespace")
 	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Pod", "PersistentVolumeClaim", "ConfigMap", "Event")
 	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Deployment", "DaemonSet", "StatefulSet")
+	add(policyv1.SchemeGroupVersion, meta.RESTScopeNamespace, "PodDisruptionBudget")
 	add(storagev1.SchemeGroupVersion, meta.RESTScopeRoot, "StorageClass", "CSIDriver", "CSINode")
 	add(storagev1.SchemeGroupVersion, meta.RESTScopeNamespace, "CSIStorageCapacity")
 	add(snapshotv1.SchemeGroupVersion, meta.RESTScopeRoot, "VolumeSnapshotContent", "VolumeSnapshotClass")
@@ -51,7 +52,8 @@ func Mapper() meta.RESTMapper {
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeRoot, "VolumeGroupSnapshotContent", "VolumeGroupSnapshotClass")
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeNamespace, "VolumeGroupSnapshot")
 	add(schema.GroupVersion{Group: "localpath.io", Version: "v1"}, meta.RESTScopeRoot,
-		"LocalPathVolume", "LocalPathSnapshot", "LocalPathNode", "LocalPathReplacement", "LocalPathRollback")
+		"LocalPathVolume", "LocalPathSnapshot", "LocalPathNode", "LocalPathReplacement", "LocalPathRollback",
+		"LocalPathMove", "LocalPathTransfer")
 	add(CRDKind.GroupVersion(), meta.RESTScopeRoot, CRDKind.Kind)
 	return mapper
 }

@@ -131,9 +131,13 @@ func Bars(node *corev1.Node, pod *corev1.Pod) string {
 	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches {
 		return "its nodeSelector or node affinity excludes that node"
 	}
-	taint, untolerated := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations,
+	return untolerated(node, pod)
+}
+
+func untolerated(node *corev1.Node, pod *corev1.Pod) string {
+	taint, found := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations,
 		func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, true)
-	if untolerated {
+	if found {
 		return "it does not tolerate that node's taint " + taint.ToString()
 	}
 	return ""

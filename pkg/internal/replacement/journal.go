@@ -127,14 +127,8 @@ func Begin(ctx context.Context, server client.Client, namespace string, operatio
 	stored.Name = JournalName(operation, entry.Old.Name)
 	stored.Labels = map[string]string{kube.JournalLabel: unfinished}
 
-	earlier, err := kube.Find[corev1.ConfigMap](ctx, server, namespace, stored.Name)
-	if err != nil {
+	if err := Forget(ctx, server, namespace, operation, entry.Old.Name); err != nil {
 		return err
-	}
-	if earlier != nil && earlier.Labels[kube.JournalLabel] == kube.JournalFinished {
-		if err := kube.Remove(ctx, server, earlier); err != nil {
-			return err
-		}
 	}
 	return server.Create(ctx, stored)
 }
@@ -154,3 +148,12 @@ func (j Journal) Handles() []string {
 
 // Concerns reports whether the journal wants a volume's data.
 func (j Journal) Concerns(handle string) bool { return slices.Contains(j.Handles(), handle) }
+
+// Forget deletes the record of a replacement that has ended.
+func Forget(ctx context.Context, server client.Client, namespace string, operation api.Operation, pv string) error {
+	stored, err := kube.Find[corev1.ConfigMap](ctx, server, namespace, JournalName(operation, pv))
+	if stored == nil || stored.Labels[kube.JournalLabel] != kube.JournalFinished {
+		return err
+	}
+	return kube.Remove(ctx, server, stored)
+}

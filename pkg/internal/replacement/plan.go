@@ -19,6 +19,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -208,6 +209,13 @@ func (p Planner) siteOfOurs(ctx context.Context, pv *corev1.PersistentVolume) (p
 	if kube.HandleOf(pv) == "" {
 		return placement.Site{}, kube.Refuse("it is not localpath's: see localpath adopt")
 	}
+	object, err := kube.Find[api.LocalPathVolume](ctx, p.Server, "", topology.ObjectName(kube.HandleOf(pv)))
+	if err != nil {
+		return placement.Site{}, err
+	}
+	if object != nil && object.Spec.Move != nil {
+		return placement.Site{}, kube.Refuse("it is being moved: wait for localpathmove %s to end", object.Spec.Move.Name)
+	}
 	return SiteOf(ctx, p.Cache, topology.IDOf(pv))
 }
 
@@ -227,4 +235,21 @@ func (p Planner) planRepin(ctx context.Context, plan *Plan) error {
 
 	plan.say("is pinned to node %s", site.Node.Name)
 	return nil
+}
+
+// EntryForMove returns the plan that points a PV to a pool of a node. It restarts no pod.
+func EntryForMove(old *corev1.PersistentVolume, node topology.Identity, form topology.Form, poolUUID string) Entry {
+	plan := Plan{Old: old.DeepCopy()}
+	plan.Old.ManagedFields = nil
+	plan.start()
+	node.Pin(plan.New, form)
+
+	csi := plan.New.Spec.CSI
+	if csi.VolumeAttributes == nil {
+		csi.VolumeAttributes = map[string]string{}
+	}
+	maps.Copy(csi.VolumeAttributes, volume.Attributes{PoolUUID: poolUUID}.Map())
+
+	plan.New.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
+	return Entry{Old: plan.Old, New: plan.New, Mark: string(old.UID), Policy: old.Spec.PersistentVolumeReclaimPolicy}
 }

@@ -60,8 +60,8 @@ func (a Admin) Until(ctx context.Context, step func() error) error {
 	}
 }
 
-// disksNamed finds a LocalPathNode by its id, or by the name of the Node that it is or was bound to.
-func (a Admin) disksNamed(ctx context.Context, name string) ([]api.LocalPathNode, error) {
+// DisksNamed finds a LocalPathNode by its id, or by the name of the Node that it is or was bound to.
+func (a Admin) DisksNamed(ctx context.Context, name string) ([]api.LocalPathNode, error) {
 	var all api.LocalPathNodeList
 	if err := a.List(ctx, &all); err != nil {
 		return nil, err

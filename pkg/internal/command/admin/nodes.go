@@ -63,7 +63,7 @@ func (a Admin) Release(ctx context.Context, nodeName string) error {
 
 // releasable returns the ids to give up. If a new machine has taken the name, they are those of the old ones.
 func (a Admin) releasable(ctx context.Context, nodeName string) (ids []string, err error) {
-	found, err := a.disksNamed(ctx, nodeName)
+	found, err := a.DisksNamed(ctx, nodeName)
 	for _, gone := range found {
 		if gone.Spec.GoneSince != nil {
 			ids = append(ids, gone.Name)

@@ -14,7 +14,7 @@ import (
 
 // presentNode returns the LocalPathNode of a name or id. Of several that have had a name, it is the one that is not gone.
 func (a Admin) presentNode(ctx context.Context, name string) (*api.LocalPathNode, error) {
-	found, err := a.disksNamed(ctx, name)
+	found, err := a.DisksNamed(ctx, name)
 	if err != nil {
 		return nil, err
 	}

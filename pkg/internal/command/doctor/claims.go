@@ -161,7 +161,7 @@ func (e *exam) judgeUnbound(claim *corev1.PersistentVolumeClaim) []verdict {
 		return open("its source is being copied: %d%% is done", object.Status.Progress).alone()
 	}
 
-	warning := e.lastWarning(claim, "ProvisioningFailed", "PodCannotReachSource")
+	warning := e.lastWarning(claim, "ProvisioningFailed", "PodCannotReachSource", string(api.ReasonPeerUnreachable))
 	switch {
 	case warning != "":
 		return blocks("%s", warning).fixedBy("correct what that names; if it is in the claim's spec, " +

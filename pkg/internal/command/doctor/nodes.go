@@ -152,7 +152,8 @@ func judgeFullness(host inventory.Host, pool *api.Pool) []verdict {
 		return nil
 	}
 	return harms("the filesystem of pool %s on node %s is full, so writes to it may fail", pool.Name, host.Name).
-		fixedBy("free some room there; see what fills it with: localpath ls --node %s --sort-by used", host.Name).alone()
+		fixedBy("free some room there; see what fills it with: localpath ls --node %[1]s --sort-by used; "+
+			"move a claim away with localpath move CLAIM --keep-for 0, or all with: localpath evacuate %[1]s --pool %[2]s", host.Name, pool.Name).alone()
 }
 
 func (e *exam) judgeFailure(host inventory.Host, failure api.Failure) verdict {
@@ -166,9 +167,21 @@ func (e *exam) judgeFailure(host inventory.Host, failure api.Failure) verdict {
 		failure.Pool, failure.Work, failure.Since.UTC().Format(time.RFC3339), taken, failure.Message).fixedBy("%s", fix)
 }
 
+// judgeSpare finds a move's copy that may be the only one left.
+func (e *exam) judgeSpare(v inventory.Volume) []verdict {
+	if e.IsServedElsewhere(v) || e.IsMoving(v) {
+		return nil
+	}
+	return harms("a move has left a copy that is %s at %s on node %s, and no other copy is Ready", v.State, v.Path, v.Node).
+		fixedBy("bring the other copy's node back; if that is lost, or the data is not wanted, see \"A copy that is left over\" in docs/moves.md").alone()
+}
+
 // examineUnowned finds data that no PV owns. That on a node that is gone cannot be imported, so it is left to ls.
 func (e *exam) examineUnowned(wantsNode func(id string) bool) {
-	for _, v := range e.volumes {
+	for _, v := range slices.Concat(e.volumes, e.Cluster.Snapshots()) {
+		if v.IsSpare() && wantsNode(v.NodeID) && v.NodeState != inventory.NodeGone {
+			e.say(string(v.Type)+"/"+v.Name, e.judgeSpare(v)...)
+		}
 		importable := v.State == inventory.Unowned && v.NodeState != inventory.NodeGone
 		if !importable || !wantsNode(v.NodeID) || e.isReplacing(v.Name) {
 			continue

@@ -15,6 +15,8 @@ import (
 // obstacle is one reason for which a pod cannot run on a node.
 type obstacle struct{ why, fix string }
 
+const whyCordoned = "that node is cordoned, as after a drain"
+
 // obstaclesOn applies the scheduler's filters that need only the pod and the node.
 func obstaclesOn(node *corev1.Node, pod *corev1.Pod) []obstacle {
 	// A pod that has a node is past the scheduler.
@@ -28,7 +30,7 @@ func obstaclesOn(node *corev1.Node, pod *corev1.Pod) []obstacle {
 	var obstacles []obstacle
 	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	if node.Spec.Unschedulable && !tolerates(pod, cordon) {
-		obstacles = append(obstacles, obstacle{"that node is cordoned, as after a drain", "kubectl uncordon " + node.Name})
+		obstacles = append(obstacles, obstacle{whyCordoned, "kubectl uncordon " + node.Name})
 	}
 
 	for i := range node.Spec.Taints {

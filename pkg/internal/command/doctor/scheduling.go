@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
@@ -84,7 +85,7 @@ func (e *exam) needsRoom(claim *corev1.PersistentVolumeClaim) bool {
 // judgePlacement says why no node suits both a pod and its claims.
 func (e *exam) judgePlacement(pod *corev1.Pod, d demands) []verdict {
 	if len(d.ties) > 1 && len(d.nodes) == 0 {
-		return judgeSplit(d.ties).alone()
+		return judgeSplit(pod, d.ties).alone()
 	}
 
 	usable := slices.DeleteFunc(slices.Clone(d.nodes), func(node *corev1.Node) bool {
@@ -112,7 +113,7 @@ func (e *exam) judgePlacement(pod *corev1.Pod, d demands) []verdict {
 }
 
 // judgeSplit names two claims that no one node reaches.
-func judgeSplit(ties []tie) verdict {
+func judgeSplit(pod *corev1.Pod, ties []tie) verdict {
 	first, second := ties[0], ties[len(ties)-1]
 	for i, a := range ties {
 		for _, b := range ties[i+1:] {
@@ -123,8 +124,8 @@ func judgeSplit(ties []tie) verdict {
 	}
 
 	return blocks("%s, but %s, and a pod runs on one node", first, second).
-		fixedBy("copy the data of claim %s into a new claim on %s, and give the pod that one; keep the old claim until then",
-			second.claim, nodeNames(first.nodes)).about(first.claim, second.claim)
+		fixedBy("bring them together: localpath move -n %s %s --to %s (a claim that is not localpath's needs localpath adopt first)",
+			pod.Namespace, second.claim, first.nodes[0].Name).about(first.claim, second.claim)
 }
 
 // judgeTiedNode says what keeps a pod from the node that its claims tie it to.
@@ -140,9 +141,21 @@ func (e *exam) judgeTiedNode(pod *corev1.Pod, d demands) []verdict {
 	var verdicts []verdict
 	for _, in := range obstaclesOn(node, pod) {
 		barred := blocks("its claim %s is on node %s, and the pod cannot run there: %s", narrowest.claim, node.Name, in.why)
-		verdicts = append(verdicts, barred.fixedBy("%s", in.fix).about(d.tiedClaims()...))
+		verdicts = append(verdicts, barred.fixedBy("%s%s", in.fix, e.orMove(pod, node, in)).about(d.tiedClaims()...))
 	}
 	return verdicts
+}
+
+// orMove is the other way out for a pod that cannot run where its data is. It is "" if that data cannot be moved.
+func (e *exam) orMove(pod *corev1.Pod, node *corev1.Node, in obstacle) string {
+	host := e.HostOn(node)
+	switch {
+	case host.State != inventory.Serving || kube.CheckTransfers(host.Local) != nil || !slices.ContainsFunc(e.claimsOf(pod), e.isOurs):
+		return ""
+	case in.why == whyCordoned:
+		return "; or, if the node is to go, move its volumes away: localpath evacuate " + node.Name
+	}
+	return fmt.Sprintf("; or move its data to a node where it can run: localpath move -n %s pod/%s", pod.Namespace, pod.Name)
 }
 
 // judgeRefusal passes on the scheduler's own reason, for a pod whose volumes would let it run somewhere.
@@ -160,8 +173,8 @@ func judgeRefusal(pod *corev1.Pod, d demands) verdict {
 		return open("its scheduling gates keep the scheduler from trying")
 	case len(d.ties) > 0:
 		return blocks("%s, so it can run only there, and the scheduler refuses: %s", d.ties[0], condition.Message).
-			fixedBy("clear what the scheduler names on %s, such as by moving pods without volumes off it",
-				nodeNames(d.nodes)).
+			fixedBy("clear what the scheduler names on %s, such as by moving pods without volumes off it; "+
+				"or move its data: localpath move -n %s pod/%s", nodeNames(d.nodes), pod.Namespace, pod.Name).
 			about(d.tiedClaims()...)
 	}
 	return blocks("the scheduler refuses it: %s", condition.Message).

@@ -16,6 +16,9 @@ const holdsData = ", which holds its data,"
 
 // judgePV judges a PV and, if it is ours, its data. The claim is nil if it has none.
 func (e *exam) judgePV(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) []verdict {
+	if object := e.LocalVolume(kube.HandleOf(pv)); object != nil && object.Spec.Move != nil {
+		return open("it is being moved; see how far that is with: kubectl get localpathmove %s", object.Spec.Move.Name).alone()
+	}
 	if e.isReplacing(pv.Name) {
 		return e.judgeReplacement(pv.Name).alone()
 	}
@@ -133,6 +136,9 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 		return problem.fixedBy("restore that record from a backup, and restart the node's driver pod")
 	case api.ReasonNoRoom:
 		return problem.fixedBy("make room on that node; see what takes it with: localpath df --node %s", host.Name)
+	case api.ReasonMoved:
+		return problem.fixedBy("its PV is from before the move, as after a restore of etcd: set the PV to Retain, delete it, " +
+			"take its finalizers off, and run localpath import with its claim")
 	case api.ReasonInUse:
 		return problem.fixedBy("stop the pod that uses the volume")
 	case api.ReasonTooSmall:

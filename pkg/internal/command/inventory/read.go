@@ -28,6 +28,7 @@ type Resource string
 const (
 	LocalNodes      Resource = "localpathnodes"
 	LocalVolumes    Resource = "localpathvolumes"
+	LocalSnapshots  Resource = "localpathsnapshots"
 	Nodes           Resource = "nodes"
 	PVs             Resource = "persistentvolumes"
 	VolumeSnapshots Resource = "volumesnapshots"
@@ -81,7 +82,7 @@ func Read(ctx context.Context, reader client.Reader, needed ...Resource) (*Clust
 	lister := Lister{Reader: reader}
 	lister.List(ctx, LocalVolumes, &localVolumes)
 	noCRDs := lister.List(ctx, LocalNodes, &localNodes)
-	lister.List(ctx, "localpathsnapshots", &localSnapshots)
+	lister.List(ctx, LocalSnapshots, &localSnapshots)
 	lister.List(ctx, Nodes, &nodes)
 	lister.List(ctx, "csinodes", &csiNodes)
 	lister.List(ctx, csiDrivers, &drivers, client.MatchingFields{"metadata.name": volume.DriverName})

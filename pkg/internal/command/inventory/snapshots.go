@@ -24,6 +24,9 @@ func (c *Cluster) Snapshots() []Volume {
 		snapshots = append(snapshots, c.snapshotOf(object, owners[object]))
 	}
 
+	for _, node := range c.LocalNodes {
+		snapshots = append(snapshots, sparesOn(c.Host(node.Name, ""), node.Status.Spares, TypeSnapshot)...)
+	}
 	slices.SortStableFunc(snapshots, func(a, b Volume) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Snapshot, b.Snapshot))
 	})
@@ -46,6 +49,8 @@ func (c *Cluster) snapshotOf(object *api.LocalPathSnapshot, owner *snapshotv1.Vo
 	switch {
 	case object.Spec.Order != nil:
 		v.State = Deleting
+	case object.Spec.Move != nil:
+		v.State = Moving
 	case owner == nil && ownersKnown && object.Status.Phase == api.PhaseReady:
 		v.State = Released
 	}

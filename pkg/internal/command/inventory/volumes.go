@@ -11,6 +11,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // The states of data that nobody uses. They hold whatever the state of its node.
@@ -25,8 +26,15 @@ const (
 	Released = "Released"
 )
 
-// RollingBack is the state of a volume that is held for a rollback.
-const RollingBack = "RollingBack"
+const (
+	// RollingBack is the state of a volume that is held for a rollback.
+	RollingBack = "RollingBack"
+	// Moving data is being copied to another node or pool.
+	Moving = "Moving"
+	// Incoming is the copy that a move is filling, and Fenced the one that it has left behind. Neither can be used.
+	Incoming = "Incoming"
+	Fenced   = "Fenced"
+)
 
 // Type tells volumes from snapshots.
 type Type string
@@ -76,7 +84,9 @@ func (c *Cluster) Volumes() []Volume {
 	for i := range c.LocalVolumes {
 		object := &c.LocalVolumes[i]
 		volumes = append(volumes, c.volumeOf(object))
-		if object.Spec.Order == nil {
+		// After a restore of etcd, an object may still be that of the node that its data has left.
+		isStale := object.Status.Reason == api.ReasonMoved && object.Spec.Move == nil
+		if object.Spec.Order == nil && !isStale {
 			listed.Insert(object.Status.Incarnation)
 		}
 	}
@@ -88,6 +98,7 @@ func (c *Cluster) Volumes() []Volume {
 				volumes = append(volumes, strayOn(host, stray))
 			}
 		}
+		volumes = append(volumes, sparesOn(host, node.Status.Spares, TypeVolume)...)
 	}
 
 	slices.SortStableFunc(volumes, func(a, b Volume) int {
@@ -115,6 +126,8 @@ func (c *Cluster) volumeOf(object *api.LocalPathVolume) Volume {
 	switch {
 	case object.Spec.Order != nil:
 		v.State = Deleting
+	case object.Spec.Move != nil && (status.Phase == api.PhaseReady || status.Reason == api.ReasonMoved) && v.NodeState == Serving:
+		v.State, v.Problem = Moving, ""
 	case status.Phase != api.PhaseReady:
 		// The node's reason says more.
 	case object.Spec.Orphaned:
@@ -160,4 +173,49 @@ func strayOn(host Host, stray api.Stray) Volume {
 		v.State, v.KeptUntil = Trashed, &stray.KeptUntil.Time
 	}
 	return v
+}
+
+func sparesOn(host Host, spares []api.Spare, wanted Type) (found []Volume) {
+	for _, spare := range spares {
+		v := Volume{
+			Type: wanted, Name: spare.Handle, Namespace: spare.Claim.Namespace, Claim: spare.Claim.Name,
+			Node: host.Name, NodeID: host.ID, NodeState: host.State, Pool: spare.Pool, Path: spare.Path, Size: spare.Size,
+			State: Incoming, Problem: host.problem(),
+		}
+		if spare.Fenced {
+			v.State = Fenced
+		}
+		if spare.Snapshot {
+			v.Claim, v.Source = "", spare.Claim.Name
+		}
+		if spare.Snapshot == (wanted == TypeSnapshot) {
+			found = append(found, v)
+		}
+	}
+	return found
+}
+
+// IsSpare reports whether this is an incoming or a fenced copy.
+func (v Volume) IsSpare() bool { return v.State == Incoming || v.State == Fenced }
+
+// IsServedElsewhere reports whether the data of a spare copy has one that can be used, on a node that serves.
+func (c *Cluster) IsServedElsewhere(spare Volume) bool {
+	name := topology.ObjectName(spare.Name)
+	isServed := func(nodeID string, spec api.DataSpec, status api.DataStatus) bool {
+		return status.Phase == api.PhaseReady && c.Host(nodeID, spec.NodeName).State == Serving
+	}
+	if snapshot := c.localSnapshots[name]; snapshot != nil && spare.Type == TypeSnapshot {
+		return isServed(kube.NodeIDOf(snapshot), snapshot.Spec.DataSpec, snapshot.Status.DataStatus)
+	}
+	object := c.localVolumes[name]
+	return object != nil && isServed(kube.NodeIDOf(object), object.Spec.DataSpec, object.Status.DataStatus)
+}
+
+// IsMoving reports whether a spare copy's move is still running.
+func (c *Cluster) IsMoving(spare Volume) bool {
+	name := topology.ObjectName(spare.Name)
+	if spare.Type == TypeSnapshot {
+		return c.localSnapshots[name] != nil && c.localSnapshots[name].Spec.Move != nil
+	}
+	return c.localVolumes[name] != nil && c.localVolumes[name].Spec.Move != nil
 }

@@ -94,16 +94,8 @@ func (c Command) unitsOf(ctx context.Context, target Target) ([]unit, error) {
 func replicasOf(set *appsv1.StatefulSet) (units []unit) {
 	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
 	for n := range ptr.Deref(set.Spec.Replicas, 1) {
-		pod := corev1.Pod{Spec: *set.Spec.Template.Spec.DeepCopy()}
-		pod.Name = fmt.Sprintf("%s-%d", set.Name, first+n)
-
-		var claims []string
-		for _, template := range set.Spec.VolumeClaimTemplates {
-			claims = append(claims, template.Name+"-"+pod.Name)
-			// A claim template takes the place of a volume of its name.
-			pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == template.Name })
-		}
-		units = append(units, unit{name: "pod/" + pod.Name, claims: append(claims, kube.ClaimsOf(&pod)...)})
+		pod := kube.ReplicaOf(set, int(first+n))
+		units = append(units, unit{name: "pod/" + pod.Name, claims: kube.ClaimsOf(pod)})
 	}
 	return units
 }

@@ -55,6 +55,8 @@ type View struct {
 	rancher     atomic.Pointer[parsedRancher]
 	// HasSnapshotAPI is set once the caches of the VolumeSnapshot kinds can be read.
 	HasSnapshotAPI atomic.Bool
+	// HasTransfers is set once that kind is installed.
+	HasTransfers atomic.Bool
 }
 
 // NewView adds the shared indexes to the manager's cache.

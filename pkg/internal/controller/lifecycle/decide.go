@@ -2,9 +2,11 @@ package lifecycle
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 // Action is the kind of a step.
@@ -47,8 +49,15 @@ func Decide(f Facts) Step {
 		return decideWithoutObject(f)
 	}
 
+	if f.Volume.Spec.Move != nil {
+		return decideWhileMoving(f)
+	}
 	next := nextState(f)
 	switch {
+	case isOutOfDate(f):
+		return Step{Action: Remove}
+	case isSpent(f, next) && f.HasSpares && f.isOrdered(api.ActionDelete):
+		return Step{Action: Wait, Until: f.Now.Add(time.Second)}
 	case isSpent(f, next):
 		return Step{Action: Remove}
 	case next != stateOf(f.Volume):
@@ -64,6 +73,22 @@ func Decide(f Facts) Step {
 		step.Until = f.Now.Add(plainPVInterval)
 	}
 	return step
+}
+
+// decideWhileMoving gives no order: which node has the data is not settled, and its PV may lead to either.
+func decideWhileMoving(f Facts) Step {
+	next := stateOf(f.Volume)
+	next.NodeName, next.Order = cmp.Or(f.Node.Name, next.NodeName), noOrder
+	if next != stateOf(f.Volume) {
+		return Step{Action: Update, State: next}
+	}
+	return Step{Action: Wait}
+}
+
+// isOutOfDate reports whether the data has moved, and its PVs lead elsewhere than the object. It is rebuilt from them.
+func isOutOfDate(f Facts) bool {
+	staysBehind := func(pv PV) bool { return pv.NodeID == "" || pv.NodeID == kube.NodeIDOf(f.Volume) }
+	return f.Volume.Status.Reason == api.ReasonMoved && len(f.PVs) > 0 && !slices.ContainsFunc(f.PVs, staysBehind)
 }
 
 func decideWithoutObject(f Facts) Step {

@@ -29,6 +29,8 @@ type Facts struct {
 	// Journals are the names of the unfinished replacements of a PV of this volume. Such a PV may be absent.
 	Journals []string
 	Node     Node
+	// HasSpares is set on deleted data while a copy that a move has left is yet to be ordered deleted too.
+	HasSpares bool
 }
 
 // PV is what matters of a PersistentVolume.

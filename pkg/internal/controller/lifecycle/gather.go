@@ -56,6 +56,7 @@ func gather(ctx context.Context, view *cluster.View, from source, handle string,
 		if f.isLeftBehind() {
 			return f, nil
 		}
+		f.HasSpares = object.Status.Phase == api.PhaseDeleted && view.HasSparesToOrder(ctx, handle)
 	}
 
 	f.PVs = slices.SortedFunc(slices.Values(from.pvsWithHandle(ctx, handle)), func(a, b PV) int {

@@ -66,7 +66,7 @@ func orderAfterPVs(f Facts) api.Order {
 	case f.isOrdered(api.ActionDelete):
 		// Its PV was dropped because the node was lost.
 		return *spec.Order
-	case spec.Orphaned && f.Volume.Status.Reason == api.ReasonDataMissing:
+	case spec.Orphaned && isAbsent(f.Volume.Status.Reason):
 		// Only a record and its reservation are left.
 		return orderToDisown(f)
 	}
@@ -112,8 +112,12 @@ func orderToDisown(f Facts) api.Order {
 // A node that is gone will not answer.
 func awaitsFirstReport(f Facts) bool {
 	status := f.Volume.Status
-	answered := status.Path != "" || status.Reason == api.ReasonDataMissing
+	answered := status.Path != "" || isAbsent(status.Reason)
 	return !answered && !f.isOrdered(api.ActionDelete) && f.Node.GoneSince.IsZero()
+}
+
+func isAbsent(reason api.Reason) bool {
+	return reason == api.ReasonDataMissing || reason == api.ReasonMoved
 }
 
 func isWantedWithoutPV(f Facts) bool {

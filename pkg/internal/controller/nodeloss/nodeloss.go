@@ -49,11 +49,21 @@ func Add(mgr manager.Manager, view *cluster.View, allowed bool) error {
 	return kube.NewController(mgr, "node-loss", 1).
 		Watches(&corev1.PersistentVolume{}, kube.Name(client.Object.GetName)).
 		Watches(&api.LocalPathVolume{}, kube.Names(func(ctx context.Context, v *api.LocalPathVolume) []string { return pvsOf(ctx, *v) }),
-			cluster.Changes(lifecycle.MissingSince)).
+			cluster.Changes(lossFactsOf)).
 		Watches(&api.LocalPathNode{}, kube.Names(func(ctx context.Context, node *api.LocalPathNode) []string {
 			return pvsOf(ctx, view.VolumesOn(ctx, node.Name)...)
 		}), cluster.BindingChanges()).
 		Complete(kube.Step(job{View: view, server: server, allowed: allowed}.step))
+}
+
+// lossFacts are what this job reads of a volume's object.
+type lossFacts struct {
+	missingSince time.Time
+	isMoving     bool
+}
+
+func lossFactsOf(object *api.LocalPathVolume) lossFacts {
+	return lossFacts{missingSince: lifecycle.MissingSince(object), isMoving: object.Spec.Move != nil}
 }
 
 func (j job) factsOf(ctx context.Context, pv *corev1.PersistentVolume) facts {
@@ -64,6 +74,11 @@ func (j job) factsOf(ctx context.Context, pv *corev1.PersistentVolume) facts {
 	// The report of a node that is away may be out of date.
 	node := cluster.Peek[corev1.Node](ctx, j.View, j.NodeNameOf(ctx, id))
 	object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(kube.HandleOf(pv)))
+	// During a move the PV may lead to a node that has yet to get the data.
+	if object != nil && object.Spec.Move != nil {
+		f.goneSince = time.Time{}
+		return f
+	}
 	if node != nil && kube.IsReady(node) && object != nil && object.Status.Reason == api.ReasonDataMissing {
 		f.missingSince = lifecycle.MissingSince(object)
 	}

@@ -118,6 +118,7 @@ func (a attempt) ask(ctx context.Context, site placement.Site) (time.Duration, e
 		a.Events.Warn(a.claim, string(api.ReasonNodeTooOld), "The claim waits, since %v", err)
 		return cluster.RemindInterval, nil
 	}
+	spec.SourceAfar = a.sourceNodeID != "" && a.sourceNodeID != site.ID()
 	return a.create(ctx, site, spec)
 }
 
@@ -153,6 +154,9 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 		kube.KeepOwnership(object)
 	}
 
+	if spec.SourceAfar {
+		kube.Require(object, api.FeatureTransfer)
+	}
 	err := a.Create(ctx, object)
 	a.written.Set(key, true, cacheLag)
 	return 0, err

@@ -55,7 +55,7 @@ func explainSite(site placement.Site, r *request) string {
 		case pool.Offline != "" && spec.Allows(pool.Name):
 			pools = append(pools, pool.Offline)
 		case !pool.Schedulable:
-			pools = append(pools, pool.Name+" (schedulable: false)")
+			pools = append(pools, pool.Name+" (schedulable: false, or evacuated)")
 		default:
 			pools = append(pools, pool.Name)
 		}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -19,12 +20,13 @@ import (
 // pinnedNode returns the one node that a group can go to, or "" if it is free to go anywhere.
 func (j *job) pinnedNode(ctx context.Context, group []*request, pod *corev1.Pod) string {
 	for _, r := range group {
-		// A copy that has begun no longer needs its source.
+		// A copy that has begun is not begun again elsewhere.
 		object := j.objectOf(ctx, r)
-		if object != nil && !lifecycle.IsLeaving(object) && sourceOf(r.claim) != nil {
+		isCopying := object != nil && !lifecycle.IsLeaving(object) && object.Status.Phase != api.PhaseRefused
+		if isCopying && sourceOf(r.claim) != nil {
 			return j.NodeNameOf(ctx, kube.NodeIDOf(object))
 		}
-		if from, _ := j.findSource(ctx, r); from.nodeID != "" {
+		if from, _ := j.findSource(ctx, r); from.nodeID != "" && !j.canSend(ctx, from, r, pod) {
 			return j.NodeNameOf(ctx, from.nodeID)
 		}
 	}
@@ -32,6 +34,18 @@ func (j *job) pinnedNode(ctx context.Context, group []*request, pod *corev1.Pod)
 		return pod.Spec.NodeName
 	}
 	return ""
+}
+
+// canSend reports whether a source can reach the node that is selected for a claim, or any node if none is.
+func (j *job) canSend(ctx context.Context, from source, r *request, pod *corev1.Pod) bool {
+	to, name := from.nodeID, kube.SelectedNode(r.claim)
+	if pod != nil && pod.Spec.NodeName != "" {
+		name = pod.Spec.NodeName
+	}
+	if site, err := j.SiteNamed(ctx, name); err == nil {
+		to = site.ID()
+	}
+	return j.CanTransfer(ctx, from.nodeID, to)
 }
 
 // selectNode writes the claim's node, or with "" hands it back to the scheduler. Being a write of the very
@@ -65,6 +79,10 @@ func (j *job) place(ctx context.Context, r *request, pod *corev1.Pod) (time.Dura
 		}
 		room, _ := volume.Capacity(r.class.On(site, r.spec))
 		room -= j.chosen.unreported(site)
+		// Beside its source, a copy needs no network, and may share blocks.
+		if site.ID() == r.sourceNodeID {
+			room = volume.MaxSize - 1
+		}
 		if slices.Contains(beside, site.ID()) {
 			room = volume.MaxSize
 		}

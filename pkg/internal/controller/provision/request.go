@@ -27,6 +27,8 @@ type request struct {
 	class   *placement.Class
 	spec    volume.Spec
 	subPath volume.SubPath
+	// sourceNodeID is set once the claim's data source has been found.
+	sourceNodeID string
 }
 
 // handleOf is also the name that the library gives the PV.

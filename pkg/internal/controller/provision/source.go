@@ -174,13 +174,13 @@ func (j *job) warnIfStranded(ctx context.Context, claim *corev1.PersistentVolume
 		return
 	}
 
-	const message = "Claim %s lies beside its data source on node %s, but pod %s cannot run there: %s. " +
-		"Let the pod run on that node"
+	const message = "Claim %s is copied from its data source on node %s, but pod %s cannot run there: %s. " +
+		"Let the pod run on that node; or, with transfers on, move the claim with localpath move"
 	j.Events.Warn(claim, "PodCannotReachSource", message, claim.Name, site.Node.Name, pod.Name, bar)
 	j.Events.Warn(pod, "PodCannotReachSource", message, claim.Name, site.Node.Name, pod.Name, bar)
 }
 
-// warnIfSourcesPart reports whether the pod has another claim whose source is on another node. It goes by the
+// warnIfSourcesPart reports whether the pod has another claim whose source cannot reach this node. It goes by the
 // sources, since the scheduler may have selected one node for both claims for a moment.
 func (a attempt) warnIfSourcesPart(ctx context.Context, site placement.Site) bool {
 	if sourceOf(a.claim) == nil {
@@ -188,9 +188,9 @@ func (a attempt) warnIfSourcesPart(ctx context.Context, site placement.Site) boo
 	}
 	for _, r := range a.group[1:] {
 		other, _ := a.findSource(ctx, r)
-		if other.nodeID != "" && other.nodeID != site.ID() {
+		if other.nodeID != "" && other.nodeID != site.ID() && !a.CanTransfer(ctx, other.nodeID, site.ID()) {
 			a.Events.Warn(a.claim, "PodCannotReachSource", "This claim's data source is on node %s, "+
-				"but that of claim %s, which pod %s also uses, is on node %s: use the two in separate pods",
+				"but that of claim %s, which pod %s also uses, is on node %s: turn transfers on at both, or use the two in separate pods",
 				site.Node.Name, r.claim.Name, a.pod.Name, a.NodeNameOf(ctx, other.nodeID))
 			return true
 		}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/replacement"
@@ -105,7 +106,7 @@ func decideOnOld(j replacement.Journal, w world) step {
 	}
 
 	// Taking the mark off changes the PV, so the plan is discarded next.
-	return unmark(w)
+	return unmark(j, w)
 }
 
 // whatChanged says why a plan no longer fits the world, or returns "".
@@ -162,15 +163,18 @@ func decideOnNew(j replacement.Journal, w world) step {
 	if meantForClaim && w.Claim.Spec.VolumeName == w.PV.Name && !kube.AreBound(w.PV, w.Claim) {
 		return step{action: awaitClaim}
 	}
-	return unmark(w)
+	return unmark(j, w)
 }
 
-func unmark(w world) step {
+func unmark(j replacement.Journal, w world) step {
 	// Any other policy is one that someone has set since.
 	retained := w.PV.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
 	// A claim that is being replaced after a loss is deleted on the strength of Retain.
 	healing := w.PV.Labels[heal.SetLabel] != ""
-	if retained && !healing && w.Claim != nil && kube.AreBound(w.PV, w.Claim) {
+	// Only a move replaces a PV that was being reclaimed. Its claim was deleted under the policy Delete.
+	wasReclaimed := j.Operation == api.OperationMove && kube.IsReclaimed(j.Old) && w.PV.Status.Phase != corev1.VolumeBound
+	isBound := w.Claim != nil && kube.AreBound(w.PV, w.Claim)
+	if retained && !healing && (isBound || wasReclaimed) {
 		return step{action: restorePolicy}
 	}
 	return step{action: keepRetain}

@@ -64,16 +64,20 @@ func (j *job) look(ctx context.Context, journal replacement.Journal) (w world, e
 	if err != nil {
 		return w, err
 	}
-	w.HasData = object != nil && object.Spec.Order == nil && object.Status.Phase == api.PhaseReady
+	w.HasData = object != nil && object.Spec.Order == nil && (object.Status.Phase == api.PhaseReady || object.Spec.Move != nil)
 
-	w.Pods, err = replacement.Users(ctx, j.server, journal.Old)
+	// A move evicts its pods itself, and must put a PV back even for a claim that is being deleted.
+	isMove := journal.Operation == api.OperationMove
+	if !isMove {
+		w.Pods, err = replacement.Users(ctx, j.server, journal.Old)
+	}
 	ref := journal.Old.Spec.ClaimRef
 	if err != nil || ref == nil {
 		return w, err
 	}
 
 	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j.server, ref.Namespace, ref.Name)
-	if claim != nil && claim.UID == ref.UID && claim.DeletionTimestamp == nil {
+	if claim != nil && claim.UID == ref.UID && (claim.DeletionTimestamp == nil || isMove) {
 		w.Claim = claim
 	}
 	return w, err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,9 +16,7 @@ import (
 func (j job) evict(ctx context.Context, request *api.LocalPathRollback, pods []corev1.Pod, next *api.RollbackStatus) error {
 	for i := range pods {
 		pod := &pods[i]
-		eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}}
-		err := j.SubResource("eviction").Create(ctx, pod, eviction)
-
+		err := kube.Evict(ctx, j, pod)
 		switch {
 		case apierrors.IsTooManyRequests(err):
 			if err := j.checkNoSiblingWaits(ctx, request, pod); err != nil {

@@ -44,6 +44,10 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (again time.Duratio
 	if object == nil {
 		return j.withoutObject(ctx, key.Name, contents)
 	}
+	// A deletion waits for the move to end, since only then is it known which node has the data.
+	if object.Spec.Move != nil {
+		return 0, nil
+	}
 
 	facts, err := j.factsOf(ctx, object, contents)
 	if err != nil {
@@ -75,6 +79,8 @@ func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent
 	phase := object.Status.Phase
 	lostAt, gone := j.lostAt(ctx, object)
 	switch {
+	case phase == api.PhaseDeleted && !hasContent && j.HasSparesToOrder(ctx, object.Spec.Handle):
+		return time.Second, nil
 	case phase == api.PhaseDeleted && !hasContent:
 		return 0, kube.Remove(ctx, j, object)
 	case isFinal(object) && hasContent:

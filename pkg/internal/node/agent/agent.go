@@ -37,7 +37,9 @@ type Options struct {
 	State     *state.State
 	// Pools, if set, are used in place of the ConfigMap's.
 	Pools []volume.PoolConfig
-	Log   *slog.Logger
+	// Transfers is where this node takes data from others. It is empty if they are off.
+	Transfers api.Endpoint
+	Log       *slog.Logger
 }
 
 // Agent applies what the controller wants to the store, and reports what is there.
@@ -110,6 +112,9 @@ func (a *Agent) Run(ctx context.Context, s *store.Store, observe func(operation,
 func (a *Agent) pullNode() { a.node.PullAfter(a.State.ID(), reportDelay) }
 
 func (a *Agent) pullItem(ref store.Ref) {
+	if ref.IsSpare() {
+		return
+	}
 	if ref.Snapshot {
 		a.snapshots.Pull(string(ref.ID))
 	} else {

@@ -67,7 +67,7 @@ func (a *Agent) create(ctx context.Context, d data) (store.Info, error) {
 	defer unlock()
 
 	info, err := a.attempts.try(d.maker.ref, d.maker.uid, func() (store.Info, error) {
-		if err := checkRequirements(d.spec.Requires, a.NodeName); err != nil {
+		if err := a.checkRequirements(d.spec.Requires); err != nil {
 			return store.Info{}, err
 		}
 

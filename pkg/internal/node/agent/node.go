@@ -45,6 +45,7 @@ type nodeKeeper struct {
 	// listed is when found was worked out. That takes time in proportion to the node's volumes.
 	listed time.Time
 	found  []api.Stray
+	inline int32
 }
 
 func (a *Agent) watchNode(mgr manager.Manager) error {
@@ -107,9 +108,11 @@ func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Durat
 
 // report fills in what the node that serves the id says of itself, and returns when to look again.
 func (k *nodeKeeper) report(ctx context.Context, status *api.NodeStatus) time.Duration {
-	status.OS, status.Features = runtime.GOOS, slices.Clone(features)
+	status.OS, status.Features = runtime.GOOS, k.features()
+	status.Transfers, status.Spares = k.Transfers, sparesOf(k.store.Spares())
 	status.ConfigError, status.ConfigErrorIn = k.configError, k.configErrorIn
 	status.Strays = k.strays(ctx)
+	status.InlineVolumes = k.inline
 	if k.reports.Tokens() < 1 {
 		return reportInterval
 	}
@@ -143,6 +146,7 @@ func (k *nodeKeeper) follow(ctx context.Context, own *api.LocalPathNode) error {
 	k.store.AcceptOutages(own.Spec.AcceptedOutages)
 	k.store.AcceptFilesystems(own.Spec.AcceptedFilesystems)
 	k.store.ForgetPools(own.Spec.ForgottenPools)
+	k.store.ClosePools(own.Spec.Closed, own.Spec.ClosedPools)
 
 	// An object that was just made anew says nothing against the last binding.
 	if own.Spec.NodeName == "" || !k.setStanding(own.Spec.NodeName) {

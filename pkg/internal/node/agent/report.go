@@ -164,27 +164,8 @@ func reasonOf(err error) api.Reason {
 		return earlier.reason
 	}
 
-	for _, known := range []struct {
-		kind   error
-		reason api.Reason
-	}{
-		{errTooOld, api.ReasonNodeTooOld},
-		{volume.ErrOffline, api.ReasonPoolOffline},
-		{volume.ErrDamaged, api.ReasonDamaged},
-		{volume.ErrDataLost, api.ReasonDataMissing},
-		{volume.ErrNotFound, api.ReasonDataMissing},
-		{volume.ErrNoRoom, api.ReasonNoRoom},
-		{volume.ErrTooSmall, api.ReasonTooSmall},
-		{volume.ErrInvalid, api.ReasonInvalid},
-		{volume.ErrOutOfRange, api.ReasonInvalid},
-		{volume.ErrNotAtomic, api.ReasonNotAtomic},
-		{volume.ErrUnsupported, api.ReasonUnsupported},
-		{volume.ErrExists, api.ReasonMismatch},
-		{volume.ErrInUse, api.ReasonInUse},
-	} {
-		if errors.Is(err, known.kind) {
-			return known.reason
-		}
+	if errors.Is(err, errTooOld) {
+		return api.ReasonNodeTooOld
 	}
-	return api.ReasonFailed
+	return kube.ReasonOf(err)
 }

@@ -68,10 +68,11 @@ func TestAnOldCRDSeesNoChangeUntilTheThreshold(t *testing.T) {
 }
 
 func TestARequestForAnUnknownFeatureIsRefused(t *testing.T) {
-	require.NoError(t, checkRequirements(nil, "n1"))
-	require.NoError(t, checkRequirements(&api.Requirements{Features: features}, "n1"))
+	a := &Agent{Options: Options{NodeName: "n1"}}
+	require.NoError(t, a.checkRequirements(nil))
+	require.NoError(t, a.checkRequirements(&api.Requirements{Features: a.features()}))
 
-	err := checkRequirements(&api.Requirements{Features: []api.Feature{api.FeatureKeepVolumes, "Later"}}, "n1")
+	err := a.checkRequirements(&api.Requirements{Features: []api.Feature{api.FeatureKeepVolumes, "Later"}})
 	require.Equal(t, api.ReasonNodeTooOld, reasonOf(err))
 	require.ErrorContains(t, err, "node n1 is too old, as it lacks the features [Later]")
 }

@@ -46,6 +46,7 @@ func (a *Agent) snapshotStep(ctx context.Context, key client.ObjectKey) (time.Du
 		})
 		if ready {
 			object.Status.Taken = new(metav1.NewTime(info.Created.Truncate(time.Second)))
+			object.Status.Used = kube.Quantity(info.Footprint)
 		}
 	})
 	return retryAfter(&object.Status.DataStatus), err

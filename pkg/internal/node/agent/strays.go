@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 )
 
@@ -25,6 +26,12 @@ func (k *nodeKeeper) strays(ctx context.Context) []api.Stray {
 		_, known, _ := k.volumeObjects.GetByKey(string(ref.ID))
 		return !known && !ref.Snapshot
 	})
+	k.inline = 0
+	for _, info := range infos {
+		if info.Inline {
+			k.inline++
+		}
+	}
 	// Not every object is named after its handle.
 	infos = slices.DeleteFunc(infos, func(info store.Info) bool {
 		var objects api.LocalPathVolumeList
@@ -47,4 +54,15 @@ func (k *nodeKeeper) strays(ctx context.Context) []api.Stray {
 		k.found = append(k.found, stray)
 	}
 	return k.found
+}
+
+func sparesOf(infos []store.Info) (spares []api.Spare) {
+	for _, info := range infos[:min(len(infos), maxStrays)] {
+		spares = append(spares, api.Spare{
+			Handle: string(info.ID), Snapshot: info.Snapshot, Fenced: info.Spare.Role == record.Fenced,
+			Claim: api.ObjectReference{Namespace: info.Claim.Namespace, Name: info.Claim.Name},
+			Pool:  info.Pool, Path: info.Path, Size: info.Size,
+		})
+	}
+	return spares
 }

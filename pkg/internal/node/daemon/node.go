@@ -19,6 +19,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/node/metrics"
 	"github.com/localpath-csi/localpath/pkg/internal/node/registrar"
 	"github.com/localpath-csi/localpath/pkg/internal/node/socket"
+	"github.com/localpath-csi/localpath/pkg/internal/node/transfer"
 	"github.com/localpath-csi/localpath/pkg/internal/podenv"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
@@ -39,6 +40,7 @@ type Node struct {
 	InlineLimit int64
 	FreezeLimit time.Duration
 	CgroupRoot  string
+	Transfers   transfer.Settings
 	Version     string
 	Health      *health.Server
 	Log         *slog.Logger
@@ -56,7 +58,12 @@ func (n Node) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	side, pools, err := n.identify(ctx, memory)
+	port, err := transfer.Listen(ctx, n.Transfers)
+	if err != nil {
+		return err
+	}
+	defer port.Close()
+	side, pools, err := n.identify(ctx, memory, port.Endpoint)
 	if err != nil {
 		return err
 	}
@@ -79,6 +86,9 @@ func (n Node) Run(ctx context.Context) error {
 	n.Health.SetReady(side.Serving)
 	if a, onKubernetes := side.(*agent.Agent); onKubernetes {
 		group.Go(func() error { return a.Run(ctx, s, collector.Observe) })
+		group.Go(func() error {
+			return port.Run(ctx, transfer.Options{REST: n.REST, NodeID: memory.ID(), NodeName: n.Name, Store: s, Serving: a.Serving, Log: n.Log})
+		})
 		n.register(ctx, group, a)
 	}
 	return group.Wait()
@@ -109,9 +119,11 @@ func (n Node) register(ctx context.Context, group *errgroup.Group, a *agent.Agen
 	})
 }
 
-func (n Node) identify(ctx context.Context, memory *state.State) (driver.Cluster, []volume.PoolConfig, error) {
+func (n Node) identify(ctx context.Context, memory *state.State, transfers api.Endpoint) (driver.Cluster, []volume.PoolConfig, error) {
 	if n.REST != nil {
-		a, err := agent.New(agent.Options{REST: n.REST, NodeName: n.Name, Namespace: n.Roots.Namespace, State: memory, Pools: n.Pools, Log: n.Log})
+		a, err := agent.New(agent.Options{
+			REST: n.REST, NodeName: n.Name, Namespace: n.Roots.Namespace, State: memory, Pools: n.Pools, Transfers: transfers, Log: n.Log,
+		})
 		if err != nil {
 			return nil, nil, err
 		}

@@ -39,6 +39,16 @@ type Copy struct {
 	Pauser        *pause.Pauser
 	// Copied counts the bytes done.
 	Copied *atomic.Int64
+	// Afar is set if another node has the one source. Lock and Pauser are then not used.
+	Afar *Afar
+}
+
+// Afar is a source that another node sends.
+type Afar struct {
+	Ref   record.Ref
+	Holds tree.Usage
+	// Fill receives the source into an empty directory, and returns its record.
+	Fill func(dir string) (*record.Record, error)
 }
 
 // CheckFits refuses to copy a tree into a volume that cannot hold it.

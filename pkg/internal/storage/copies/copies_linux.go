@@ -7,6 +7,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -43,6 +44,25 @@ func (c Copy) copyAsTheyAre(ctx context.Context) ([]Source, error) {
 	return c.copyInto(ctx, dirs)
 }
 
+// copyInto fills an empty directory from each source. It returns the sources as they were when copied.
+func (c Copy) copyInto(ctx context.Context, dirs []string) ([]Source, error) {
+	if c.Afar != nil {
+		source, err := c.Afar.Fill(dirs[0])
+		return []Source{{Ref: c.Afar.Ref, Data: backend.Data{Record: source}}}, err
+	}
+
+	destinations := make([]mirror.Destination, len(dirs))
+	for i, dir := range dirs {
+		local, err := mirror.OpenLocal(dir)
+		if err != nil {
+			return nil, err
+		}
+		defer local.Close()
+		destinations[i] = local
+	}
+	return c.To(ctx, destinations)
+}
+
 // Volume makes the one target a volume of one kind that holds what a source of another, or the same, kind does.
 func (c Copy) Volume(ctx context.Context, from, to backend.Backend, owner volume.Owner) error {
 	if file, isFile := from.(backend.File); isFile {
@@ -69,18 +89,25 @@ func (c Copy) Volume(ctx context.Context, from, to backend.Backend, owner volume
 
 // explainFilled is for a source that seemed to fit: it has grown, is compressed, or has more files than an image has inodes.
 func (c Copy) explainFilled(ctx context.Context) error {
-	sources, unlock, err := c.Lock(ctx)
-	if err != nil {
-		return err
-	}
-	unlock()
-
-	holds, err := tree.Measure(sources[0].Dir, ctx.Err)
+	ref, holds, err := c.measureSource(ctx)
 	if err != nil {
 		return err
 	}
 	return volume.Errorf(volume.ErrTooSmall, "the source, %s, holds %s in %d files, and its copy filled the new volume of %s: %s",
-		sources[0].Ref, volume.FormatSize(holds.Bytes), holds.Inodes, volume.FormatSize(c.Targets[0].Size), tooSmallAdvice)
+		ref, volume.FormatSize(holds.Bytes), holds.Inodes, volume.FormatSize(c.Targets[0].Size), tooSmallAdvice)
+}
+
+func (c Copy) measureSource(ctx context.Context) (record.Ref, tree.Usage, error) {
+	if c.Afar != nil {
+		return c.Afar.Ref, c.Afar.Holds, nil
+	}
+	sources, unlock, err := c.Lock(ctx)
+	if err != nil {
+		return record.Ref{}, tree.Usage{}, err
+	}
+	unlock()
+	holds, err := tree.Measure(sources[0].Dir, ctx.Err)
+	return sources[0].Ref, holds, err
 }
 
 func (c Copy) volumeFromFile(ctx context.Context, file backend.File, to backend.Backend) error {

@@ -31,8 +31,8 @@ type search struct {
 	paused time.Duration
 }
 
-// copyInto fills an empty directory from each source. It returns the sources as they were when copied.
-func (c Copy) copyInto(ctx context.Context, dirs []string) (sources []Source, err error) {
+// To fills an empty destination from each source. It returns the sources as they were when copied.
+func (c Copy) To(ctx context.Context, destinations []mirror.Destination) (sources []Source, err error) {
 	sources, unlock, err := c.Lock(ctx)
 	if err != nil {
 		return nil, err
@@ -41,11 +41,11 @@ func (c Copy) copyInto(ctx context.Context, dirs []string) (sources []Source, er
 
 	s := &search{Copy: c}
 	for i, source := range sources {
-		m, openErr := c.newMember(source, c.Targets[i], dirs[i])
+		m, openErr := c.newMember(source, c.Targets[i], destinations[i])
 		if openErr != nil {
 			return nil, openErr
 		}
-		defer func() { err = errors.Join(err, m.close()) }()
+		defer func() { err = errors.Join(err, m.mirror.Close()) }()
 		s.members = append(s.members, m)
 	}
 
@@ -161,18 +161,22 @@ func hasCaughtUp(times []time.Duration) bool {
 
 // letSettle keeps what was written just before the copy, and will not be again, out of the pause.
 func (s *search) letSettle(ctx context.Context) error {
-	const manyBytes, manyFiles = 64 * volume.MiB, 2000
-	isWorthIt := slices.ContainsFunc(s.members, func(m *member) bool {
-		// A volume that is one file changes as a whole.
-		unsettled := m.last.Unsettled
-		return m.hold == byCgroup && !m.isFile() && (unsettled.Bytes > manyBytes || unsettled.Files > manyFiles)
-	})
+	isWorthIt := slices.ContainsFunc(s.members, func(m *member) bool { return m.hold == byCgroup && m.wouldSettleMuch(m.last) })
 	if !isWorthIt {
 		return nil
 	}
+	return awaitSettling(ctx, s.instant)
+}
 
+// wouldSettleMuch is false for a volume that is one file, which changes as a whole.
+func (s Source) wouldSettleMuch(last mirror.Result) bool {
+	const manyBytes, manyFiles = 64 * volume.MiB, 2000
+	return !s.isFile() && (last.Unsettled.Bytes > manyBytes || last.Unsettled.Files > manyFiles)
+}
+
+func awaitSettling(ctx context.Context, passBegan time.Time) error {
 	select {
-	case <-time.After(time.Until(s.instant.Add(mirror.SettleTime))):
+	case <-time.After(time.Until(passBegan.Add(mirror.SettleTime))):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -25,9 +25,8 @@ const (
 type member struct {
 	Source
 
-	target      backend.Data
-	destination *mirror.Local
-	mirror      *mirror.Mirror
+	target backend.Data
+	mirror *mirror.Mirror
 
 	hold    hold
 	cgroups []pause.Cgroup
@@ -36,24 +35,9 @@ type member struct {
 	shared int64
 }
 
-func (c Copy) newMember(source Source, target backend.Data, dir string) (*member, error) {
-	destination, err := mirror.OpenLocal(dir)
-	if err != nil {
-		return nil, err
-	}
-
-	m := &member{Source: source, target: target, destination: destination}
-	m.mirror, err = mirror.New(source.Dir, destination, target.Dir+ScratchSuffix, c.Copied)
-	if err != nil {
-		destination.Close()
-		return nil, err
-	}
-	return m, nil
-}
-
-func (m *member) close() error {
-	m.destination.Close()
-	return m.mirror.Close()
+func (c Copy) newMember(source Source, target backend.Data, to mirror.Destination) (*member, error) {
+	m, err := mirror.New(source.Dir, to, target.Dir+ScratchSuffix, c.Copied)
+	return &member{Source: source, target: target, mirror: m}, err
 }
 
 // writingPods returns the UIDs of the pods that may write to the source.

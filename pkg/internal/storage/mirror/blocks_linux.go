@@ -2,8 +2,10 @@ package mirror
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"os"
 	"path/filepath"
@@ -16,7 +18,7 @@ import (
 )
 
 // Of a large file only the changed blocks are sent. They are found by reading the source, and comparing each block's sum
-// with that of what was last sent. The destination is never read.
+// with that of what was last sent. The destination is read only by a mirror that resumes.
 
 const (
 	blockSize = 8 << 10
@@ -78,6 +80,8 @@ type comparison struct {
 	sumFile *os.File
 	// isBlank is set if the destination's file is all holes.
 	isBlank bool
+	// isUnknown is set if it holds what an earlier mirror has left.
+	isUnknown bool
 	// zeroSum is what a block of zeros hashes to.
 	zeroSum uint64
 }
@@ -85,11 +89,19 @@ type comparison struct {
 var zeroBlock [blockSize]byte
 
 func (c contents) sendChanges() (err error) {
-	if c.to.IsNew() {
+	compare := comparison{contents: c, isBlank: true, zeroSum: c.sum(zeroBlock[:])}
+	if c.sums.valid[c.key] || c.resumes {
+		compare.isBlank, err = c.to.IsNew()
+		if err != nil {
+			return err
+		}
+	}
+	if compare.isBlank {
 		c.sums.forget(c.key)
 	}
-	compare := comparison{contents: c, isBlank: !c.sums.valid[c.key], zeroSum: c.sum(zeroBlock[:])}
-	if compare.isBlank && !c.to.IsNew() {
+	compare.isUnknown = !compare.isBlank && !c.sums.valid[c.key]
+
+	if compare.isBlank && !c.isKnownNew() {
 		if err := c.to.Truncate(0); err != nil {
 			return err
 		}
@@ -166,28 +178,63 @@ func (c comparison) comparePiece(piece extent) error {
 		return err
 	}
 
+	digests, err := c.digestsOf(piece)
+	if err != nil {
+		return err
+	}
+
 	buffer := takeBuffer()
 	defer buffers.Put(buffer)
 	for offset := piece.start; offset < piece.end; offset += chunkSize {
 		chunk := buffer[:min(chunkSize, piece.end-offset)]
-		if err := c.read(chunk, offset); err != nil {
+		if err := readChunk(c.from, chunk, offset); err != nil {
 			return err
 		}
-		if err := c.compareChunk(chunk, offset, sums[sumOffset(offset-piece.start):]); err != nil {
+		chunkSums := sums[sumOffset(offset-piece.start):]
+		if c.isUnknown {
+			err = c.adoptChunk(chunk, offset, chunkSums, digests[(offset-piece.start)/chunkSize])
+		} else {
+			err = c.compareChunk(chunk, offset, chunkSums)
+		}
+		if err != nil {
 			return err
 		}
 	}
 
 	c.copied.Add(piece.end - piece.start)
 	c.startWriteBack(piece.start, piece.end-piece.start)
-	_, err := c.sumFile.WriteAt(sums, sumOffset(piece.start))
+	_, err = c.sumFile.WriteAt(sums, sumOffset(piece.start))
 	return err
 }
 
-// read gives zeros for what a file that has shrunk no longer has.
-func (c comparison) read(chunk []byte, offset int64) error {
+func (c comparison) digestsOf(piece extent) ([]Digest, error) {
+	if !c.isUnknown {
+		return nil, nil
+	}
+	length := piece.end - piece.start
+	digests, err := c.to.Digests(piece.start, length)
+	if err == nil && int64(len(digests))*chunkSize < length {
+		return nil, fmt.Errorf("the destination gave %d digests for %d bytes", len(digests), length)
+	}
+	return digests, err
+}
+
+// adoptChunk keeps a chunk that an earlier mirror has left, if it is right. Its sums are still those of a hole.
+func (c comparison) adoptChunk(chunk []byte, offset int64, sums []byte, theirs Digest) error {
+	if sha256.Sum256(chunk) == theirs {
+		c.compareBlocks(chunk, sums)
+		return nil
+	}
+	if err := c.to.Punch(offset, int64(len(chunk))); err != nil {
+		return err
+	}
+	return c.compareChunk(chunk, offset, sums)
+}
+
+// readChunk gives zeros for what a file that has shrunk no longer has.
+func readChunk(fd int, chunk []byte, offset int64) error {
 	for len(chunk) > 0 {
-		n, err := unix.Pread(c.from, chunk, offset)
+		n, err := unix.Pread(fd, chunk, offset)
 		if err != nil {
 			return err
 		}
@@ -209,14 +256,19 @@ const (
 	punchBlock
 )
 
-// compareChunk brings the sums up to date, and acts on each run of blocks that need the same.
-func (c comparison) compareChunk(chunk []byte, offset int64, sums []byte) error {
+// compareBlocks brings a chunk's sums up to date.
+func (c comparison) compareBlocks(chunk, sums []byte) []blockAction {
 	actions := make([]blockAction, 0, blocksPerChunk)
 	for start := 0; start < len(chunk); start += blockSize {
 		block := chunk[start:min(start+blockSize, len(chunk))]
 		actions = append(actions, c.compareBlock(block, sums[start/blockSize*sumSize:]))
 	}
+	return actions
+}
 
+// compareChunk acts on each run of blocks that need the same.
+func (c comparison) compareChunk(chunk []byte, offset int64, sums []byte) error {
+	actions := c.compareBlocks(chunk, sums)
 	for first, next := 0, 1; first < len(actions); next++ {
 		if next < len(actions) && actions[next] == actions[first] {
 			continue

@@ -37,12 +37,18 @@ func (c contents) send() error {
 	case shared:
 		c.sums.forget(c.key)
 		return nil
-	case c.stat.Size >= largeFile && c.Writers != None:
+	case c.stat.Size >= largeFile && (c.Writers != None || c.resumes):
 		return c.sendChanges()
 	}
 
 	c.sums.forget(c.key)
 	return c.sendWhole()
+}
+
+// isKnownNew reports whether the destination's file has just been made, where that can be told without waiting.
+func (c contents) isKnownNew() bool {
+	near, isNear := c.to.(nearFile)
+	return isNear && near.isNew()
 }
 
 // share reports whether the destination's file now has the source's own blocks.
@@ -51,7 +57,7 @@ func (c contents) share() (bool, error) {
 	if !isNear || c.noReflinks || c.stat.Size == 0 {
 		return false, nil
 	}
-	if c.to.IsNew() && c.stat.Size >= largeFile {
+	if c.isKnownNew() && c.stat.Size >= largeFile {
 		disk.MatchCopyOnWrite(near.descriptor(), c.from)
 	}
 
@@ -73,7 +79,7 @@ func (c contents) share() (bool, error) {
 
 func (c contents) sharePieces(to int) (done int64, err error) {
 	// The kernel shares a file's last block only if the other file ends there too.
-	if !c.to.IsNew() {
+	if !c.isKnownNew() {
 		if err := c.to.Truncate(c.stat.Size); err != nil {
 			return 0, err
 		}
@@ -109,15 +115,17 @@ func (c contents) sendWhole() error {
 	size := c.stat.Size
 	isDense := size < largeFile && c.stat.Blocks*tree.BlockSize >= size
 
-	if !isDense || !c.to.IsNew() {
-		if err := c.to.Truncate(size); err != nil {
+	if isDense {
+		if err := c.sendRange(0, size); err != nil || c.isKnownNew() {
 			return err
 		}
+		return c.to.Truncate(size)
 	}
-	if isDense {
-		return c.sendRange(0, size)
+
+	if err := c.to.Truncate(size); err != nil {
+		return err
 	}
-	if !c.to.IsNew() {
+	if !c.isKnownNew() {
 		if err := c.to.Punch(0, size); err != nil {
 			return err
 		}

@@ -1,7 +1,10 @@
 package mirror
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"io"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,7 +17,7 @@ type Destination interface {
 	// Leave gives the current directory its attributes, and goes back to its parent.
 	Leave(attributes Attributes) error
 	// Prune removes the entries that are not to be kept.
-	Prune(keep func(name string) bool) error
+	Prune(keep Names) error
 	// Open returns a regular file, and makes it if need be.
 	Open(entry Entry) (File, error)
 	// Put makes a symlink, FIFO, socket or device node.
@@ -30,8 +33,10 @@ type File interface {
 	io.WriterAt
 	io.Closer
 
-	// IsNew reports whether Open has just made the file.
-	IsNew() bool
+	// IsNew reports whether Open has just made the file. It and Digests may have to wait for another machine.
+	IsNew() (bool, error)
+	// Digests returns that of each chunk of a range, which begins at a chunk's start.
+	Digests(offset, length int64) ([]Digest, error)
 	Truncate(size int64) error
 	// Punch turns a range into a hole.
 	Punch(offset, length int64) error
@@ -42,6 +47,24 @@ type File interface {
 // nearFile is a File on this machine, which the kernel can fill by itself.
 type nearFile interface {
 	descriptor() int
+	isNew() bool
+}
+
+// Digest stands for the contents of a chunk.
+type Digest [sha256.Size]byte
+
+// Names stands for the names in a directory, in 8 bytes each. It is sorted, and means the same in every process.
+type Names []uint64
+
+func hashName(name string) uint64 {
+	sum := sha256.Sum256([]byte(name))
+	return binary.LittleEndian.Uint64(sum[:])
+}
+
+// Has reports whether a name is among them.
+func (n Names) Has(name string) bool {
+	_, found := slices.BinarySearch(n, hashName(name))
+	return found
 }
 
 // LinkID is the same for all names of one file, and 0 for a file with one name.

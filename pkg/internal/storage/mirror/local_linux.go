@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -26,7 +27,7 @@ type Local struct {
 
 var _ Destination = (*Local)(nil)
 
-// OpenLocal opens an empty directory as a destination.
+// OpenLocal opens a directory as a destination. Unless its mirror resumes, it must be empty.
 func OpenLocal(dir string) (*Local, error) {
 	top, err := tree.OpenDir(dir)
 	if err != nil {
@@ -92,13 +93,13 @@ func (l *Local) Leave(attributes Attributes) error {
 }
 
 // Prune implements Destination.
-func (l *Local) Prune(keep func(name string) bool) error {
+func (l *Local) Prune(keep Names) error {
 	dir := l.current()
 	if err := dir.Rewind(); err != nil {
 		return err
 	}
 	return dir.Each(func(name string) error {
-		if name == l.linksName || keep(name) {
+		if name == l.linksName || keep.Has(name) {
 			return nil
 		}
 		return dir.Remove(name, unpaced)
@@ -162,13 +163,13 @@ func (l *Local) Open(entry Entry) (File, error) {
 		return nil, err
 	}
 
-	const flags = unix.O_WRONLY | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	const flags = unix.O_RDWR | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	file := &localFile{}
-	file.isNew, err = ensure(dir, name, entry.mayBecome, func() (err error) {
+	file.made, err = ensure(dir, name, entry.mayBecome, func() (err error) {
 		file.fd, err = unix.Openat(dir.FD(), name, flags|unix.O_CREAT|unix.O_EXCL, 0o600)
 		return err
 	})
-	if err == nil && !file.isNew {
+	if err == nil && !file.made {
 		file.fd, err = unix.Openat(dir.FD(), name, flags, 0)
 	}
 	if err != nil {
@@ -236,17 +237,47 @@ func (l *Local) Finish(attributes Attributes) error {
 	if err := attributes.applyTo(top.FD()); err != nil {
 		return err
 	}
-	return os.NewSyscallError("syncfs", unix.Syncfs(top.FD()))
+	return l.Sync()
 }
 
+// Sync makes what has been written durable.
+func (l *Local) Sync() error { return os.NewSyscallError("syncfs", unix.Syncfs(l.path[0].FD())) }
+
 type localFile struct {
-	fd    int
-	isNew bool
+	fd   int
+	made bool
 }
 
 func (f *localFile) descriptor() int { return f.fd }
 
-func (f *localFile) IsNew() bool { return f.isNew }
+func (f *localFile) isNew() bool { return f.made }
+
+func (f *localFile) IsNew() (bool, error) { return f.made, nil }
+
+func (f *localFile) Digests(offset, length int64) ([]Digest, error) {
+	if length > pieceSize {
+		return nil, fmt.Errorf("the digests of %d bytes are asked for at once", length)
+	}
+	buffer := takeBuffer()
+	defer buffers.Put(buffer)
+
+	var digests []Digest
+	for end := offset + length; offset < end; offset += chunkSize {
+		chunk := buffer[:min(chunkSize, end-offset)]
+		if err := readChunk(f.fd, chunk, offset); err != nil {
+			return nil, err
+		}
+		digests = append(digests, sha256.Sum256(chunk))
+	}
+	return digests, nil
+}
+
+// StartWriteBack has the disk begin on what has been written to a file of a Local, which leaves a sync little to do.
+func StartWriteBack(file File) {
+	if near, isNear := file.(nearFile); isNear {
+		_ = unix.SyncFileRange(near.descriptor(), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+	}
+}
 
 func (f *localFile) WriteAt(data []byte, offset int64) (written int, err error) {
 	for written < len(data) {

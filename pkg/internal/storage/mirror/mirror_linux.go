@@ -61,8 +61,10 @@ type Mirror struct {
 	seed   maphash.Seed
 
 	// settled has the fingerprints, sorted, of the entries that the destination is known to match. That is 8 bytes an entry.
-	settled    []uint64
-	hasPassed  bool
+	settled   []uint64
+	hasPassed bool
+	// resumes is set until the end of a first pass to a destination that is not empty.
+	resumes    bool
 	sums       sumStore
 	noReflinks bool
 	noOffload  bool
@@ -80,6 +82,10 @@ func New(source string, to Destination, scratch string, copied *atomic.Int64) (*
 		source: source, to: to, copied: copied, clock: clock, seed: maphash.MakeSeed(), sums: newSumStore(scratch),
 	}, nil
 }
+
+// Resume comes before the first pass, if the destination holds what an earlier mirror has left. None of that is trusted:
+// a large file is compared with it, and all else is sent again.
+func (m *Mirror) Resume() { m.resumes = true }
 
 // SeesMappedWrites reports whether the source's timestamps can be made to show writes through mmap.
 // If not, every pass with writers reads everything, and Watched writers cannot be watched.
@@ -104,7 +110,7 @@ func (m *Mirror) Run(options Pass) (Result, error) {
 	}
 
 	slices.Sort(p.next)
-	m.settled, m.hasPassed = p.next, true
+	m.settled, m.hasPassed, m.resumes = p.next, true, false
 	return p.result, nil
 }
 

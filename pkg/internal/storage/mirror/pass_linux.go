@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -92,13 +91,13 @@ func (p *pass) walk(dir *tree.Dir, dirName string, path pathID) error {
 // prune comes first, so that the destination needs no room for both old and new.
 // It returns the names that it kept. Any other that turns up is left to the next pass.
 func (p *pass) prune(dir *tree.Dir) (kept func(name string) bool, err error) {
-	if err := p.follow(); err != nil || !p.hasPassed {
+	if err := p.follow(); err != nil || (!p.hasPassed && !p.resumes) {
 		return func(string) bool { return true }, err
 	}
 
-	var names []uint64
+	var names Names
 	err = each(dir, func(name string) error {
-		names = append(names, maphash.String(p.seed, name))
+		names = append(names, hashName(name))
 		return nil
 	})
 	if err != nil {
@@ -106,11 +105,7 @@ func (p *pass) prune(dir *tree.Dir) (kept func(name string) bool, err error) {
 	}
 	slices.Sort(names)
 
-	kept = func(name string) bool {
-		_, found := slices.BinarySearch(names, maphash.String(p.seed, name))
-		return found
-	}
-	return kept, errors.Join(p.to.Prune(kept), dir.Rewind())
+	return names.Has, errors.Join(p.to.Prune(names), dir.Rewind())
 }
 
 func (p *pass) visit(dir *tree.Dir, name string, path pathID) (isDir bool, err error) {

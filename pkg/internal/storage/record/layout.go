@@ -19,6 +19,8 @@ const (
 	FrozenDir    = volume.OwnDir + "/frozen"
 	// RollbackDir is made when it is first needed. It is apart from StagingDir, which the first release would empty.
 	RollbackDir = volume.OwnDir + "/rollback"
+	// MovesDir holds the spare copies. The first release never looks there.
+	MovesDir = volume.OwnDir + "/moves"
 )
 
 // Suffix ends the name of a record's file.
@@ -28,9 +30,20 @@ const Suffix = ".json"
 type Ref struct {
 	ID       volume.ID
 	Snapshot bool
+	// Spare is set on a copy that cannot be used, beside the one that can.
+	Spare Spare
 }
 
+// Served returns the ref of the copy that can be used.
+func (r Ref) Served() Ref { return Ref{ID: r.ID, Snapshot: r.Snapshot} }
+
+// IsSpare reports whether the ref is that of an incoming or a fenced copy.
+func (r Ref) IsSpare() bool { return r.Spare != Spare{} }
+
 func (r Ref) String() string {
+	if r.IsSpare() {
+		return "the " + string(r.Spare.Role) + " copy of " + r.Served().String()
+	}
 	if r.Snapshot {
 		return "snapshot " + string(r.ID)
 	}
@@ -39,6 +52,9 @@ func (r Ref) String() string {
 
 // PathIn returns the path of the record in a pool.
 func (r Ref) PathIn(pool string) string {
+	if r.IsSpare() {
+		return r.Spare.DirIn(pool) + Suffix
+	}
 	if r.Snapshot {
 		return filepath.Join(pool, SnapshotsDir, string(r.ID)+Suffix)
 	}
@@ -68,7 +84,7 @@ func List(pool string) ([]Ref, error) {
 
 // RemoveUnfinished removes the files of records whose writing a crash cut short. One that stays does no harm.
 func RemoveUnfinished(pool string) {
-	for _, dir := range []string{VolumesDir, SnapshotsDir} {
+	for _, dir := range []string{VolumesDir, SnapshotsDir, MovesDir} {
 		files, _ := os.ReadDir(filepath.Join(pool, dir))
 		for _, file := range files {
 			if strings.HasSuffix(file.Name(), Suffix+durable.TempSuffix) {
@@ -80,7 +96,7 @@ func RemoveUnfinished(pool string) {
 
 // MakeDirs makes those of our directories that a pool lacks.
 func MakeDirs(pool string) error {
-	for _, dir := range []string{VolumesDir, SnapshotsDir, StagingDir, TrashDir, FrozenDir} {
+	for _, dir := range []string{VolumesDir, SnapshotsDir, StagingDir, TrashDir, FrozenDir, MovesDir} {
 		if err := os.MkdirAll(filepath.Join(pool, dir), 0o700); err != nil {
 			return err
 		}

@@ -60,6 +60,9 @@ type Record struct {
 	// Rollback is set while the volume is being rolled back.
 	Rollback *Rollback `json:"rollback,omitempty"`
 
+	// Move is set on a spare copy, and until an incoming one has taken its place.
+	Move *Move `json:"move,omitempty"`
+
 	// Published is set before the first mount, and stays set.
 	Published    bool          `json:"published,omitempty"`
 	Publications []Publication `json:"publications,omitempty"`

@@ -42,8 +42,9 @@ type Contents struct {
 	Torn    string `json:"torn,omitempty"`
 }
 
-// IsGuarded implements durable.Guarded. The first release would mount a volume whose group is half rolled back.
-func (r *Record) IsGuarded() bool { return r.Rollback != nil }
+// IsGuarded implements durable.Guarded. The first release would mount a volume whose group is half rolled back,
+// or a spare copy.
+func (r *Record) IsGuarded() bool { return r.Rollback != nil || r.Move != nil }
 
 // AtStage returns a copy whose rollback is at another stage.
 func (r *Record) AtStage(stage RollbackStage) *Record {

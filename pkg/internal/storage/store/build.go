@@ -98,7 +98,7 @@ func (s *Store) seal(p *plan) (tree.Usage, error) {
 	if err := s.keeper.check(i.pool, toWatch, fully); err != nil {
 		return tree.Usage{}, err
 	}
-	if p.source != nil {
+	if p.source != nil && p.source.pool != nil {
 		return usage, s.checkStillThere(*p.source)
 	}
 	return usage, nil

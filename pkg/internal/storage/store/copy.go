@@ -93,6 +93,10 @@ func (s *Store) beginReading(ctx context.Context, source item) error {
 	if now.isCommitted() {
 		return now.checkNotHeld()
 	}
+	// The pods are down by now, and the move would have to wait for the copy.
+	if d := s.jobs.departureOf(source.ref); d != nil && d.isHeld() {
+		return d.explainHold()
+	}
 	s.jobs.countCopies(source.ref, +1)
 	return nil
 }
@@ -143,12 +147,16 @@ func (s *Store) lookAtSource(ref Ref) (copies.Source, error) {
 	return copies.Source{Data: i.data(), Ref: ref, Kind: i.backend(), Live: live, Disturbed: disturbed}, nil
 }
 
+func sourceRef(spec volume.Spec) Ref {
+	if spec.Source.Snapshot != "" {
+		return Ref{ID: spec.Source.Snapshot, Snapshot: true}
+	}
+	return Ref{ID: spec.Source.Volume}
+}
+
 // findSource returns what a new volume is to be filled from, or nil.
 func (s *Store) findSource(spec volume.Spec) (*item, error) {
-	ref := Ref{ID: spec.Source.Volume}
-	if spec.Source.Snapshot != "" {
-		ref = Ref{ID: spec.Source.Snapshot, Snapshot: true}
-	}
+	ref := sourceRef(spec)
 	if ref.ID == "" {
 		return nil, nil
 	}
@@ -159,14 +167,20 @@ func (s *Store) findSource(spec volume.Spec) (*item, error) {
 		return nil, volume.Errorf(volume.ErrOffline, "the source, %s, is not ready yet", ref)
 	case err != nil:
 		return nil, err
-	case spec.Block != source.isDevice():
-		return nil, volume.Errorf(volume.ErrInvalid, "the source, %s, has volume mode %s, but %s is asked: ask for the same",
-			ref, volume.ModeName(source.isDevice()), volume.ModeName(spec.Block))
-	case !spec.Holds(source.Size):
-		return nil, volume.Errorf(volume.ErrOutOfRange, "the source, %s, has size %s, but %s is asked: ask for at least as much",
-			ref, volume.FormatSize(source.Size), volume.FormatSize(spec.Size))
 	}
-	return &source, nil
+	return &source, source.checkCanFill(spec)
+}
+
+func (i item) checkCanFill(spec volume.Spec) error {
+	switch {
+	case spec.Block != i.isDevice():
+		return volume.Errorf(volume.ErrInvalid, "the source, %s, has volume mode %s, but %s is asked: ask for the same",
+			i.ref, volume.ModeName(i.isDevice()), volume.ModeName(spec.Block))
+	case !spec.Holds(i.Size):
+		return volume.Errorf(volume.ErrOutOfRange, "the source, %s, has size %s, but %s is asked: ask for at least as much",
+			i.ref, volume.FormatSize(i.Size), volume.FormatSize(spec.Size))
+	}
+	return nil
 }
 
 // restore makes a volume from its source.

@@ -39,6 +39,10 @@ func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volum
 		return *earlier, earlier.checkMatches(spec)
 	}
 
+	if spec.SourceAfar {
+		s.jobs.expect(Ref{ID: spec.ID()}, &expectation{spec: spec, companions: companions})
+		return item{}, errCopying(Ref{ID: spec.ID()})
+	}
 	p, err := s.planVolume(spec)
 	if err != nil {
 		return item{}, err
@@ -100,7 +104,7 @@ type plan struct {
 
 	record *record.Record
 	owner  volume.Owner
-	// source is nil for an empty volume.
+	// source is nil for an empty volume, and has no pool if it is on another node.
 	source *item
 	room   *reservation
 }
@@ -127,6 +131,11 @@ func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.planFrom(spec, source)
+}
+
+// planFrom takes nil for an empty volume.
+func (s *Store) planFrom(spec volume.Spec, source *item) (*plan, error) {
 	from := cmp.Or(source, &item{})
 
 	ref, rec := Ref{ID: spec.ID()}, record.New(spec.Name)

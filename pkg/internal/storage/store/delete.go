@@ -38,6 +38,7 @@ func (s *Store) Delete(ctx context.Context, ref Ref, order Order) error {
 	if err := s.jobs.cancel(ctx, ref); err != nil {
 		return err
 	}
+	s.jobs.expect(ref, nil)
 	s.index.release(ref)
 
 	i, err := s.find(ref, order.PoolUUID, toWrite)
@@ -92,7 +93,7 @@ func (s *Store) checkUnused(i item) error {
 	case s.jobs.readingOf(i.ref).copies > 0:
 		return volume.Errorf(volume.ErrInUse, "%s is being copied, and can be deleted when the copy is done", i.ref)
 	}
-	return i.checkNotHeld()
+	return s.checkStaying(i)
 }
 
 // disown makes a volume a plain directory.

@@ -32,6 +32,8 @@ func (s *Store) find(ref Ref, poolUUID string, purpose access) (item, error) {
 	switch {
 	case found:
 		return i, i.damage
+	case !ref.IsSpare() && s.index.hasSpareOf(ref):
+		return item{}, s.index.explainSpare(ref)
 	case offline != nil:
 		return item{}, offline
 	case !slices.Equal(pools, s.index.allPools()) || slices.ContainsFunc(pools, (*pool).isRetired):
@@ -61,7 +63,7 @@ func (s *Store) findEarlier(ref Ref) (*item, error) {
 	if err == nil {
 		return &i, nil
 	}
-	if _, known := s.index.lookUp(ref); known || errors.Is(err, errRetired) {
+	if _, known := s.index.lookUp(ref); known || s.index.hasSpareOf(ref) || errors.Is(err, errRetired) {
 		return nil, err
 	}
 	return nil, nil

@@ -22,7 +22,7 @@ func (s *Store) Grow(ctx context.Context, id volume.ID, size int64) (Info, error
 	if err != nil {
 		return Info{}, err
 	}
-	if err := i.checkNotHeld(); err != nil {
+	if err := s.checkStaying(i); err != nil {
 		return Info{}, err
 	}
 	if size > i.Size {

@@ -23,8 +23,14 @@ type index struct {
 	sites        map[string]*site
 	entries      map[Ref]*entry
 	reservations map[Ref]*reservation
-	inlineBytes  int64
-	watcher      Watcher
+	// spares are the keys of those entries that are spare copies.
+	spares      map[Ref]struct{}
+	inlineBytes int64
+	// scratches are the names in staging directories that senders use.
+	scratches map[string]bool
+	allClosed bool
+	closed    []string
+	watcher   Watcher
 }
 
 // entry is a volume or snapshot in the index.
@@ -49,6 +55,7 @@ func newIndex(kubeletDisk string, inlineLimit int64) *index {
 	return &index{
 		kubeletDisk: kubeletDisk, inlineLimit: inlineLimit,
 		sites: map[string]*site{}, entries: map[Ref]*entry{}, reservations: map[Ref]*reservation{},
+		spares: map[Ref]struct{}{}, scratches: map[string]bool{},
 		watcher: Watcher{Item: func(Ref) {}, Room: func() {}},
 	}
 }
@@ -91,14 +98,14 @@ func (e *entry) item(ref Ref) item {
 	return item{Record: e.record, ref: ref, pool: e.pool, damage: e.damage}
 }
 
-// entriesIn returns copies of a pool's entries.
+// entriesIn returns copies of a pool's entries, but for the spare copies.
 func (x *index) entriesIn(p *pool) map[Ref]entry {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 
 	copied := map[Ref]entry{}
 	for ref, e := range x.entries {
-		if e.pool == p {
+		if e.pool == p && !ref.IsSpare() {
 			copied[ref] = *e
 		}
 	}
@@ -106,7 +113,11 @@ func (x *index) entriesIn(p *pool) map[Ref]entry {
 }
 
 // countLocked adds an entry to its pool's sums, or with sign -1 takes it out.
-func (x *index) countLocked(e *entry, sign int64) {
+// A fenced copy will not grow, so it counts only as what it takes of the disk.
+func (x *index) countLocked(ref Ref, e *entry, sign int64) {
+	if isFenced(ref) {
+		return
+	}
 	e.pool.promised += sign * e.record.Footprint
 	e.pool.used += sign * min(max(e.usage.Bytes-e.record.Shared, 0), e.record.Footprint)
 	if e.record.Inline {
@@ -117,8 +128,13 @@ func (x *index) countLocked(e *entry, sign int64) {
 func (x *index) putLocked(ref Ref, e *entry) {
 	x.removeLocked(ref)
 	x.entries[ref] = e
-	x.countLocked(e, +1)
-	e.pool.directories.add(e.record.Path, ref)
+	x.countLocked(ref, e, +1)
+	if !isFenced(ref) {
+		e.pool.directories.add(e.record.Path, ref)
+	}
+	if ref.IsSpare() {
+		x.spares[ref] = struct{}{}
+	}
 }
 
 func (x *index) removeLocked(ref Ref) {
@@ -126,8 +142,11 @@ func (x *index) removeLocked(ref Ref) {
 	if old == nil {
 		return
 	}
-	x.countLocked(old, -1)
-	old.pool.directories.remove(old.record.Path)
+	x.countLocked(ref, old, -1)
+	if !isFenced(ref) {
+		old.pool.directories.remove(old.record.Path)
+	}
+	delete(x.spares, ref)
 	delete(old.pool.failing, ref)
 	delete(x.entries, ref)
 }
@@ -162,9 +181,9 @@ func (x *index) editLocked(i item, change func(*entry)) {
 	if e == nil || e.record.Incarnation != i.Incarnation {
 		return
 	}
-	x.countLocked(e, -1)
+	x.countLocked(i.ref, e, -1)
 	change(e)
-	x.countLocked(e, +1)
+	x.countLocked(i.ref, e, +1)
 }
 
 // adopt takes a changed record into the item and the index.

@@ -41,6 +41,8 @@ type Info struct {
 	GroupSize int
 	// Used is what the data takes in its pool, and Stored what its user has put there, or 0 if that is unknown. Both are samples.
 	Used, Stored int64
+	// Footprint is the room that is set aside.
+	Footprint int64
 	// Problem is why the data could not be served when last looked at, or nil.
 	Problem error
 }
@@ -59,11 +61,11 @@ func (i Info) OverSizeMessage() string {
 func (e *entry) info(ref Ref) Info {
 	r := e.record
 	info := Info{
-		Ref: ref, Incarnation: r.Incarnation, Pool: e.pool.name, PoolUUID: e.pool.uuid, Path: e.pool.join(r.Path),
+		Ref: ref, Incarnation: r.Incarnation, Pool: e.pool.name, PoolUUID: e.pool.uuid, Path: e.item(ref).dir(),
 		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline, Recipe: r.Recipe,
 		Enforced: e.enforced, Unlimited: r.Footprint == 0, Growing: r.Growing,
 		Atomic: r.Atomic, Torn: r.Torn, Paused: r.Paused, Group: r.Group.ID, GroupSize: len(r.Group.Sources),
-		Used: e.usage.Bytes, Stored: e.inside, Problem: cmp.Or(e.pool.problem(), e.damage, e.missing),
+		Footprint: r.Footprint, Used: e.usage.Bytes, Stored: e.inside, Problem: cmp.Or(e.pool.problem(), e.damage, e.missing),
 	}
 	if r.Source != (volume.Source{}) && !r.Atomic {
 		info.Torn = r.WhyTorn()
@@ -113,7 +115,7 @@ func (s *Store) Select(wanted func(Ref) bool) (infos []Info) {
 	s.index.locked(func() {
 		var refs []Ref
 		for ref := range s.index.entries {
-			if wanted(ref) {
+			if !ref.IsSpare() && wanted(ref) {
 				refs = append(refs, ref)
 			}
 		}

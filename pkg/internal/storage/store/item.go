@@ -24,7 +24,12 @@ type item struct {
 	damage error
 }
 
-func (i item) dir() string { return i.pool.join(i.Path) }
+func (i item) dir() string {
+	if i.ref.IsSpare() {
+		return i.ref.Spare.DirIn(i.pool.path)
+	}
+	return i.pool.join(i.Path)
+}
 
 func (i item) recordPath() string { return i.ref.PathIn(i.pool.path) }
 
@@ -117,6 +122,9 @@ func (i item) checkData() error {
 
 // hasDirectory reports whether the item's path leads through real directories only.
 func (i item) hasDirectory() (bool, error) {
+	if i.ref.IsSpare() {
+		return exists(i.dir())
+	}
 	path := i.pool.path
 	for name := range strings.SplitSeq(i.Path, "/") {
 		path = filepath.Join(path, name)

@@ -17,6 +17,15 @@ type jobs struct {
 	running map[Ref]*job
 	// readings are by source. They are no part of the index, whose entries are replaced whenever a pool is read anew.
 	readings map[Ref]reading
+	// departures are by what is leaving, and expected by the volume that another node is to fill.
+	departures map[Ref]*Departure
+	expected   map[Ref]*expectation
+}
+
+// expectation is a request for a volume whose source has yet to arrive.
+type expectation struct {
+	spec       volume.Spec
+	companions []volume.Spec
 }
 
 type job struct {
@@ -34,7 +43,34 @@ type reading struct {
 	writes uint64
 }
 
-func newJobs() *jobs { return &jobs{running: map[Ref]*job{}, readings: map[Ref]reading{}} }
+func newJobs() *jobs {
+	return &jobs{
+		running: map[Ref]*job{}, readings: map[Ref]reading{}, departures: map[Ref]*Departure{}, expected: map[Ref]*expectation{},
+	}
+}
+
+// expect takes nil to end an expectation.
+func (js *jobs) expect(ref Ref, wanted *expectation) {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	if wanted == nil {
+		delete(js.expected, ref)
+	} else {
+		js.expected[ref] = wanted
+	}
+}
+
+func (js *jobs) expectationOf(ref Ref) *expectation {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	return js.expected[ref]
+}
+
+func (js *jobs) departureOf(ref Ref) *Departure {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	return js.departures[ref]
+}
 
 func errCopying(ref Ref) error { return volume.Errorf(volume.ErrBusy, "%s is being copied", ref) }
 

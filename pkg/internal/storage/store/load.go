@@ -78,7 +78,7 @@ func (k *keeper) readEntries(p *pool, call *stall.Call) (map[Ref]*entry, error) 
 			entries[ref] = e
 		}
 	}
-	return entries, nil
+	return entries, k.readSpares(p, entries)
 }
 
 func loadRecord(p *pool, ref Ref) (*record.Record, error) {
@@ -109,6 +109,9 @@ func (k *keeper) readEntry(p *pool, ref Ref) (*entry, error) {
 		return nil, i.trashRecord()
 	}
 
+	if err := i.finishArrival(); err != nil {
+		return nil, err
+	}
 	if err := i.finishUndelete(); err != nil {
 		return nil, err
 	}
@@ -124,7 +127,7 @@ func (k *keeper) readEntry(p *pool, ref Ref) (*entry, error) {
 	}
 
 	if i.Published {
-		i.Record, err = k.state.AddNotedPublications(rec)
+		i.Record, err = k.state.AddNotedPublications(i.Record)
 		if err != nil {
 			return nil, err
 		}

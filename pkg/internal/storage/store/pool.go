@@ -18,7 +18,7 @@ var (
 	// errSlow marks a pool that has not answered yet, but does not count as stalled.
 	errSlow    = fmt.Errorf("%w: slow", volume.ErrOffline)
 	errUnread  = volume.Errorf(errSlow, "the pool has not been read yet")
-	errHeld    = fmt.Errorf("%w: held for a rollback", volume.ErrOffline)
+	errHeld    = fmt.Errorf("%w: held for a rollback or a move", volume.ErrOffline)
 	errRetired = volume.Errorf(volume.ErrOffline, "the pool's configuration has just changed")
 )
 

@@ -31,10 +31,10 @@ type PublishRequest struct {
 
 func (r PublishRequest) asked() string { return r.SubPath.Path + r.SubPath.Expr }
 
-// A mount waits for a rollback inside the call, since an error starts kubelet's back-off. It gives up at times, to say why.
+// A mount waits for a rollback or a move inside the call, since an error starts kubelet's back-off. It gives up at times, to say why.
 const (
 	heldPatience = 20 * time.Second
-	heldInterval = 100 * time.Millisecond
+	heldInterval = 25 * time.Millisecond
 )
 
 // Publish shows a volume at a target. It never makes a volume.
@@ -76,6 +76,9 @@ func (s *Store) publish(ctx context.Context, i item, request PublishRequest) err
 	mounted, err := s.mounter.IsPublished(request.Target)
 	if err != nil {
 		return err
+	}
+	if d := s.jobs.departureOf(i.ref); d != nil && d.isHeld() && !mounted {
+		return d.explainHold()
 	}
 	if err := i.checkPublishable(request, mounted); err != nil {
 		return err

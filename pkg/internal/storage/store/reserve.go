@@ -20,8 +20,10 @@ type need struct {
 	kind      volume.Kind
 	size      int64
 	footprint int64
-	inline    bool
-	pools     []string
+	// holds is what is about to be written, whatever is reserved.
+	holds  int64
+	inline bool
+	pools  []string
 	// path leads from the pool to the directory, which no other volume may share, hold or lie in.
 	path string
 	// only, if set, is the one pool that will do. Its name may come to mean another.
@@ -193,9 +195,12 @@ func (x *index) choosePoolLocked(n need, slow waiting) (*pool, error) {
 		case n.settled:
 			return p, nil
 		case !open:
-			reasons = append(reasons, fmt.Sprintf("pool %s has schedulable: false", p.name))
+			reasons = append(reasons, fmt.Sprintf("pool %s has schedulable: false, or is being evacuated", p.name))
 		case !info.Fits(n.kind, n.footprint):
 			reasons = append(reasons, fmt.Sprintf("pool %s has %s free", p.name, volume.FormatSize(info.For(n.kind))))
+		case n.holds > info.Free:
+			reasons = append(reasons, fmt.Sprintf("pool %s has %s free for the %s of data", p.name,
+				volume.FormatSize(info.Free), volume.FormatSize(n.holds)))
 		case p == n.favourite:
 			return p, nil
 		case best == nil || info.For(n.kind) > most:

@@ -128,22 +128,28 @@ func (s *Store) hold(i *item, spec RollbackSpec) error {
 	if i.Rollback != nil {
 		return nil
 	}
-	if err := i.checkData(); err != nil {
+	if err := s.checkStaying(*i); err != nil {
 		return err
 	}
-
-	isMount, err := s.mounter.IsPublished(i.dir())
-	if err != nil {
+	if err := s.checkRenamable(*i, "restore the snapshot to a new claim"); err != nil {
 		return err
-	}
-	if isMount {
-		return volume.Errorf(volume.ErrUnsupported, "a filesystem is mounted at %s, so that directory cannot be replaced: "+
-			"restore the snapshot to a new claim", i.dir())
 	}
 
 	return s.save(i, i.With(func(r *record.Record) {
 		r.Rollback = &record.Rollback{ID: spec.ID, Members: spec.volumes(), Since: time.Now().UTC(), Stage: record.Held}
 	}))
+}
+
+// checkRenamable refuses data that is missing, or whose directory is a mount point.
+func (s *Store) checkRenamable(i item, cure string) error {
+	if err := i.checkData(); err != nil {
+		return err
+	}
+	isMount, err := s.mounter.IsPublished(i.dir())
+	if isMount {
+		return volume.Errorf(volume.ErrUnsupported, "a filesystem is mounted at %s, so that directory cannot be replaced: %s", i.dir(), cure)
+	}
+	return err
 }
 
 // checkCommit is the last look before the present data is given up.

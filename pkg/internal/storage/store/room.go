@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
@@ -55,7 +56,8 @@ func (k *keeper) measure(p *pool, wait patience) error {
 func (x *index) describeLocked(p *pool) PoolInfo {
 	info := PoolInfo{
 		Disk: p.disk, Offline: p.problem(), Outage: p.outage.name, Unread: errors.Is(p.problem(), errUnread),
-		Schedulable: p.config.Schedulable, Quota: p.quota, Reflinks: p.reflinks, Promised: p.promised + p.trash.stuck,
+		Schedulable: p.config.Schedulable && !x.isClosedLocked(p),
+		Quota:       p.quota, Reflinks: p.reflinks, Promised: p.promised + p.trash.stuck,
 	}
 	if info.Offline == nil && p.space.err != nil {
 		info.Offline = volume.Errorf(volume.ErrOffline, "pool %s is offline: %w", p.name, p.space.err)
@@ -111,3 +113,15 @@ func (x *index) promisedOnLocked(diskID string) (promised, used int64) {
 	}
 	return promised, used
 }
+
+// ClosePools keeps new volumes out of the named pools, or out of all.
+func (s *Store) ClosePools(all bool, names []string) {
+	s.index.locked(func() {
+		if all != s.index.allClosed || !slices.Equal(names, s.index.closed) {
+			s.index.allClosed, s.index.closed = all, names
+			s.index.watcher.Room()
+		}
+	})
+}
+
+func (x *index) isClosedLocked(p *pool) bool { return x.allClosed || slices.Contains(x.closed, p.name) }

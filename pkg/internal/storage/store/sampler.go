@@ -57,7 +57,7 @@ func (x *index) dueSamples(p *pool) (due, idle []item) {
 	defer x.mu.Unlock()
 
 	for ref, e := range x.entries {
-		if e.pool != p || e.damage != nil {
+		if e.pool != p || e.damage != nil || ref.IsSpare() {
 			continue
 		}
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -84,6 +85,9 @@ func Open(options Options) (*Store, error) {
 		return nil, err
 	}
 
+	if err := os.RemoveAll(filepath.Join(options.State.Dir(), sumsDir)); err != nil {
+		options.Log.Warn("Cannot remove what an earlier run has left", "err", err)
+	}
 	pauser := &pause.Pauser{
 		CgroupRoot: options.CgroupRoot, NoteDir: filepath.Join(options.State.Dir(), "pauses"), Limit: options.FreezeLimit,
 	}

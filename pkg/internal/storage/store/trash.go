@@ -197,7 +197,7 @@ func (x *index) isStaging(name string) bool {
 			return true
 		}
 	}
-	return false
+	return x.scratches[name]
 }
 
 func (j *janitor) purge(ctx context.Context, i item) error {

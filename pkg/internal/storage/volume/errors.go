@@ -31,6 +31,10 @@ var (
 	ErrTooSmall = fmt.Errorf("%w: smaller than its source", ErrOutOfRange)
 	// ErrNotAtomic is a copy that cannot show its source at one instant.
 	ErrNotAtomic = fmt.Errorf("%w: not atomic", ErrUnsupported)
+	// ErrMoved is data that has left this node, and of which only a fenced copy is here.
+	ErrMoved = fmt.Errorf("%w: moved", ErrNotFound)
+	// ErrBroken is a connection between two nodes that could not be made, or has ended too soon.
+	ErrBroken = fmt.Errorf("%w: connection broken", ErrOffline)
 	// ErrStalled is a pool whose filesystem is frozen or does not answer.
 	ErrStalled = fmt.Errorf("%w: stalled", ErrOffline)
 	// ErrFilesystemChanged is a pool that is found on another filesystem, and so may be a partial copy.

@@ -88,6 +88,8 @@ type Spec struct {
 	MaxSize int64
 	Claim   Claim
 	Source  Source
+	// SourceAfar means that another node has the source, and sends it.
+	SourceAfar bool
 	// Inline marks a volume that lives and dies with one pod.
 	Inline bool
 	// Path leads from the pool to the volume's directory. Empty means the default name.

@@ -1,0 +1,160 @@
+package v1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// LocalPathMove asks the controller to move volumes to another node or pool, under their claims.
+// Deleting it cancels the work, unless the move is committed: then it is finished first.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=lpm,categories=localpath
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name=From,type=string,JSONPath=`.status.from.name`
+// +kubebuilder:printcolumn:name=To,type=string,JSONPath=`.status.to.name`
+// +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
+// +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
+type LocalPathMove struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
+	Spec MoveSpec `json:"spec"`
+	// +optional
+	Status MoveStatus `json:"status,omitzero"`
+}
+
+// MoveSpec is what is asked. All that it names must be on one node.
+type MoveSpec struct {
+	// Claims are of one namespace. To another node, the other claims of their pods go with them.
+	// +optional
+	// +kubebuilder:validation:MaxItems=100
+	Claims []ObjectReference `json:"claims,omitempty"`
+	// Volumes are the handles of volumes that have no claim.
+	// +optional
+	// +kubebuilder:validation:MaxItems=100
+	Volumes []string `json:"volumes,omitempty"`
+	// Snapshots are the handles of snapshots to move without their volume.
+	// +optional
+	// +kubebuilder:validation:MaxItems=100
+	Snapshots []string `json:"snapshots,omitempty"`
+
+	// Node is the destination's name. With neither this nor Pool, the controller chooses another node.
+	// +optional
+	Node string `json:"node,omitempty"`
+	// Pool is the destination's pool. With no Node, it is a pool of the same node.
+	// +optional
+	Pool string `json:"pool,omitempty"`
+	// AwayFromPool is a pool to leave. Unless Node is set, another pool of the same node is tried before another node.
+	// +optional
+	AwayFromPool string `json:"awayFromPool,omitempty"`
+
+	// LeaveSnapshots leaves the volumes' snapshots where they are.
+	// +optional
+	LeaveSnapshots bool `json:"leaveSnapshots,omitempty"`
+	// EvictUnowned lets the controller evict a pod that nothing would make again.
+	// +optional
+	EvictUnowned bool `json:"evictUnowned,omitempty"`
+	// WaitForReplicas evicts a StatefulSet's pod only while all of its other replicas are Ready.
+	// +optional
+	WaitForReplicas bool `json:"waitForReplicas,omitempty"`
+	// KeepFor is how long the fenced copies are kept. The default is an hour.
+	// +optional
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$`
+	// +kubebuilder:validation:Type=string
+	KeepFor *metav1.Duration `json:"keepFor,omitempty"`
+}
+
+// MovePhase says how far a move has come.
+type MovePhase string
+
+const (
+	// MovePlanned means that the destination is chosen, and is yet to set the room aside.
+	MovePlanned MovePhase = "Planned"
+	// MoveCopying means that the data is being copied while its pods run.
+	MoveCopying MovePhase = "Copying"
+	// MoveSwitching means that the source takes no new mounts, the PVs are being replaced, and then the pods evicted.
+	MoveSwitching MovePhase = "Switching"
+	// MoveFinishing means that the pods are ending. The last pass and the fence follow.
+	MoveFinishing MovePhase = "Finishing"
+	// MoveDone means that the destination serves.
+	MoveDone MovePhase = "Done"
+	// MoveReturning means that the move has failed or is cancelled, and the PVs are being put back.
+	MoveReturning MovePhase = "Returning"
+	// MoveFailed means that the source serves, as it did before.
+	MoveFailed MovePhase = "Failed"
+	// MoveRefused means that nothing was begun.
+	MoveRefused MovePhase = "Refused"
+)
+
+// MoveStatus is the controller's plan, and how far that has come.
+type MoveStatus struct {
+	// +optional
+	Phase MovePhase `json:"phase,omitempty"`
+	// Since is when the phase began.
+	// +optional
+	Since metav1.Time `json:"since,omitzero"`
+	// Message says what the work waits for, or how it ended.
+	// +optional
+	Message string `json:"message,omitempty"`
+
+	// +optional
+	From MoveNode `json:"from,omitzero"`
+	// +optional
+	To MoveNode `json:"to,omitzero"`
+	// +optional
+	Members []MoveMember `json:"members,omitempty"`
+	// StatefulSets are those whose pods are evicted. Of each, one move at a time has a pod down.
+	// +optional
+	StatefulSets []ObjectReference `json:"statefulSets,omitempty"`
+
+	// Bytes is how much of TotalBytes the first pass has copied.
+	// +optional
+	Bytes int64 `json:"bytes,omitempty"`
+	// +optional
+	TotalBytes int64 `json:"totalBytes,omitempty"`
+
+	// Committed means that the source is told to fence its copies. From then on the move only goes forward.
+	// +optional
+	Committed bool `json:"committed,omitempty"`
+	// Ended is when the phase became Done, Failed or Refused. The controller deletes the object an hour later.
+	// +optional
+	Ended *metav1.Time `json:"ended,omitempty"`
+}
+
+// MoveNode is a node as a PV names it.
+type MoveNode struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// +optional
+	HostnameLabel string `json:"hostnameLabel,omitempty"`
+}
+
+// MoveMember is one volume or snapshot of a move.
+type MoveMember struct {
+	Handle string `json:"handle"`
+	// +optional
+	Snapshot    bool   `json:"snapshot,omitempty"`
+	Incarnation string `json:"incarnation"`
+	// +optional
+	Claim ObjectReference `json:"claim,omitzero"`
+	// +optional
+	PV   string   `json:"pv,omitempty"`
+	From MovePool `json:"from"`
+	To   MovePool `json:"to"`
+}
+
+// MovePool is a pool at one end of a move.
+type MovePool struct {
+	Name string `json:"name"`
+	UUID string `json:"uuid"`
+}
+
+// LocalPathMoveList is a list of moves.
+//
+// +kubebuilder:object:root=true
+type LocalPathMoveList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []LocalPathMove `json:"items"`
+}

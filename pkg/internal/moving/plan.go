@@ -1,0 +1,151 @@
+// Package moving works out what a LocalPathMove takes along, and where to. The command line uses it to check and to
+// show what it will ask for, and the controller to do it. Planning changes nothing.
+package moving
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+// ErrThere is the refusal of a move whose data is at its destination already.
+var ErrThere = errors.New("already")
+
+// Plan is a move that may begin.
+type Plan struct {
+	From, To api.MoveNode
+	Members  []api.MoveMember
+	// Pods are those that will be evicted, and StatefulSets their owners.
+	Pods         []corev1.Pod
+	StatefulSets []api.ObjectReference
+	// Bytes is about how much is copied.
+	Bytes int64
+	// LeftSnapshots counts those of the volumes' snapshots that stay behind.
+	LeftSnapshots int
+}
+
+// Plan checks a request against the cluster. Later plans of the same Planner take this one as carried out.
+func (p *Planner) Plan(ctx context.Context, spec api.MoveSpec) (Plan, error) {
+	if err := p.load(ctx); err != nil {
+		return Plan{}, err
+	}
+	named, err := p.namedGroup(ctx, spec)
+	if err != nil {
+		return Plan{}, err
+	}
+
+	from := named.source.Node.Name
+	staysOnNode := spec.Node == from || (spec.Node == "" && spec.Pool != "")
+	switch {
+	case staysOnNode && spec.Pool == "" && spec.AwayFromPool == "":
+		return Plan{}, kube.Refuse("it is on node %s %w", from, ErrThere)
+	case staysOnNode:
+		return p.planWithinNode(ctx, spec, named)
+	case spec.Node == "" && spec.AwayFromPool != "":
+		plan, err := p.planWithinNode(ctx, spec, named)
+		if !kube.IsRefusal(err) || errors.Is(err, ErrThere) {
+			return plan, err
+		}
+	}
+	return p.planToOtherNode(ctx, spec, named)
+}
+
+func (p *Planner) planWithinNode(ctx context.Context, spec api.MoveSpec, g group) (Plan, error) {
+	pool := g.items[0].From.Name
+	g.items = slices.DeleteFunc(slices.Clone(g.items), func(i item) bool {
+		return i.From.Name == spec.Pool || (spec.AwayFromPool != "" && i.From.Name != spec.AwayFromPool)
+	})
+	if len(g.items) == 0 {
+		return Plan{}, kube.Refuse("it is in pool %s of node %s %w", pool, g.source.Node.Name, ErrThere)
+	}
+
+	g.withinNode = true
+	if spec.AwayFromPool != "" {
+		g.emptied = g.items[0].From.UUID
+	}
+	if err := p.complete(ctx, spec, &g); err != nil {
+		return Plan{}, err
+	}
+	return p.choose(ctx, spec, g, []placement.Site{g.source})
+}
+
+func (p *Planner) planToOtherNode(ctx context.Context, spec api.MoveSpec, g group) (Plan, error) {
+	if err := p.complete(ctx, spec, &g); err != nil {
+		return Plan{}, err
+	}
+	if spec.Node != "" {
+		site, err := p.siteNamed(spec.Node)
+		if err != nil {
+			return Plan{}, err
+		}
+		return p.choose(ctx, spec, g, []placement.Site{site})
+	}
+
+	others := slices.DeleteFunc(slices.Clone(p.sites), func(site placement.Site) bool { return site.ID() == g.source.ID() })
+	if len(others) == 0 {
+		return Plan{}, kube.Refuse("no other node runs localpath: add one, or name another pool of this node")
+	}
+	return p.choose(ctx, spec, g, others)
+}
+
+// Recheck plans a running move again, but for its room. It returns the pods that would be evicted now.
+func (p *Planner) Recheck(ctx context.Context, move *api.LocalPathMove) ([]corev1.Pod, error) {
+	if err := p.load(ctx); err != nil {
+		return nil, err
+	}
+	status := move.Status
+	source, sourceErr := p.siteOf(status.From.ID)
+	destination, err := p.siteOf(status.To.ID)
+	if sourceErr != nil || err != nil {
+		return nil, errors.Join(sourceErr, err)
+	}
+
+	g := group{source: source, withinNode: status.From.ID == status.To.ID}
+	for _, member := range status.Members {
+		g.items = append(g.items, item{MoveMember: member})
+	}
+	p.request = move.UID
+	if err := p.addUsers(ctx, move.Spec, &g); err != nil {
+		return nil, err
+	}
+	if len(g.items) > len(status.Members) {
+		return nil, kube.Refuse("its pods have begun to use claim %s too: ask again, to take that along", g.items[len(status.Members)].Claim.Name)
+	}
+	return g.evicted(), p.checkPodsCanRun(ctx, g, destination)
+}
+
+// upperLimit is the most members that fit in one object.
+const upperLimit = 1000
+
+func (g group) plan(to placement.Site, pools []api.MovePool) Plan {
+	plan := Plan{From: nodeOf(g.source), To: nodeOf(to), Pods: g.evicted(), LeftSnapshots: g.leftSnapshots}
+	for n, i := range g.items {
+		i.To = pools[n]
+		plan.Members = append(plan.Members, i.MoveMember)
+		plan.Bytes += i.holds
+	}
+	for _, u := range g.users {
+		owner := metav1.GetControllerOf(u.pod)
+		if owner == nil || owner.Kind != "StatefulSet" {
+			continue
+		}
+		set := api.ObjectReference{Namespace: u.pod.Namespace, Name: owner.Name, UID: owner.UID}
+		if !slices.Contains(plan.StatefulSets, set) {
+			plan.StatefulSets = append(plan.StatefulSets, set)
+		}
+	}
+	return plan
+}
+
+func nodeOf(site placement.Site) api.MoveNode {
+	identity := topology.IdentityOf(site.Node)
+	return api.MoveNode{ID: identity.ID, Name: identity.Name, HostnameLabel: identity.HostnameLabel}
+}

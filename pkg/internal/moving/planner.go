@@ -1,0 +1,114 @@
+package moving
+
+import (
+	"context"
+	"errors"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+)
+
+// Planner plans moves in one cluster. It lists each kind once, so it is for one moment.
+type Planner struct {
+	// Cache may be a moment behind. Server must not be.
+	Cache, Server client.Reader
+	// Namespace is the one that localpath is installed in.
+	Namespace string
+
+	// request is the move whose own marks are no obstacle.
+	request  types.UID
+	nodes    map[string]*corev1.Node
+	sites    []placement.Site
+	pvs      map[string][]*corev1.PersistentVolume
+	journals []replacement.Journal
+
+	workloads map[string]*workloads
+	// taken is the room that earlier plans need, and assumed the pods that they put on their destinations.
+	taken   map[diskKey]int64
+	assumed map[client.ObjectKey]*corev1.Pod
+}
+
+type diskKey struct{ nodeID, disk string }
+
+func (p *Planner) load(ctx context.Context) (err error) {
+	if p.nodes != nil {
+		return nil
+	}
+	var (
+		nodes corev1.NodeList
+		ours  api.LocalPathNodeList
+		pvs   corev1.PersistentVolumeList
+	)
+	for _, list := range []client.ObjectList{&nodes, &ours, &pvs} {
+		if err := p.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			return err
+		}
+	}
+	p.journals, err = replacement.Unfinished(ctx, p.Server, p.Namespace)
+	if err != nil {
+		return err
+	}
+
+	p.nodes, p.pvs = map[string]*corev1.Node{}, map[string][]*corev1.PersistentVolume{}
+	p.workloads, p.taken, p.assumed = map[string]*workloads{}, map[diskKey]int64{}, map[client.ObjectKey]*corev1.Pod{}
+	for i := range nodes.Items {
+		p.nodes[nodes.Items[i].Name] = &nodes.Items[i]
+	}
+	for i := range ours.Items {
+		disks := &ours.Items[i]
+		if node := p.nodes[disks.Spec.NodeName]; node != nil && kube.NodeIDOf(node) == disks.Name {
+			p.sites = append(p.sites, placement.Site{Node: node, Disks: disks})
+		}
+	}
+	for i := range pvs.Items {
+		handle := kube.HandleOf(&pvs.Items[i])
+		p.pvs[handle] = append(p.pvs[handle], &pvs.Items[i])
+	}
+	return nil
+}
+
+func (p *Planner) siteOf(id string) (placement.Site, error) {
+	for _, site := range p.sites {
+		if site.ID() == id {
+			return site, nil
+		}
+	}
+	return placement.Site{}, kube.Refuse("no node serves id %s now: bring that node back first", id)
+}
+
+func (p *Planner) siteNamed(name string) (placement.Site, error) {
+	node := p.nodes[name]
+	if node == nil {
+		return placement.Site{}, kube.Refuse("there is no node %q: give its name whole, as in kubectl get nodes", name)
+	}
+	site, err := p.siteOf(kube.NodeIDOf(node))
+	if err != nil {
+		return site, kube.Refuse("node %s does not run localpath: see localpath doctor node/%[1]s", name)
+	}
+	return site, nil
+}
+
+func (p *Planner) workloadsIn(ctx context.Context, namespace string) (*workloads, error) {
+	if known := p.workloads[namespace]; known != nil {
+		return known, nil
+	}
+	var (
+		pods        corev1.PodList
+		sets        appsv1.StatefulSetList
+		deployments appsv1.DeploymentList
+	)
+	in := client.InNamespace(namespace)
+	err := errors.Join(p.Server.List(ctx, &pods, in), p.Server.List(ctx, &sets, in), p.Server.List(ctx, &deployments, in))
+	if err != nil {
+		return nil, err
+	}
+	p.workloads[namespace] = &workloads{pods: pods.Items, sets: sets.Items, deployments: deployments.Items}
+	return p.workloads[namespace], nil
+}

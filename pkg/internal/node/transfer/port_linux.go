@@ -1,0 +1,181 @@
+package transfer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/wire"
+)
+
+const (
+	// A step may wait for a disk, and must not keep the other transfers waiting.
+	workers = 8
+	// maxGreetings bounds the memory that callers who have proved nothing can take.
+	maxGreetings = 256
+)
+
+// Port is where a node takes data. It does nothing if transfers are off.
+type Port struct {
+	Endpoint api.Endpoint
+
+	ip       net.IP
+	key      key
+	listener net.Listener
+	limiter  *rate.Limiter
+
+	options Options
+	client  client.Client
+	trigger kube.Trigger
+	// work has every goroutine that may use the store.
+	work sync.WaitGroup
+
+	mu sync.Mutex
+	// ends are by their objects' names.
+	ends map[string]*end
+}
+
+// Listen opens the port, and makes the node's key.
+func Listen(ctx context.Context, settings Settings) (*Port, error) {
+	if settings.Port == 0 {
+		return &Port{}, nil
+	}
+	if settings.IP == nil || settings.IP.IsUnspecified() {
+		return nil, errors.New("--transfer-port needs --transfer-ip, the address at which other nodes reach this one")
+	}
+	own, err := newKey()
+	if err != nil {
+		return nil, err
+	}
+
+	address := net.JoinHostPort(settings.IP.String(), strconv.Itoa(int(settings.Port)))
+	config := net.ListenConfig{KeepAliveConfig: keepAlive(), Control: limitSilence}
+	// Multipath TCP does not know that option.
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("open the port for transfers: %w", err)
+	}
+
+	p := &Port{ip: settings.IP, key: own, listener: listener, ends: map[string]*end{}}
+	p.Endpoint = api.Endpoint{Address: address, Fingerprint: own.fingerprint}
+	if settings.Rate > 0 {
+		p.limiter = rate.NewLimiter(rate.Limit(settings.Rate), wire.MaxWrite)
+	}
+	return p, nil
+}
+
+// Close closes the port.
+func (p *Port) Close() {
+	if p.listener != nil {
+		_ = p.listener.Close()
+	}
+}
+
+// Run works until the context ends. It has a manager of its own, so that manifests which lack the kind stop nothing else.
+func (p *Port) Run(ctx context.Context, options Options) error {
+	if p.listener == nil {
+		return nil
+	}
+	mgr, err := kube.NewManager(options.REST, manager.Options{Cache: cache.Options{
+		DefaultTransform:     cache.TransformStripManagedFields(),
+		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{api.NodeIDLabel: options.NodeID}),
+	}})
+	if err != nil {
+		return err
+	}
+	p.options, p.client = options, mgr.GetClient()
+
+	ctx, cancel := context.WithCancel(ctx)
+	defer p.work.Wait()
+	defer cancel()
+	err = kube.NewController(mgr, "transfers", workers).
+		Watches(&api.LocalPathTransfer{}, kube.Name(client.Object.GetName)).
+		WatchesRawSource(&p.trigger).
+		Complete(kube.Step(func(_ context.Context, key client.ObjectKey) (time.Duration, error) { return p.step(ctx, key.Name) }))
+	if err != nil {
+		return err
+	}
+
+	context.AfterFunc(ctx, p.Close)
+	p.work.Go(func() { p.accept(ctx) })
+	return mgr.Start(ctx)
+}
+
+func (p *Port) accept(ctx context.Context) {
+	config := p.key.config(p.expects)
+	greetings := make(chan struct{}, maxGreetings)
+	for ctx.Err() == nil {
+		greetings <- struct{}{}
+		plain, err := p.listener.Accept()
+		if err != nil {
+			<-greetings
+			time.Sleep(firstRetry)
+			continue
+		}
+
+		p.work.Go(func() {
+			c := channel{tls.Server(plain, config)}
+			defer c.hangUp()
+			id, fingerprint, err := c.greet(ctx)
+			<-greetings
+
+			e := p.endNamed(kube.TransferName(id, api.TransferReceiver))
+			if err == nil && e != nil {
+				err = e.receive(ctx, c, fingerprint)
+			}
+			p.options.Log.Debug("A connection has ended", "from", plain.RemoteAddr().String(), "err", err)
+		})
+	}
+}
+
+// expects reports whether any transfer waits for the holder of a key.
+func (p *Port) expects(fingerprint string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, e := range p.ends {
+		if e.admits(fingerprint) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Port) endNamed(name string) *end {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ends[name]
+}
+
+// endFor returns the end of an object, which may be nil. It stops that of an earlier object of the name.
+func (p *Port) endFor(name string, object *api.LocalPathTransfer) *end {
+	e := p.endNamed(name)
+	if e != nil && object != nil && e.uid == object.UID {
+		return e
+	}
+	if e != nil {
+		e.close()
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if object == nil {
+		delete(p.ends, name)
+		return nil
+	}
+	p.ends[name] = &end{port: p, name: name, uid: object.UID}
+	return p.ends[name]
+}

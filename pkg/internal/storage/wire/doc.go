@@ -1,0 +1,12 @@
+// Package wire carries a mirror over a connection. Who may connect is its caller's business, and what a name may
+// lead to is the destination's.
+//
+//	sender                         receiver
+//	Offer                     ─▶
+//	                          ◀─   Answer
+//	a mirror's steps, Finish  ─▶   only a question, a sync and Finish get a reply
+//	Outcome                   ─▶
+//	                          ◀─   the copy is in place
+//
+// Messages are gobs, so they grow by adding fields. A receiver that fails replies with the error, and hangs up.
+package wire
