@@ -21,12 +21,22 @@ suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_upgrade() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }
-suite_bench() { prepare cluster disks fio sqlite postgres kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
+suite_bench() { prepare cluster disks fio rsync sqlite postgres kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
 
-suite_control() {
-	prepare cc cluster helm snapshot-controller "${releases[@]}" &&
-		CGO_ENABLED=1 go build -race -o bin/localpath-race ./cmd/localpath &&
-		LOCALPATH_DAEMON=$PWD/bin/localpath-race go_test ./control
+# test_with_race SUITE FLAG...: each suite has a binary of its own, as another may be running.
+test_with_race() {
+	prepare cc && CGO_ENABLED=1 go build -race -o "bin/localpath-race-$1" ./cmd/localpath &&
+		LOCALPATH_DAEMON=$PWD/bin/localpath-race-$1 go_test "${@:2}" "./$1"
+}
+
+suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && test_with_race control; }
+
+# Its tests have no network, so the last release is built first.
+suite_moves() {
+	local release
+	release=$(sed -n 's/^const ReleasedCommit = "\(.*\)"/\1/p' tests/internal/harness/release.go)
+	! git cat-file -e "$release^{commit}" 2>/dev/null || prepare "release=$release" || return
+	prepare cluster disks snapshot-controller kubernetes=1.34.3 && test_with_race moves ${LOCALPATH_MOVES:+-v}
 }
 
 suite_guest() {
@@ -58,7 +68,7 @@ run_lane() {
 }
 
 suites=("$@") with_race=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(unit control e2e upgrade windows packaging csi instant guest soak)
+((${#suites[@]})) || suites=(unit control e2e upgrade moves windows packaging csi instant guest soak)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
@@ -66,7 +76,7 @@ for suite in "${suites[@]}"; do
 		left_out+=("$suite (${why%%$'\n'*})")
 	elif [[ $suite == @(unit|control) ]]; then
 		with_race+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|conformance|bench) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|conformance|bench) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")

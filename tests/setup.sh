@@ -1,7 +1,7 @@
 #!/bin/bash
 # setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
 #
-#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  fio  guest  wine
+#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  fio  rsync  guest  wine
 #   conformance  release=COMMIT  controller-gen  typecheck  helm  golangci-lint  promtool
 #
 # Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
@@ -182,7 +182,7 @@ need() {
 	conformance) conformance ;;
 	postgres) postgres ;;
 	release=*) provide_aside "$CACHE/release-${1#*=}" build_release "${1#*=}" ;;
-	fio) packages fio:fio ;;
+	fio | rsync) packages "$1:$1" ;;
 	promtool)
 		command -v promtool >/dev/null || { provide "$CACHE/prometheus" unpack prometheus; ln -sf "$CACHE/prometheus/usr/bin/promtool" "$CACHE/bin/"; }
 		;;

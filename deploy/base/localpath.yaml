@@ -1460,6 +1460,9 @@ spec:
                   has copied.
                 format: int64
                 type: integer
+              firstPass:
+                description: FirstPass is how long that took, until it was durable.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is that of the spec that the node
                   has acted on.

@@ -82,3 +82,15 @@ func TestAPodWithSourcesOnTwoNodesIsTold(t *testing.T) {
 	s.Event("x", "PodCannotReachSource.*on node "+s.Name+"-a.*claim y.*on node "+s.Name+"-b")
 	s.Event("y", "PodCannotReachSource.*on node "+s.Name+"-b.*claim x.*on node "+s.Name+"-a")
 }
+
+func TestWithTransfersOffACloneLiesBesideItsSource(t *testing.T) {
+	s, _, a := start(t, 10*h.MiB)
+	b := s.AddMachine(s.Name+"-b", 10*h.MiB, map[string]string{"side": "b"})
+	s.Claim("source", "localpath", "1Mi", h.On(a.Node.Name))
+	s.Volume(s.Bound("source"))
+
+	s.Claim("clone", "localpath", "1Mi", h.From("PersistentVolumeClaim", "source"), h.On(b.Node.Name))
+	s.Pod("stranded", h.Using("clone"), h.Needing("side", "b"))
+	require.Equal(t, a.Node.Name, s.Volume(s.Bound("clone")).Spec.NodeName)
+	s.Event("stranded", "PodCannotReachSource.*on node "+a.Node.Name+".*nodeSelector")
+}

@@ -63,16 +63,22 @@ func awaitFresh(s *h.Space, pods ...string) (fresh string) {
 
 const n3 = "lost.dc1.example.test"
 
-func TestAStatefulSetHealsFromALostNode(t *testing.T) {
-	s := cluster.NewSpace(t)
-	s.ApplyChart("--set", "controller.recreateLostClaims=true")
-	s.Do(t, "add", "n3", n3, "n3")
-	t.Cleanup(func() {
-		s.Do(t, "remove", "n3")
+// addThirdNode joins a new machine for the length of a test.
+func addThirdNode(s *h.Space) {
+	s.T.Helper()
+	s.Do(s.T, "add", "n3", n3, "n3")
+	s.T.Cleanup(func() {
+		s.Do(s.T, "remove", "n3")
 		deleteNode(s, n3)
 	})
 	idOf(s, n3)
 	awaitDriver(s, n3)
+}
+
+func TestAStatefulSetHealsFromALostNode(t *testing.T) {
+	s := cluster.NewSpace(t)
+	s.ApplyChart("--set", "controller.recreateLostClaims=true")
+	addThirdNode(s)
 	recreate := s.Class(map[string]string{"nodeLoss": "recreate", "nodeLossGrace": "2s"})
 	// Until the scheduler has seen the new node's room, it passes that node over.
 	claims := []*h.Claim{s.Claim("a", "localpath", "1Mi"), s.Claim("b", recreate, "1Mi")}

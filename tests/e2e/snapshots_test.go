@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"fmt"
 	"os/exec"
 	"strconv"
 	"testing"
@@ -121,21 +120,16 @@ func checkExamples(t *testing.T, s *h.Space) {
 	require.Equal(t, started+"\n"+started, s.In("reader", "cat /notes-restored/started /notes-clone/started"))
 }
 
-func TestClonesLandBesideTheirSource(t *testing.T) {
+func TestAClonesPodIsNotTiedToItsSource(t *testing.T) {
 	s := parallel(t)
-	writer(s, "localpath", onNode("n1"))
-	for i := range 10 {
-		name := fmt.Sprint("clone", i)
-		s.Pod(name, h.Using(name), h.Preferring(n2))
-		s.Claim(name, "localpath", "64Mi", h.From("PersistentVolumeClaim", "data"))
+	writer(s, "localpath", onNode("n1"), func(pod *h.Pod) {
+		pod.Spec.Containers[0].Command = []string{"sh", "-c", "trap exit TERM; while sleep 0.05; do date >/data/busy; done"}
+	})
+	for label, node := range map[string]string{"n1": n1, "n2": n2} {
+		s.Pod(label, h.Using(label), onNode(label))
+		s.Claim(label, "localpath", "64Mi", h.From("PersistentVolumeClaim", "data"))
+		require.Equal(t, node, s.Running(label).Spec.NodeName)
+		require.Equal(t, "kept", s.In(label, "cat /"+label+"/proof"))
+		require.True(t, *s.Volume(s.Bound(label)).Status.Atomic)
 	}
-	s.Claim("stranded", "localpath", "64Mi", h.From("PersistentVolumeClaim", "data"))
-	s.Pod("stranded", h.Using("stranded"), onNode("n2"))
-	for i := range 10 {
-		name := fmt.Sprint("clone", i)
-		require.Equal(t, n1, s.Running(name).Spec.NodeName)
-		require.Equal(t, "kept", s.In(name, "cat /"+name+"/proof"))
-	}
-	s.Event("stranded", "PodCannotReachSource.*on node "+n1+".*nodeSelector")
-	s.Diagnosis("cannot run there", "-n", s.Name, "stranded")
 }

@@ -54,7 +54,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Helper()
-	h.Run(t, h.Project("tests", "setup.sh"), "release="+releasedCommit)
+	h.Run(t, h.Project("tests", "setup.sh"), "release="+h.ReleasedCommit)
 	// Kubernetes' own rate limits would set the pace of this test.
 	t.Setenv("CLUSTER_QPS", "500")
 	cluster := h.UpFor(t, h.Latest, len(nodes))
@@ -66,7 +66,7 @@ func newSite(t *testing.T) *site {
 
 	s := &site{
 		Cluster:  cluster,
-		released: release{filepath.Join(cluster.State, "tools", "release-"+releasedCommit), releasedCommit},
+		released: release{filepath.Join(cluster.State, "tools", "release-"+h.ReleasedCommit), h.ReleasedCommit},
 		current:  release{h.Project(), string(image[1])},
 	}
 	for _, r := range []release{s.released, s.current} {

@@ -10,15 +10,11 @@ import (
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
-// releasedCommit is the last release.
-const releasedCommit = "aadc3d3"
-
 func TestMain(m *testing.M) { h.Main(m.Run) }
 
 func TestUpgradeAndRollBack(t *testing.T) {
-	err := h.Command("git", "-C", h.Project(), "cat-file", "-e", releasedCommit+"^{commit}").Run()
-	if err != nil {
-		t.Logf("NO UPGRADE WAS RUN: git history lacks %s. Only the checked-in samples of what it stored are opened.", releasedCommit)
+	if !h.HasRelease() {
+		t.Logf("NO UPGRADE WAS RUN: git history lacks %s. Only the checked-in samples of what it stored are opened.", h.ReleasedCommit)
 		openSamples(t)
 		return
 	}

@@ -141,6 +141,9 @@ type TransferStatus struct {
 	Bytes int64 `json:"bytes,omitempty"`
 	// +optional
 	TotalBytes int64 `json:"totalBytes,omitempty"`
+	// FirstPass is how long that took, until it was durable.
+	// +optional
+	FirstPass metav1.Duration `json:"firstPass,omitzero"`
 	// Users are the UIDs of the pods that have the sender's copy mounted.
 	// +optional
 	Users []types.UID `json:"users,omitempty"`

@@ -53,6 +53,9 @@ func (p *Planner) choose(ctx context.Context, spec api.MoveSpec, g group, sites 
 func (p *Planner) assume(g group, site placement.Site, taken map[diskKey]int64) {
 	p.taken = taken
 	for _, u := range g.users {
+		if u.isIdle {
+			continue
+		}
 		pod := u.successor()
 		pod.Spec.NodeName = site.Node.Name
 		p.assumed[client.ObjectKeyFromObject(pod)] = pod
@@ -236,14 +239,16 @@ func (p *Planner) checkPodsCanRun(ctx context.Context, g group, site placement.S
 	}
 	neighbours := placement.Neighbours{Pods: p.placedPods(g, present.Items), Nodes: p.nodes}
 	for _, u := range g.users {
+		// A pod that does not exist is not crowded out: a claim that a scaling down has left must be able to go somewhere.
+		if u.isIdle || u.pod.DeletionTimestamp != nil {
+			continue
+		}
 		pod := u.successor()
-		if why := neighbours.Crowd(node, pod); why != "" && u.pod.DeletionTimestamp == nil {
+		if why := neighbours.Crowd(node, pod); why != "" {
 			return barred(pod, why)
 		}
-		if u.pod.DeletionTimestamp == nil {
-			pod.Spec.NodeName = name
-			neighbours.Pods = append(neighbours.Pods, pod)
-		}
+		pod.Spec.NodeName = name
+		neighbours.Pods = append(neighbours.Pods, pod)
 	}
 	return nil
 }

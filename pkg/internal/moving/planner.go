@@ -101,14 +101,16 @@ func (p *Planner) workloadsIn(ctx context.Context, namespace string) (*workloads
 	}
 	var (
 		pods        corev1.PodList
+		claims      corev1.PersistentVolumeClaimList
 		sets        appsv1.StatefulSetList
 		deployments appsv1.DeploymentList
 	)
 	in := client.InNamespace(namespace)
-	err := errors.Join(p.Server.List(ctx, &pods, in), p.Server.List(ctx, &sets, in), p.Server.List(ctx, &deployments, in))
+	err := errors.Join(p.Server.List(ctx, &pods, in), p.Server.List(ctx, &claims, in),
+		p.Server.List(ctx, &sets, in), p.Server.List(ctx, &deployments, in))
 	if err != nil {
 		return nil, err
 	}
-	p.workloads[namespace] = &workloads{pods: pods.Items, sets: sets.Items, deployments: deployments.Items}
+	p.workloads[namespace] = &workloads{pods: pods.Items, claims: claims.Items, sets: sets.Items, deployments: deployments.Items}
 	return p.workloads[namespace], nil
 }

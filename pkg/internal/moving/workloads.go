@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/placement"
@@ -16,6 +17,7 @@ import (
 // workloads are those of one namespace.
 type workloads struct {
 	pods        []corev1.Pod
+	claims      []corev1.PersistentVolumeClaim
 	sets        []appsv1.StatefulSet
 	deployments []appsv1.Deployment
 }
@@ -44,18 +46,21 @@ func (w *workloads) usersOf(claim string) (users []user) {
 			users = append(users, user{pod: pod, pinnedTo: w.pinOf(pod)})
 		}
 	}
-	if len(users) > 0 {
-		return users
-	}
+	hasPods := len(users) > 0
 
 	addIfUser := func(pod *corev1.Pod) {
-		if slices.Contains(kube.ClaimsOf(pod), claim) {
+		exists := slices.ContainsFunc(users, func(u user) bool { return u.pod.Name == pod.Name })
+		if !exists && slices.Contains(kube.ClaimsOf(pod), claim) {
 			users = append(users, user{pod: pod, isIdle: true, pinnedTo: pod.Spec.NodeName})
 		}
 	}
 	for i := range w.sets {
-		ordinal, _ := strconv.Atoi(claim[strings.LastIndex(claim, "-")+1:]) // A claim that all replicas share has none.
-		addIfUser(kube.ReplicaOf(&w.sets[i], ordinal))
+		for _, ordinal := range w.ordinalsOf(&w.sets[i]) {
+			addIfUser(kube.ReplicaOf(&w.sets[i], ordinal))
+		}
+	}
+	if hasPods {
+		return users
 	}
 	for _, deployment := range w.deployments {
 		pod := &corev1.Pod{ObjectMeta: deployment.Spec.Template.ObjectMeta, Spec: deployment.Spec.Template.Spec}
@@ -63,6 +68,21 @@ func (w *workloads) usersOf(claim string) (users []user) {
 		addIfUser(pod)
 	}
 	return users
+}
+
+// ordinalsOf returns the first, and those of the replicas that have a claim.
+func (w *workloads) ordinalsOf(set *appsv1.StatefulSet) []int {
+	ordinals := []int{int(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)}
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		for _, claim := range w.claims {
+			suffix, isOfSet := strings.CutPrefix(claim.Name, template.Name+"-"+set.Name+"-")
+			ordinal, err := strconv.Atoi(suffix)
+			if isOfSet && err == nil && !slices.Contains(ordinals, ordinal) {
+				ordinals = append(ordinals, ordinal)
+			}
+		}
+	}
+	return ordinals
 }
 
 func (w *workloads) pinOf(pod *corev1.Pod) string {

@@ -35,6 +35,8 @@ type Entry struct {
 	Mark string `json:"mark,omitempty"`
 	// Policy is what the new PV gets once its claim is Bound again. A journal of format 1 has that in New.
 	Policy corev1.PersistentVolumeReclaimPolicy `json:"policy,omitempty"`
+	// ClaimWasDeleted means that the claim was deleted while the old PV still had its own policy. Only a move replaces such a PV.
+	ClaimWasDeleted bool `json:"claimWasDeleted,omitempty"`
 }
 
 // Journal is kept in a ConfigMap from before the old PV is touched, and stays there as a record.

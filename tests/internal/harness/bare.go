@@ -3,15 +3,19 @@ package harness
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 )
@@ -116,4 +120,30 @@ func (s *Space) StartController(args ...string) Controller {
 	s.T.Helper()
 	proxy := s.NewProxy(s.Kubectl(s.T, "-n", System, "create", "token", "localpath-controller"))
 	return Controller{Proxy: proxy, Process: StartProcess(s.T, Daemon(), append([]string{"controller", "--kubeconfig", proxy.Kubeconfig, "--leader-elect=false"}, args...)...)}
+}
+
+// NewBareSpace is NewSpace with no kubelets. It also clears the cluster afterwards, so that the next test's controller has nothing else to write about.
+func (c *Cluster) NewBareSpace(t testing.TB) *Space {
+	t.Helper()
+	t.Cleanup(func() {
+		ctx, strip := context.Background(), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
+		Eventually(t, func(ct *assert.CollectT) {
+			var pvs corev1.PersistentVolumeList
+			var claims corev1.PersistentVolumeClaimList
+			require.NoError(ct, errors.Join(c.DeleteAllOf(ctx, &corev1.PersistentVolume{}), c.List(ctx, &pvs), c.List(ctx, &claims)))
+			for i := range pvs.Items {
+				_ = c.Patch(ctx, &pvs.Items[i], strip)
+			}
+			for i := range claims.Items {
+				_ = c.Patch(ctx, &claims.Items[i], strip)
+			}
+			assert.Zero(ct, len(pvs.Items)+len(claims.Items))
+		})
+		for _, kind := range []client.Object{&api.LocalPathReplacement{}, &api.LocalPathTransfer{}, &api.LocalPathVolume{}, &api.LocalPathSnapshot{}, &api.LocalPathNode{}} {
+			require.NoError(t, c.DeleteAllOf(ctx, kind))
+		}
+	})
+	s := c.NewSpace(t)
+	t.Cleanup(func() { s.Kubectl(t, "-n", System, "delete", "configmaps", "-l", "localpath.io/journal") })
+	return s
 }

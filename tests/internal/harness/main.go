@@ -39,7 +39,20 @@ const isolatedVariable = "LOCALPATH_TEST_ISOLATED"
 
 // Main runs a package's tests again in a mount namespace and a temporary directory of their own,
 // and removes what they leave, also after a panic or Ctrl-C.
-func Main(run func() int) {
+func Main(run func() int) { mainIn(syscall.CLONE_NEWNS, run) }
+
+// MainOffline is Main with a network namespace too, which has only loopback, so that tests may filter packets.
+func MainOffline(run func() int) {
+	mainIn(syscall.CLONE_NEWNS|syscall.CLONE_NEWNET, func() int {
+		if _, err := Output(Command("ip", "link", "set", "lo", "up")); err != nil {
+			fmt.Println(err)
+			return 1
+		}
+		return run()
+	})
+}
+
+func mainIn(namespaces uintptr, run func() int) {
 	if os.Getenv(isolatedVariable) != "" {
 		os.Exit(run())
 	}
@@ -47,20 +60,20 @@ func Main(run func() int) {
 		fmt.Println("These tests mount filesystems, and need root.")
 		os.Exit(1)
 	}
-	if err := isolate(); err != nil {
+	if err := isolate(namespaces); err != nil {
 		fmt.Println(err)
 		os.Exit(1)
 	}
 }
 
-func isolate() error {
+func isolate(namespaces uintptr) error {
 	dir, err := os.MkdirTemp("", "lp")
 	if err != nil {
 		return err
 	}
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	cmd := Command(os.Args[0], os.Args[1:]...)
-	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
+	cmd.SysProcAttr.Unshareflags = namespaces
 	cmd.Env = append(os.Environ(), isolatedVariable+"="+os.TempDir(), "TMPDIR="+dir, raceOptions(dir))
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	err = cmd.Run()

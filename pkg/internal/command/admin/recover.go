@@ -84,6 +84,9 @@ func (r *recovery) awaitObject(ctx context.Context, node *api.LocalPathNode) (ob
 			return cmp.Or(r.Create(ctx, undelete.DeepCopy()), forNode)
 		case object == nil:
 			return cmp.Or(r.Create(ctx, wanted.DeepCopy()), forNode)
+		case kube.NodeIDOf(object) != node.Name && object.Spec.Orphaned && object.Status.Reason == api.ReasonDataMissing:
+			// It is from before a move.
+			return cmp.Or(kube.Remove(ctx, r, object), forNode)
 		case object.Spec.Order != nil || object.Status.Phase == "":
 			return forNode
 		case object.Status.Phase == api.PhaseRefused:

@@ -84,9 +84,9 @@ func (c *Cluster) Volumes() []Volume {
 	for i := range c.LocalVolumes {
 		object := &c.LocalVolumes[i]
 		volumes = append(volumes, c.volumeOf(object))
-		// After a restore of etcd, an object may still be that of the node that its data has left.
-		isStale := object.Status.Reason == api.ReasonMoved && object.Spec.Move == nil
-		if object.Spec.Order == nil && !isStale {
+		// After a restore of etcd, an object may be that of the node that its data has left.
+		isAbsent := object.Status.Reason == api.ReasonMoved || object.Status.Reason == api.ReasonDataMissing
+		if object.Spec.Order == nil && (!isAbsent || object.Spec.Move != nil) {
 			listed.Insert(object.Status.Incarnation)
 		}
 	}

@@ -66,7 +66,8 @@ func (e evacuation) judgeHost(v *verdict, cluster *inventory.Cluster) {
 		return
 	}
 
-	dir := "/"
+	// With no pool, any directory of the node counts.
+	var dir string
 	for i := range host.Local.Status.Pools {
 		pool := &host.Local.Status.Pools[i]
 		if pool.Name == e.Pool {
@@ -83,7 +84,7 @@ func (e evacuation) judgeHost(v *verdict, cluster *inventory.Cluster) {
 	node := cluster.Node(e.Node)
 	for i := range cluster.PVs {
 		pv := &cluster.PVs[i]
-		if pv.Spec.NodeAffinity != nil && kube.HostPathOf(pv) != "" && rancher.LeadsInto(pv, node, dir) {
+		if pv.Spec.NodeAffinity != nil && rancher.LeadsInto(pv, node, cmp.Or(dir, kube.HostPathOf(pv))) {
 			v.block("PV %[1]s keeps data at %[2]s, and is not localpath's. To have it moved too: localpath adopt %[1]s", pv.Name, kube.HostPathOf(pv))
 		}
 	}

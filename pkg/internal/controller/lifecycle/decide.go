@@ -85,10 +85,12 @@ func decideWhileMoving(f Facts) Step {
 	return Step{Action: Wait}
 }
 
-// isOutOfDate reports whether the data has moved, and its PVs lead elsewhere than the object. It is rebuilt from them.
+// isOutOfDate reports whether the data has moved, and no PV leads to the object's node any more.
+// The object makes way for one that is rebuilt from a PV, or imported.
 func isOutOfDate(f Facts) bool {
 	staysBehind := func(pv PV) bool { return pv.NodeID == "" || pv.NodeID == kube.NodeIDOf(f.Volume) }
-	return f.Volume.Status.Reason == api.ReasonMoved && len(f.PVs) > 0 && !slices.ContainsFunc(f.PVs, staysBehind)
+	hasMoved := f.Volume.Status.Reason == api.ReasonMoved && f.Volume.Spec.Stage == api.StageBound
+	return hasMoved && len(f.Journals) == 0 && !slices.ContainsFunc(f.PVs, staysBehind)
 }
 
 func decideWithoutObject(f Facts) Step {

@@ -209,3 +209,20 @@ func TestASnapshotIsDeletedOnlyWithItsLastContent(t *testing.T) {
 	taken.Spec.Stage = api.StageRequested
 	require.Equal(t, abandonIt, snapshotOrder(taken, nil))
 }
+
+func TestNoOrderIsGivenDuringAMove(t *testing.T) {
+	moving := func(f *Facts) { f.Volume.Spec.Move = &api.LocalReference{Name: "move"} }
+	require.Equal(t, deleteIt, Decide(bound(reclaimed)).State.Order)
+	require.Equal(t, Step{Action: Wait}, Decide(bound(reclaimed, moving)))
+	require.Equal(t, Step{Action: Wait}, Decide(bound(noPV, moving, reports(api.PhaseUnavailable, api.ReasonMoved))))
+}
+
+func TestAnObjectFromBeforeAMoveMakesWayOnlyIfNoPVLeadsToIt(t *testing.T) {
+	moved := reports(api.PhaseUnavailable, api.ReasonMoved)
+	on := func(id string) change {
+		return func(f *Facts) { f.Volume.Labels = map[string]string{api.NodeIDLabel: id} }
+	}
+	require.Equal(t, Wait, Decide(bound(moved, on("id"))).Action)
+	require.Equal(t, Remove, Decide(bound(moved, on("former"))).Action)
+	require.Equal(t, Remove, Decide(bound(moved, on("id"), noPV)).Action)
+}

@@ -66,7 +66,7 @@ func orderAfterPVs(f Facts) api.Order {
 	case f.isOrdered(api.ActionDelete):
 		// Its PV was dropped because the node was lost.
 		return *spec.Order
-	case spec.Orphaned && isAbsent(f.Volume.Status.Reason):
+	case spec.Orphaned && f.Volume.Status.Reason == api.ReasonDataMissing:
 		// Only a record and its reservation are left.
 		return orderToDisown(f)
 	}
@@ -112,12 +112,8 @@ func orderToDisown(f Facts) api.Order {
 // A node that is gone will not answer.
 func awaitsFirstReport(f Facts) bool {
 	status := f.Volume.Status
-	answered := status.Path != "" || isAbsent(status.Reason)
+	answered := status.Path != "" || status.Reason == api.ReasonDataMissing || status.Reason == api.ReasonMoved
 	return !answered && !f.isOrdered(api.ActionDelete) && f.Node.GoneSince.IsZero()
-}
-
-func isAbsent(reason api.Reason) bool {
-	return reason == api.ReasonDataMissing || reason == api.ReasonMoved
 }
 
 func isWantedWithoutPV(f Facts) bool {

@@ -66,9 +66,9 @@ func (j *job) serveMember(ctx context.Context, move *api.LocalPathMove, o member
 	switch {
 	case isOthers:
 	case wanted.pv == destination && f.pv == source:
-		err = errors.Join(err, j.repoint(ctx, o.pv, status.To, o.To))
+		err = errors.Join(err, j.repoint(ctx, o, status.To, o.To))
 	case wanted.pv == source && f.pv == destination:
-		err = errors.Join(err, j.repoint(ctx, o.pv, status.From, o.From))
+		err = errors.Join(err, j.repoint(ctx, o, status.From, o.From))
 	}
 	return err
 }
@@ -116,12 +116,15 @@ func (j *job) makeTransfers(ctx context.Context, move *api.LocalPathMove, o memb
 }
 
 // repoint stores a journal, which package replace carries out.
-func (j *job) repoint(ctx context.Context, pv *corev1.PersistentVolume, node api.MoveNode, pool api.MovePool) error {
+func (j *job) repoint(ctx context.Context, o memberObjects, node api.MoveNode, pool api.MovePool) error {
 	identity := topology.Identity(node)
 	if site, err := j.SiteOf(ctx, node.ID); err == nil {
 		identity = topology.IdentityOf(site.Node)
 	}
-	return replacement.Begin(ctx, j.server, j.Namespace, api.OperationMove, replacement.EntryForMove(pv, identity, j.affinity, pool.UUID))
+	entry := replacement.EntryForMove(o.pv, identity, j.affinity, pool.UUID)
+	ref := o.pv.Spec.ClaimRef
+	entry.ClaimWasDeleted = ref != nil && o.Claim.UID != "" && ref.UID == o.Claim.UID && (o.claim == nil || o.claim.DeletionTimestamp != nil)
+	return replacement.Begin(ctx, j.server, j.Namespace, api.OperationMove, entry)
 }
 
 // tidy comes before the move is reported as ended, so that whoever waits for that can start another.

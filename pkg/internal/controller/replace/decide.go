@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/replacement"
@@ -56,7 +55,8 @@ type step struct {
 	why string
 }
 
-// decide returns a journal's next step. The policy Delete is written only onto a PV that is bound to its old claim.
+// decide returns a journal's next step. The policy Delete is written only onto a PV that is bound to its old claim,
+// unless that was deleted before the plan was made.
 func decide(j replacement.Journal, w world) step {
 	switch {
 	case w.PV == nil:
@@ -171,10 +171,10 @@ func unmark(j replacement.Journal, w world) step {
 	retained := w.PV.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
 	// A claim that is being replaced after a loss is deleted on the strength of Retain.
 	healing := w.PV.Labels[heal.SetLabel] != ""
-	// Only a move replaces a PV that was being reclaimed. Its claim was deleted under the policy Delete.
-	wasReclaimed := j.Operation == api.OperationMove && kube.IsReclaimed(j.Old) && w.PV.Status.Phase != corev1.VolumeBound
 	isBound := w.Claim != nil && kube.AreBound(w.PV, w.Claim)
-	if retained && !healing && (isBound || wasReclaimed) {
+	// Whoever deleted the claim did so under that policy, and not because of the replacement.
+	isOfDeleted := j.ClaimWasDeleted && w.PV.Spec.ClaimRef != nil && w.PV.Spec.ClaimRef.UID == j.Old.Spec.ClaimRef.UID
+	if retained && !healing && (isBound || isOfDeleted) {
 		return step{action: restorePolicy}
 	}
 	return step{action: keepRetain}

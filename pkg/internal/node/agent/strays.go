@@ -19,6 +19,11 @@ const maxStrays = 250
 // strays returns the volumes that the cluster does not know, and the deleted ones that can be brought back.
 func (k *nodeKeeper) strays(ctx context.Context) []api.Stray {
 	if time.Since(k.listed) < roomInterval/2 {
+		// Data that has just been moved here is served a moment before its object comes.
+		k.found = slices.DeleteFunc(slices.Clone(k.found), func(stray api.Stray) bool {
+			_, known, _ := k.volumeObjects.GetByKey(stray.Handle)
+			return known && stray.KeptUntil == nil
+		})
 		return k.found
 	}
 

@@ -91,6 +91,7 @@ func (e *end) depart(ctx context.Context, spec api.TransferSpec, t store.Transfe
 
 func statusOf(state store.DepartureState) api.TransferStatus {
 	status := api.TransferStatus{Bytes: state.Done, TotalBytes: state.Total, BeingRead: state.IsRead}
+	status.FirstPass.Duration = state.FirstPass.Round(time.Millisecond)
 	for _, uid := range state.Users {
 		status.Users = append(status.Users, types.UID(uid))
 	}

@@ -47,23 +47,37 @@ type pair struct {
 
 	t        *testing.T
 	from, to string
+	far      bool
 	sent     atomic.Int64
 }
 
 func newPair(t *testing.T, far bool) *pair {
 	t.Helper()
-	p := &pair{t: t, from: t.TempDir(), to: t.TempDir()}
+	p := &pair{t: t, from: t.TempDir(), to: t.TempDir(), far: far}
+	p.connect()
+	return p
+}
+
+// resume starts another mirror on the same directories.
+func (p *pair) resume() {
+	p.t.Helper()
+	p.connect()
+	p.Resume()
+}
+
+func (p *pair) connect() {
+	t := p.t
+	t.Helper()
 	local, err := OpenLocal(p.to)
 	require.NoError(t, err)
 	t.Cleanup(local.Close)
 
 	var to Destination = local
-	if far {
+	if p.far {
 		to = counting{Destination: local, sent: &p.sent}
 	}
 	p.Mirror, err = New(p.from, to, filepath.Join(t.TempDir(), "scratch"), new(atomic.Int64))
 	require.NoError(t, err)
-	return p
 }
 
 func (p *pair) pass(writers Writers) (Result, time.Time) {
@@ -188,6 +202,13 @@ func TestTheLastPassLeavesAnEqualTreeWhateverHappenedUnderTheOthers(t *testing.T
 
 			for range 8 {
 				act()
+				if v.IntN(3) == 0 {
+					// What a crash has left may be anything.
+					for range 10 {
+						vandal{Rand: v.Rand, root: p.to}.act()
+					}
+					p.resume()
+				}
 				writers := []Writers{None, Running, Paused}[v.IntN(3)]
 				var meanwhile sync.WaitGroup
 				if writers == Running {
@@ -227,6 +248,26 @@ func TestAPassReadsOnlyChangedFilesAndSendsOnlyChangedBlocks(t *testing.T) {
 
 	require.Equal(t, Amount{Files: 1, Bytes: 4 * largeFile}, result.Read)
 	require.EqualValues(t, blockSize, p.sent.Load())
+	p.requireEqual()
+}
+
+func TestAMirrorThatResumesSendsOnlyWhatIsMissingOrWrong(t *testing.T) {
+	p := newPair(t, true)
+	p.write("large", 4*largeFile)
+	p.pass(Running)
+
+	left := filepath.Join(p.to, "large")
+	require.NoError(t, os.Truncate(left, 3*largeFile))
+	file, err := os.OpenFile(left, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer file.Close()
+	_, err = file.WriteAt([]byte("lost in a power cut"), 100)
+	require.NoError(t, err)
+
+	p.resume()
+	p.sent.Store(0)
+	p.pass(Running)
+	require.EqualValues(t, largeFile+chunkSize, p.sent.Load())
 	p.requireEqual()
 }
 

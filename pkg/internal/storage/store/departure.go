@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
@@ -24,6 +25,7 @@ type Departure struct {
 	// wake is sent when a pod has let go, or the hold has changed.
 	wake        signal
 	sent, total atomic.Int64
+	firstPass   atomic.Int64
 
 	mu    sync.Mutex
 	held  bool
@@ -48,6 +50,8 @@ type DepartureState struct {
 	Stage DepartureStage
 	// Done is how much of Total the first pass has read.
 	Done, Total int64
+	// FirstPass is how long that took, from the call to Send until it was durable. It is 0 until then.
+	FirstPass time.Duration
 	// Users are the UIDs of the pods that have the volume mounted.
 	Users []string
 	// IsRead means that a snapshot, a clone or a restore is reading the data. The fence would have to wait for that.
@@ -124,7 +128,8 @@ func (d *Departure) reach(stage DepartureStage) {
 func (d *Departure) State() (DepartureState, error) {
 	state := DepartureState{Stage: d.Stage(), Total: d.total.Load(), IsRead: d.store.jobs.readingOf(d.Ref).copies > 0}
 	state.Done = min(d.sent.Load(), state.Total)
-	if state.Stage >= CaughtUp {
+	state.FirstPass = time.Duration(d.firstPass.Load())
+	if state.FirstPass > 0 || state.Stage == Sent {
 		state.Done = state.Total
 	}
 

@@ -99,6 +99,7 @@ func (d *Departure) Send(ctx context.Context, to *wire.Sender) (err error) {
 			d.reach(Unconnected)
 		}
 	}()
+	began := time.Now()
 	source, err := d.prepare(ctx)
 	if err != nil {
 		return err
@@ -122,13 +123,21 @@ func (d *Departure) Send(ctx context.Context, to *wire.Sender) (err error) {
 		m.Resume()
 	}
 	d.sent.Store(0)
+	d.firstPass.Store(0)
 	d.total.Store(offer.Holds.Bytes)
 	d.reach(Copying)
 
 	lock := func(ctx context.Context) ([]copies.Source, func(), error) {
 		return d.store.lockSources(ctx, []Ref{d.Ref})
 	}
-	return d.follow(ctx, &copies.Follower{Mirror: m, Lock: lock, Sync: to.Sync}, source, to)
+	sync := func() error {
+		err := to.Sync()
+		if err == nil && d.firstPass.CompareAndSwap(0, int64(time.Since(began))) {
+			d.changed()
+		}
+		return err
+	}
+	return d.follow(ctx, &copies.Follower{Mirror: m, Lock: lock, Sync: sync}, source, to)
 }
 
 // prepare refuses now what could not be fenced later.
