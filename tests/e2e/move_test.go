@@ -40,11 +40,12 @@ func TestAStatefulSetIsEvacuatedOneReplicaAtATime(t *testing.T) {
 			s.Claim(claim, "localpath", "16Mi", h.On(n3))
 		}
 	}
-	statefulSet(s, "db", "localpath", n3, len(replicas), appsv1.ParallelPodManagement)
+	statefulSet(s, "db", "localpath", n3, int32(len(replicas)), appsv1.ParallelPodManagement)
 	for _, name := range replicas {
 		s.In(name, "echo "+name+" | tee /data/name >/log/name")
 	}
 
+	s.Kubectl(t, "-n", s.Name, "wait", "--for=condition=Ready", "pods", "--all", "--timeout=3m")
 	var before corev1.PodList
 	require.NoError(t, s.List(t.Context(), &before, client.InNamespace(s.Name)))
 	changes, err := s.Watch(t.Context(), &corev1.PodList{}, client.InNamespace(s.Name),
