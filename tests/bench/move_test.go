@@ -75,7 +75,7 @@ func compareWithRsync(b *testing.B, s *h.Space, fill func(b *testing.B, dir stri
 		plain, durable := timeRsync(b, dir)
 		theirs, theirsDurable = append(theirs, plain), append(theirsDurable, durable)
 
-		receiver, _ := join(fmt.Sprint("-destination", round))
+		receiver, destinationDisk := join(fmt.Sprint("-destination", round))
 		var firstPass time.Duration
 		memory = append(memory, peakAnon(b, sender.Process, func() {
 			received := peakAnon(b, receiver.Process, func() { whole.time(func() { firstPass = moveIdle(s, claim, receiver) }) })
@@ -83,7 +83,7 @@ func compareWithRsync(b *testing.B, s *h.Space, fill func(b *testing.B, dir stri
 		}))
 		ours = append(ours, firstPass.Seconds()*1000)
 		s.Remove(&h.Claim{ObjectMeta: s.Meta(claim)})
-		receiver.AwaitVolumes(1) // That is lost+found.
+		awaitRemoval(b, sourceDisk, destinationDisk)
 	}
 
 	report(b, ours.median(), "first-pass-ms")
@@ -92,6 +92,20 @@ func compareWithRsync(b *testing.B, s *h.Space, fill func(b *testing.B, dir stri
 	report(b, theirsDurable.median(), "rsync+sync-ms")
 	atMost(b, ours.median()/theirs.median(), 1, "x-rsync")
 	atMost(b, slices.Max(memory), 150, "peak-MiB")
+}
+
+// awaitRemoval keeps the deleting of one round's files out of the next round's time.
+func awaitRemoval(b *testing.B, disks ...*h.Disk) {
+	b.Helper()
+	h.Eventually(b, func(c *assert.CollectT) {
+		for _, disk := range disks {
+			for _, pattern := range []string{"pvc-*", ".localpath/moves/*", ".localpath/trash/*", ".localpath/staging/*"} {
+				left, err := filepath.Glob(filepath.Join(disk.Path, pattern))
+				require.NoError(c, err)
+				assert.Empty(c, left)
+			}
+		}
+	})
 }
 
 func timeRsync(b *testing.B, dir string) (plain, durable float64) {
