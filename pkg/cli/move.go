@@ -40,7 +40,7 @@ func moveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "move CLAIM | pod/NAME | snapshot/NAME | volume/HANDLE", Short: "Move a claim's data to another node or pool while its pod runs",
 		Long: "Copies the data while its pods run, and then evicts them once. Their successors start on the destination, under the same claims. " +
-			"A pod's other volumes, and the volumes' snapshots, go along.",
+			"The volumes' snapshots go along, and to another node so do a pod's other volumes.",
 		Example: "  localpath move -n shop data-db-0 --to n2.example.test\n  localpath move -n shop pod/db-0\n  localpath move -n shop data-db-0 --pool fast",
 		Args:    cobra.ExactArgs(1),
 	}

@@ -46,7 +46,9 @@ func TestANodeIsEvacuated(t *testing.T) {
 	plain.Spec.StorageClassName = ""
 	s.Add(plain)
 
-	plan := s.run("evacuate", a.name, "--dry-run")
+	plan, dryErr := s.CLI("evacuate", a.name, "--dry-run")
+	require.ErrorContains(t, dryErr, "CANNOT be taken away")
+	require.Contains(t, plan, "localpath adopt "+plain.Name)
 	require.Contains(t, plan, "pod db-2 is evicted")
 	require.Empty(t, s.Kubectl(t, "get", "localpathmoves", "-o", "name"))
 

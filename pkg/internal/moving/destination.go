@@ -184,7 +184,7 @@ func (i item) whyNotIn(pool api.Pool, taken int64) string {
 		why := fmt.Sprintf("there is no room in pool %s, which has %s free for its %s",
 			pool.Name, volume.FormatSize(max(room, 0)), volume.FormatSize(needed))
 		if i.Snapshot && !i.isNamed {
-			why += " (--leave-snapshots moves the volume alone)"
+			why += " (localpath move --leave-snapshots moves the volume alone)"
 		}
 		return why
 	}

@@ -252,7 +252,7 @@ func (p *Planner) complete(ctx context.Context, spec api.MoveSpec, g *group) err
 		return err
 	}
 	if len(g.items) > upperLimit {
-		return kube.Refuse("%d volumes and snapshots would move together, and the limit is %d: give --leave-snapshots", len(g.items), upperLimit)
+		return kube.Refuse("%d volumes and snapshots would move together, and the limit is %d: use localpath move --leave-snapshots", len(g.items), upperLimit)
 	}
 	return nil
 }

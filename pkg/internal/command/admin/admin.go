@@ -70,7 +70,7 @@ func (a Admin) DisksNamed(ctx context.Context, name string) ([]api.LocalPathNode
 		return node.Name != name && node.Spec.NodeName != name
 	})
 	if len(found) == 0 {
-		return nil, fmt.Errorf("no node has the name or id %q: give it whole, as in kubectl get localpathnodes", name)
+		return nil, fmt.Errorf("no node that runs localpath has the name or id %q: give it whole, as in kubectl get localpathnodes", name)
 	}
 	return found, nil
 }

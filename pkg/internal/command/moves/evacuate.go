@@ -140,11 +140,12 @@ func (c Command) Evacuate(ctx context.Context, asked Evacuation) error {
 		if err != nil {
 			return err
 		}
+		if c.DryRun {
+			c.Say("New volumes would be kept out of %s.", e.what())
+			return errors.Join(errorIfAny(problems), e.judge(ctx, problems))
+		}
 		if round == 0 {
 			c.Say("No new volume lands in %s from now on. To undo that: localpath evacuate %s --undo", e.what(), strings.TrimSuffix(e.Node+" --pool "+e.Pool, " --pool "))
-			if c.DryRun {
-				return errorIfAny(problems)
-			}
 			if err := e.close(ctx); err != nil {
 				return err
 			}

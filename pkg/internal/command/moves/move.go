@@ -42,7 +42,7 @@ func (c Command) planner() *moving.Planner {
 func (c Command) checkAPI(ctx context.Context) error {
 	err := c.List(ctx, &api.LocalPathMoveList{}, client.Limit(1))
 	if apierrors.IsNotFound(err) {
-		return errors.New("the cluster has no LocalPathMove API: upgrade localpath")
+		return errors.New("the cluster has no LocalPathMove API: install or upgrade localpath")
 	}
 	return err
 }

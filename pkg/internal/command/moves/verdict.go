@@ -28,6 +28,7 @@ func (v *verdict) note(format string, args ...any) {
 }
 
 // judge goes by what the cluster has now, and not by what the moves have said.
+// A dry run is told only of what no move would take away.
 func (e evacuation) judge(ctx context.Context, problems map[string]string) error {
 	cluster, err := e.read(ctx)
 	if err != nil {
@@ -49,6 +50,9 @@ func (e evacuation) judge(ctx context.Context, problems map[string]string) error
 	}
 	if len(v.blockers) > 0 {
 		return fmt.Errorf("%s CANNOT be taken away yet: mend what is listed above, and run the same command again", e.what())
+	}
+	if e.DryRun {
+		return nil
 	}
 	if e.Pool == "" {
 		e.Say("Node %[1]s holds no volume or snapshot, and can be taken away. First move its other pods off it: kubectl drain %[1]s", e.Node)
@@ -109,6 +113,8 @@ func (e evacuation) judgeData(ctx context.Context, v *verdict, cluster *inventor
 		}
 	case data.Incarnation != "":
 		v.block("%s is here, and the cluster does not know it. To have it moved too: localpath import %s", what, data.Name)
+	case e.DryRun:
+		// The plan has spoken of it.
 	default:
 		if data.Type == inventory.TypeVolume && object != nil {
 			claim, err := e.claimOf(ctx, object.Spec.Claim)
