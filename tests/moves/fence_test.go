@@ -180,3 +180,24 @@ func TestThePortGivesNothingToAStranger(t *testing.T) {
 	s.awaitPhase("data-db-0", api.MoveDone)
 	require.Equal(t, b, s.ready("db-0"))
 }
+
+// The test gives the pod its node, as a scheduler would that has yet to see the new PV.
+func TestAPodThatIsSentToTheOldNodeIsEvicted(t *testing.T) {
+	s, a, b := start(t)
+	s.Claim("data", "localpath", "32Mi", h.On(a.name))
+	s.Volume(s.Bound("data"))
+	s.run("move", "data")
+
+	owner := &corev1.ConfigMap{ObjectMeta: s.Meta("owner")}
+	s.Add(owner)
+	podOn := func(name string, n *node) *h.Pod {
+		return s.Pod(name, h.Using("data"), func(pod *h.Pod) {
+			pod.Spec.NodeName = n.name
+			pod.OwnerReferences = append(pod.OwnerReferences, *metav1.NewControllerRef(owner, corev1.SchemeGroupVersion.WithKind("ConfigMap")))
+		})
+	}
+	podOn("right", b)
+	s.AwaitGone(podOn("misled", a))
+	s.Event("data", "PodOnOldNode: Pod misled")
+	require.Equal(t, b, s.ready("right"))
+}

@@ -237,12 +237,16 @@ func (p Planner) planRepin(ctx context.Context, plan *Plan) error {
 	return nil
 }
 
+// MovedFromAnnotation holds the id of the node that a PV led to before its last move.
+const MovedFromAnnotation = "localpath.io/moved-from"
+
 // EntryForMove returns the plan that points a PV to a pool of a node. It restarts no pod.
 func EntryForMove(old *corev1.PersistentVolume, node topology.Identity, form topology.Form, poolUUID string) Entry {
 	plan := Plan{Old: old.DeepCopy()}
 	plan.Old.ManagedFields = nil
 	plan.start()
 	node.Pin(plan.New, form)
+	metav1.SetMetaDataAnnotation(&plan.New.ObjectMeta, MovedFromAnnotation, topology.IDOf(old))
 
 	csi := plan.New.Spec.CSI
 	if csi.VolumeAttributes == nil {

@@ -61,13 +61,14 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, affinity 
 
 	j := &job{View: view, server: server, affinity: affinity, stalls: cache.NewExpiring()}
 	return kube.WhenInstalled(mgr, "move-api", cluster.MoveCRDs, func(context.Context) error {
-		return kube.NewController(mgr, "moves", cluster.Workers).
+		moves := kube.NewController(mgr, "moves", cluster.Workers).
 			Watches(&api.LocalPathMove{}, kube.Name(client.Object.GetName)).
 			Watches(&api.LocalPathTransfer{}, kube.Name(moveOfTransfer)).
 			Watches(&api.LocalPathVolume{}, kube.Names(func(_ context.Context, v *api.LocalPathVolume) []string { return ofVolume(v) })).
 			Watches(&api.LocalPathSnapshot{}, kube.Names(func(_ context.Context, s *api.LocalPathSnapshot) []string { return ofSnapshot(s) })).
 			Watches(&corev1.ConfigMap{}, kube.Names(j.movesOfJournal)).
 			Complete(kube.Step(j.step))
+		return errors.Join(moves, j.addMisled(mgr))
 	})
 }
 
