@@ -62,7 +62,7 @@ func TestDoctorExplainsWhatTheSchedulerRefuses(t *testing.T) {
 		s.Diagnosis("^pod/"+s.Name+"/"+name+"\n[^\n]*"+pattern+"[^\n]*$", "-n", s.Name, "pod/"+name)
 	}
 	refused("selective", "nodeSelector side=b excludes.*admits node "+a.Node.Name, h.Using("data"), h.Needing("side", "b"))
-	refused("torn", "but its claim far is on node "+b.Node.Name+".*copy the data", h.Using("data"), h.Using("far"))
+	refused("torn", "but its claim far is on node "+b.Node.Name+".*localpath move .* far --to "+a.Node.Name, h.Using("data"), h.Using("far"))
 	refused("second", "ReadWriteOncePod.*stop pod holder", h.Using("sole"))
 	refused("fussy", "pool fast, which is only on node "+b.Node.Name+".*give node "+a.Node.Name, h.Using("data"), h.Using("fast"))
 	refused("greedy", "can run only there.*Insufficient cpu.*clear", h.Using("data"), func(pod *h.Pod) {

@@ -33,14 +33,15 @@ func TestPostgreSQLMovesThereAndBackWithEveryCommit(t *testing.T) {
 
 func TestAStatefulSetIsEvacuatedOneReplicaAtATime(t *testing.T) {
 	s := cluster.NewSpace(t)
-	addThirdNode(s)
+	const retired = "retired.dc1.example.test"
+	addThirdNode(s, retired)
 	replicas := []string{"db-0", "db-1", "db-2"}
 	for _, name := range replicas {
 		for _, claim := range []string{"data-" + name, "log-" + name} {
-			s.Claim(claim, "localpath", "16Mi", h.On(n3))
+			s.Claim(claim, "localpath", "16Mi", h.On(retired))
 		}
 	}
-	statefulSet(s, "db", "localpath", n3, int32(len(replicas)), appsv1.ParallelPodManagement)
+	statefulSet(s, "db", "localpath", retired, int32(len(replicas)), appsv1.ParallelPodManagement)
 	for _, name := range replicas {
 		s.In(name, "echo "+name+" | tee /data/name >/log/name")
 	}
@@ -54,12 +55,12 @@ func TestAStatefulSetIsEvacuatedOneReplicaAtATime(t *testing.T) {
 	mostDown := make(chan int)
 	go func() { mostDown <- countMostDown(changes) }()
 
-	output := s.Localpath("evacuate", n3)
+	output := s.Localpath("evacuate", retired)
 	changes.Stop()
 	require.Contains(t, output, "can be taken away")
 	assert.Equal(t, 1, <-mostDown)
 	for _, name := range replicas {
-		require.NotEqual(t, n3, s.Running(name).Spec.NodeName)
+		require.NotEqual(t, retired, s.Running(name).Spec.NodeName)
 		require.Equal(t, name+"\n"+name, s.In(name, "cat /data/name /log/name"))
 	}
 }

@@ -63,22 +63,23 @@ func awaitFresh(s *h.Space, pods ...string) (fresh string) {
 
 const n3 = "lost.dc1.example.test"
 
-// addThirdNode joins a new machine for the length of a test.
-func addThirdNode(s *h.Space) {
+// addThirdNode joins a new machine for the length of a test. Each test gives it a name of its own,
+// since a node that is gone is remembered, and commands would take the name to mean that one.
+func addThirdNode(s *h.Space, name string) {
 	s.T.Helper()
-	s.Do(s.T, "add", "n3", n3, "n3")
+	s.Do(s.T, "add", "n3", name, "n3")
 	s.T.Cleanup(func() {
 		s.Do(s.T, "remove", "n3")
-		deleteNode(s, n3)
+		deleteNode(s, name)
 	})
-	idOf(s, n3)
-	awaitDriver(s, n3)
+	idOf(s, name)
+	awaitDriver(s, name)
 }
 
 func TestAStatefulSetHealsFromALostNode(t *testing.T) {
 	s := cluster.NewSpace(t)
 	s.ApplyChart("--set", "controller.recreateLostClaims=true")
-	addThirdNode(s)
+	addThirdNode(s, n3)
 	recreate := s.Class(map[string]string{"nodeLoss": "recreate", "nodeLossGrace": "2s"})
 	// Until the scheduler has seen the new node's room, it passes that node over.
 	claims := []*h.Claim{s.Claim("a", "localpath", "1Mi"), s.Claim("b", recreate, "1Mi")}

@@ -144,8 +144,8 @@ func (i item) poolsAllowed(site placement.Site, spec api.MoveSpec, g group) []st
 	for _, pool := range site.Disks.Status.Pools {
 		names = append(names, pool.Name)
 	}
-	if i.class != nil && len(i.class.Settings.Layout.Pools) > 0 {
-		names = slices.Clone(i.class.Settings.Layout.Pools)
+	if i.class != nil && len(i.class.Settings.Pools) > 0 {
+		names = slices.Clone(i.class.Settings.Pools)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return g.withinNode && name == i.From.Name })
 }

@@ -218,7 +218,7 @@ func (p *Planner) addPV(ctx context.Context, i *item, size int64) error {
 	class, err := kube.Find[storagev1.StorageClass](ctx, p.Cache, "", pv.Spec.StorageClassName)
 	if parsed := placement.ParseClass(class); parsed != nil && parsed.Invalid == nil {
 		i.class = parsed
-		if parsed.Settings.Layout.SizeLimit != volume.LimitNone {
+		if parsed.Settings.SizeLimit != volume.LimitNone {
 			i.footprint = size
 		}
 	}

@@ -31,9 +31,10 @@ const (
 	RollingBack = "RollingBack"
 	// Moving data is being copied to another node or pool.
 	Moving = "Moving"
-	// Incoming is the copy that a move is filling, and Fenced the one that it has left behind. Neither can be used.
+	// Incoming is the copy that a move is filling. It cannot be used yet.
 	Incoming = "Incoming"
-	Fenced   = "Fenced"
+	// Fenced is the copy that a move has left behind. It can never be used again.
+	Fenced = "Fenced"
 )
 
 // Type tells volumes from snapshots.

@@ -211,12 +211,12 @@ func (j *job) report(ctx context.Context, move *api.LocalPathMove, v verdict, fu
 		return err
 	}
 
-	switch {
-	case v.phase == api.MoveRefused:
+	switch v.phase {
+	case api.MoveRefused:
 		j.warn(move, "MoveRefused", "The move is refused: %s", status.Message)
-	case v.phase == api.MoveFailed:
+	case api.MoveFailed:
 		j.warn(move, "MoveFailed", "The data stays on node %s: %s", status.From.Name, status.Message)
-	case v.phase == api.MoveDone:
+	case api.MoveDone:
 		for _, member := range status.Members {
 			if member.Claim.Name != "" {
 				j.Events.Note(cluster.ClaimReference(member.Claim), "Moved", "Moved from pool %s of node %s to pool %s of node %s",

@@ -83,16 +83,16 @@ func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
 	// After a rename, the admission policy takes our status only once the controller has caught up.
 	if object != nil && (p.options.Serving() != nil || object.Spec.NodeName != p.options.NodeName) {
 		p.endFor(name, nil)
-		return problemInterval, nil
+		return problemInterval, nil //nolint:nilerr // The agent reports why the node does not serve.
 	}
 	e := p.endFor(name, object)
 	if e == nil {
 		return 0, nil
 	}
 
-	status, err := e.apply(ctx, object.Spec)
+	status, applyErr := e.apply(ctx, object.Spec)
 	status.ObservedGeneration = object.Generation
-	status.Problem = e.problem(err, object.Status.Problem)
+	status.Problem = e.problem(applyErr, object.Status.Problem)
 	if err := kube.ChangeStatus(ctx, p.client, object, func() { object.Status = status }); err != nil {
 		return 0, err
 	}
@@ -100,8 +100,8 @@ func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
 	switch {
 	case e.departure != nil || e.isConnected():
 		return progressInterval, nil
-	case err != nil:
-		return problemInterval, nil
+	case applyErr != nil:
+		return problemInterval, nil //nolint:nilerr // The status tells of it.
 	}
 	return 0, nil
 }

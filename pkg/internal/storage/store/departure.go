@@ -38,8 +38,9 @@ type DepartureStage int
 const (
 	// Unconnected means that no destination has accepted the data yet, or that the connection has ended.
 	Unconnected DepartureStage = iota
-	// Copying and CaughtUp are passes beside the pods, before and after what is left has become small.
+	// Copying means that passes run beside the pods.
 	Copying
+	// CaughtUp means that what those passes find has become small.
 	CaughtUp
 	// Sent means that the destination has all, durably, and that nothing has been mounted since.
 	Sent

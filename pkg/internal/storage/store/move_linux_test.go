@@ -155,17 +155,17 @@ func TestACrashBetweenTheTwoRenamesIsMadeUpFor(t *testing.T) {
 	j.to.Close()
 	require.NoError(t, os.Rename(j.info.PathIn(j.from.path("a")), fenced.PathIn(j.from.path("a"))))
 	require.NoError(t, os.Rename(incoming.PathIn(j.to.path("a")), j.info.PathIn(j.to.path("a"))))
-	versionOf := func() float64 {
-		header, err := durable.Load[struct{ Version float64 }](j.info.PathIn(j.to.path("a")))
+	versionOf := func() int {
+		header, err := durable.Load[struct{ Version int }](j.info.PathIn(j.to.path("a")))
 		require.NoError(t, err)
 		return header.Version
 	}
-	require.EqualValues(t, durable.GuardedVersion, versionOf(), "the first release refuses it for now")
+	require.Equal(t, durable.GuardedVersion, versionOf(), "the first release refuses it for now")
 
 	j.from.restart()
 	j.to.restart()
 	j.requireHolding(HoldsFenced, HoldsServed)
-	require.EqualValues(t, durable.Version, versionOf())
+	require.Equal(t, durable.Version, versionOf())
 	j.to.requireIntact(j.info)
 	require.NoDirExists(t, j.info.Path)
 	require.FileExists(t, filepath.Join(fenced.Spare.DirIn(j.from.path("a")), "data"))

@@ -45,8 +45,9 @@ type Holding int
 const (
 	// HoldsNothing is also the answer if the pool has other data under the handle.
 	HoldsNothing Holding = iota
-	// HoldsPart and HoldsWhole are an incoming copy, before and after its last pass.
+	// HoldsPart is an incoming copy before its last pass.
 	HoldsPart
+	// HoldsWhole is one after it.
 	HoldsWhole
 	// HoldsServed is the copy that can be used.
 	HoldsServed
