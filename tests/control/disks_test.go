@@ -72,6 +72,12 @@ func TestOnlyAFrozenPoolWaits(t *testing.T) {
 	awaitPool(s, m, "beside", api.PoolStalled)
 	delete(dirs, "added")
 	edit()
+	// A node starts with the last configuration that it has seen.
+	h.Eventually(t, func(c *assert.CollectT) {
+		var node api.LocalPathNode
+		s.Read(c, m.ID, &node)
+		assert.Len(c, node.Status.Pools, len(dirs))
+	})
 
 	m.Kill()
 	m.Start()
