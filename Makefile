@@ -17,8 +17,8 @@ build: ## Write bin/localpath
 	go build -ldflags '$(LDFLAGS)' -o bin/localpath ./cmd/localpath
 
 image: build ## Write dist/localpath.tar, with no container engine; IMAGE names it
-	@tests/setup.sh image >/dev/null
-	rm -rf dist/rootfs && deploy/image/rootfs.sh fill dist/rootfs
+	rm -rf dist/rootfs
+	eval "$$(tests/setup.sh image restic)"; deploy/image/rootfs.sh fill dist/rootfs "$$LOCALPATH_CACHE/restic"
 	install bin/localpath dist/rootfs/usr/bin/
 	deploy/image/archive.sh dist/rootfs '$(IMAGE)' '["localpath"]' dist/localpath.tar
 	@rm -rf dist/rootfs
@@ -64,9 +64,9 @@ release: ## Write the archives, the chart and install.yaml to dist/release; IMAG
 conformance: ## Run Kubernetes' External Storage suite on every shipped class; CLASS picks one, and FOCUS tests by name
 	@LOCALPATH_CLASS="$${CLASS:-}" LOCALPATH_FOCUS="$${FOCUS:-}" tests/run.sh conformance
 
-soak: ## Kill the driver, also in pauses, rollbacks and moves, cut a guest's power, and snapshot databases under load; SEED replays a run
+soak: ## Kill the driver, also in pauses, rollbacks, moves and backups, cut a guest's power, and snapshot databases under load; SEED replays a run
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) \
-	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 tests/run.sh instant rollback moves soak
+	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 LOCALPATH_BACKUPS=60 tests/run.sh instant rollback moves backups soak
 
 bench: ## Measure speed and memory against their targets; BENCH picks benchmarks by name
 	@tests/run.sh bench

@@ -45,6 +45,11 @@ spec:
           for: 15m
           labels: {severity: warning}
           annotations: {summary: 'Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} holds more than its size, which is not enforced.'}
+        - alert: LocalPathBackupOld
+          expr: time() - max by (claim_namespace, claim) (localpath_backup_last_success_timestamp_seconds) > 26 * 3600
+          for: 1h
+          labels: {severity: warning}
+          annotations: {summary: 'Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} has no backup from the last 26 hours.'}
         - alert: LocalPathOperationsFailing
           expr: sum by (node, operation) (rate(localpath_operation_duration_seconds_count{code=~"Internal|Failed"}[10m])) > 0
           for: 15m

@@ -1118,6 +1118,46 @@ spec:
           spec:
             description: SnapshotSpec is what is wanted of a snapshot.
             properties:
+              backup:
+                description: Backup has the node upload the snapshot. Once that is
+                  done, the controller orders the local copy deleted.
+                properties:
+                  claim:
+                    description: BackupClaim is enough to make a claim again in another
+                      cluster.
+                    properties:
+                      accessModes:
+                        items:
+                          type: string
+                        type: array
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      class:
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  name:
+                    description: Name is that of the VolumeSnapshot.
+                    type: string
+                  store:
+                    description: Store is the name of a Secret in localpath's namespace.
+                    type: string
+                required:
+                - claim
+                - store
+                type: object
               group:
                 description: Group is set on snapshots that are taken together.
                 properties:
@@ -1220,6 +1260,108 @@ spec:
                 description: Atomic is set on a copy, and says whether it shows its
                   source at one instant.
                 type: boolean
+              backup:
+                description: Backup is set once the snapshot is whole in its store.
+                properties:
+                  bytes:
+                    format: int64
+                    type: integer
+                  claim:
+                    description: BackupClaim is enough to make a claim again in another
+                      cluster.
+                    properties:
+                      accessModes:
+                        items:
+                          type: string
+                        type: array
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      class:
+                        type: string
+                      labels:
+                        additionalProperties:
+                          type: string
+                        type: object
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                    required:
+                    - name
+                    - namespace
+                    type: object
+                  files:
+                    description: Files counts the regular files, and Bytes adds up
+                      their lengths.
+                    format: int64
+                    type: integer
+                  form:
+                    description: Form is directory, image or block.
+                    type: string
+                  fsType:
+                    description: FSType, Journal and Growing are an image's.
+                    type: string
+                  group:
+                    description: Group is the same on the backups of one instant,
+                      of which there are Members.
+                    type: string
+                  growing:
+                    type: boolean
+                  id:
+                    description: ID is restic's.
+                    type: string
+                  journal:
+                    format: int64
+                    type: integer
+                  location:
+                    description: Location is a digest of where the store was.
+                    type: string
+                  members:
+                    format: int32
+                    type: integer
+                  name:
+                    description: Name is that of the VolumeSnapshot.
+                    type: string
+                  size:
+                    format: int64
+                    type: integer
+                  snapshot:
+                    type: string
+                  store:
+                    description: Store is the name of a Secret in localpath's namespace.
+                    type: string
+                  taken:
+                    description: Taken is the instant that the backup shows.
+                    format: date-time
+                    type: string
+                  torn:
+                    description: Torn says why it shows no one instant.
+                    type: string
+                  uploaded:
+                    description: Uploaded is what this backup added to the store.
+                    format: int64
+                    type: integer
+                  used:
+                    description: Used is what the data took on its disk.
+                    format: int64
+                    type: integer
+                  volume:
+                    description: Volume is the handle of the volume, which also names
+                      its repository. Snapshot is the handle of the local copy.
+                    type: string
+                required:
+                - claim
+                - form
+                - id
+                - location
+                - size
+                - snapshot
+                - store
+                - taken
+                - volume
+                type: object
               form:
                 description: Form is directory, image or block.
                 type: string
@@ -1274,6 +1416,282 @@ spec:
                   it may share.
                 pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                 x-kubernetes-int-or-string: true
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathstoretasks.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathStoreTask
+    listKind: LocalPathStoreTaskList
+    plural: localpathstoretasks
+    shortNames:
+    - lpst
+    singular: localpathstoretask
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.store
+      name: Store
+      type: string
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LocalPathStoreTask is work on a backup store that needs no particular
+          node. The controller chooses one.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: StoreTaskSpec is what is asked.
+            properties:
+              action:
+                description: StoreAction is what to do in a store.
+                enum:
+                - Init
+                - Test
+                - List
+                - Check
+                - Forget
+                type: string
+              assigned:
+                format: date-time
+                type: string
+              before:
+                format: date-time
+                type: string
+              namespace:
+                description: Namespace and Before narrow a list.
+                type: string
+              nodeName:
+                description: NodeName is the node that the controller has chosen,
+                  and Assigned when it did.
+                type: string
+              snapshot:
+                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,127}$
+                type: string
+              store:
+                description: Store is the name of a Secret in localpath's namespace.
+                minLength: 1
+                type: string
+              volume:
+                description: Volume and Snapshot name one backup.
+                pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]{0,127}$
+                type: string
+            required:
+            - action
+            - store
+            type: object
+            x-kubernetes-validations:
+            - message: this action needs a volume and a snapshot
+              rule: '!(self.action in [''Check'', ''Forget'']) || (has(self.volume)
+                && has(self.snapshot))'
+          status:
+            description: StoreTaskStatus is what a node reports.
+            properties:
+              backups:
+                description: Backups are those that a list has found. More counts
+                  the oldest, which did not fit in this object.
+                items:
+                  description: Backup is a snapshot that is whole in a store. Sizes
+                    are in bytes.
+                  properties:
+                    bytes:
+                      format: int64
+                      type: integer
+                    claim:
+                      description: BackupClaim is enough to make a claim again in
+                        another cluster.
+                      properties:
+                        accessModes:
+                          items:
+                            type: string
+                          type: array
+                        annotations:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        class:
+                          type: string
+                        labels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                      required:
+                      - name
+                      - namespace
+                      type: object
+                    files:
+                      description: Files counts the regular files, and Bytes adds
+                        up their lengths.
+                      format: int64
+                      type: integer
+                    form:
+                      description: Form is directory, image or block.
+                      type: string
+                    fsType:
+                      description: FSType, Journal and Growing are an image's.
+                      type: string
+                    group:
+                      description: Group is the same on the backups of one instant,
+                        of which there are Members.
+                      type: string
+                    growing:
+                      type: boolean
+                    id:
+                      description: ID is restic's.
+                      type: string
+                    journal:
+                      format: int64
+                      type: integer
+                    location:
+                      description: Location is a digest of where the store was.
+                      type: string
+                    members:
+                      format: int32
+                      type: integer
+                    name:
+                      description: Name is that of the VolumeSnapshot.
+                      type: string
+                    size:
+                      format: int64
+                      type: integer
+                    snapshot:
+                      type: string
+                    store:
+                      description: Store is the name of a Secret in localpath's namespace.
+                      type: string
+                    taken:
+                      description: Taken is the instant that the backup shows.
+                      format: date-time
+                      type: string
+                    torn:
+                      description: Torn says why it shows no one instant.
+                      type: string
+                    uploaded:
+                      description: Uploaded is what this backup added to the store.
+                      format: int64
+                      type: integer
+                    used:
+                      description: Used is what the data took on its disk.
+                      format: int64
+                      type: integer
+                    volume:
+                      description: Volume is the handle of the volume, which also
+                        names its repository. Snapshot is the handle of the local
+                        copy.
+                      type: string
+                  required:
+                  - claim
+                  - form
+                  - id
+                  - location
+                  - size
+                  - snapshot
+                  - store
+                  - taken
+                  - volume
+                  type: object
+                type: array
+              ended:
+                description: Ended is when the phase became Done or Failed. The controller
+                  deletes the object a little later.
+                format: date-time
+                type: string
+              message:
+                description: Message says what is wrong and what to do.
+                type: string
+              more:
+                format: int32
+                type: integer
+              nodeName:
+                description: NodeName is the node that reports.
+                type: string
+              phase:
+                description: StoreTaskPhase says how far a task has come.
+                type: string
+              reason:
+                description: Reason names a problem.
+                type: string
+              unreadable:
+                description: Unreadable are the repositories that a list could not
+                  read.
+                items:
+                  description: UnreadableRepository may hold backups of a claim.
+                  properties:
+                    claim:
+                      description: 'ObjectReference names one object for good: a namesake
+                        has another UID.'
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        uid:
+                          description: |-
+                            UID is a type that holds unique ID values, including UUIDs.  Because we
+                            don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                            intent and helps make sure that UIDs and names do not get conflated.
+                          type: string
+                      type: object
+                    message:
+                      type: string
+                    volume:
+                      type: string
+                  required:
+                  - claim
+                  - message
+                  - volume
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -1720,6 +2138,110 @@ spec:
                     description: SourceAfar means that the source is on another node,
                       which sends it through a LocalPathTransfer.
                     type: boolean
+                  sourceBackup:
+                    description: SourceBackup is a backup to restore.
+                    properties:
+                      bytes:
+                        format: int64
+                        type: integer
+                      claim:
+                        description: BackupClaim is enough to make a claim again in
+                          another cluster.
+                        properties:
+                          accessModes:
+                            items:
+                              type: string
+                            type: array
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          class:
+                            type: string
+                          labels:
+                            additionalProperties:
+                              type: string
+                            type: object
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                      files:
+                        description: Files counts the regular files, and Bytes adds
+                          up their lengths.
+                        format: int64
+                        type: integer
+                      form:
+                        description: Form is directory, image or block.
+                        type: string
+                      fsType:
+                        description: FSType, Journal and Growing are an image's.
+                        type: string
+                      group:
+                        description: Group is the same on the backups of one instant,
+                          of which there are Members.
+                        type: string
+                      growing:
+                        type: boolean
+                      id:
+                        description: ID is restic's.
+                        type: string
+                      journal:
+                        format: int64
+                        type: integer
+                      location:
+                        description: Location is a digest of where the store was.
+                        type: string
+                      members:
+                        format: int32
+                        type: integer
+                      name:
+                        description: Name is that of the VolumeSnapshot.
+                        type: string
+                      size:
+                        format: int64
+                        type: integer
+                      snapshot:
+                        type: string
+                      store:
+                        description: Store is the name of a Secret in localpath's
+                          namespace.
+                        type: string
+                      taken:
+                        description: Taken is the instant that the backup shows.
+                        format: date-time
+                        type: string
+                      torn:
+                        description: Torn says why it shows no one instant.
+                        type: string
+                      uploaded:
+                        description: Uploaded is what this backup added to the store.
+                        format: int64
+                        type: integer
+                      used:
+                        description: Used is what the data took on its disk.
+                        format: int64
+                        type: integer
+                      volume:
+                        description: Volume is the handle of the volume, which also
+                          names its repository. Snapshot is the handle of the local
+                          copy.
+                        type: string
+                    required:
+                    - claim
+                    - form
+                    - id
+                    - location
+                    - size
+                    - snapshot
+                    - store
+                    - taken
+                    - volume
+                    type: object
                   sourceSnapshot:
                     description: SourceSnapshot is the handle of a snapshot to restore.
                     type: string
@@ -1762,6 +2284,112 @@ spec:
                       description: VolumeRollbackMember has the handles of one volume
                         and its snapshots.
                       properties:
+                        backup:
+                          description: Backup is set if the snapshot lies in a store.
+                          properties:
+                            bytes:
+                              format: int64
+                              type: integer
+                            claim:
+                              description: BackupClaim is enough to make a claim again
+                                in another cluster.
+                              properties:
+                                accessModes:
+                                  items:
+                                    type: string
+                                  type: array
+                                annotations:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                                class:
+                                  type: string
+                                labels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                                name:
+                                  type: string
+                                namespace:
+                                  type: string
+                              required:
+                              - name
+                              - namespace
+                              type: object
+                            files:
+                              description: Files counts the regular files, and Bytes
+                                adds up their lengths.
+                              format: int64
+                              type: integer
+                            form:
+                              description: Form is directory, image or block.
+                              type: string
+                            fsType:
+                              description: FSType, Journal and Growing are an image's.
+                              type: string
+                            group:
+                              description: Group is the same on the backups of one
+                                instant, of which there are Members.
+                              type: string
+                            growing:
+                              type: boolean
+                            id:
+                              description: ID is restic's.
+                              type: string
+                            journal:
+                              format: int64
+                              type: integer
+                            location:
+                              description: Location is a digest of where the store
+                                was.
+                              type: string
+                            members:
+                              format: int32
+                              type: integer
+                            name:
+                              description: Name is that of the VolumeSnapshot.
+                              type: string
+                            size:
+                              format: int64
+                              type: integer
+                            snapshot:
+                              type: string
+                            store:
+                              description: Store is the name of a Secret in localpath's
+                                namespace.
+                              type: string
+                            taken:
+                              description: Taken is the instant that the backup shows.
+                              format: date-time
+                              type: string
+                            torn:
+                              description: Torn says why it shows no one instant.
+                              type: string
+                            uploaded:
+                              description: Uploaded is what this backup added to the
+                                store.
+                              format: int64
+                              type: integer
+                            used:
+                              description: Used is what the data took on its disk.
+                              format: int64
+                              type: integer
+                            volume:
+                              description: Volume is the handle of the volume, which
+                                also names its repository. Snapshot is the handle
+                                of the local copy.
+                              type: string
+                          required:
+                          - claim
+                          - form
+                          - id
+                          - location
+                          - size
+                          - snapshot
+                          - store
+                          - taken
+                          - volume
+                          type: object
                         kept:
                           description: Kept holds the volume's present data. The node
                             swaps nothing until every member has one.
@@ -1943,7 +2571,7 @@ kind: ClusterRole
 metadata:
   name: localpath-controller
 rules:
-  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [localpath.io], resources: [localpathrollbacks], verbs: [get, list, watch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, patch, delete]}
@@ -1980,9 +2608,9 @@ kind: ClusterRole
 metadata:
   name: localpath-node
 rules:
-  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers], verbs: [list, watch]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers, localpathstoretasks], verbs: [list, watch]}
   - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, create]}
-  - {apiGroups: [localpath.io], resources: [localpathvolumes/status, localpathsnapshots/status, localpathnodes/status, localpathtransfers/status], verbs: [patch]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes/status, localpathsnapshots/status, localpathnodes/status, localpathtransfers/status, localpathstoretasks/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # To expand a subPathExpr.
   - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [get]}
@@ -2013,6 +2641,9 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [csistoragecapacities], verbs: [list, watch, create, patch, delete]}
   # The writes are for the journals of replacements.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+  # To see which Secrets are backup stores, and to let the nodes read those. Nobody can grant a right that they lack.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [localpath-stores], verbs: [list, watch, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -2021,6 +2652,13 @@ metadata:
   namespace: localpath-system
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+---
+# The controller writes the rules, which name the Secrets that are backup stores.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: localpath-stores
+  namespace: localpath-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -2039,6 +2677,15 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: localpath-node}
 subjects:
   - {kind: ServiceAccount, namespace: localpath-system, name: localpath-node}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: localpath-stores
+  namespace: localpath-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: localpath-stores}
+subjects:
+  - {kind: ServiceAccount, name: localpath-node, namespace: localpath-system}
 ---
 apiVersion: apps/v1
 kind: DaemonSet

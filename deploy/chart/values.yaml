@@ -70,7 +70,7 @@ controller:
   guardScaleDown: true
   # The room that cluster-autoscaler expects of a new node. 0 means that of the largest node.
   templateCapacity: "0"
-  # Let the controller delete pods and claims, which nodeLoss: recreate needs.
+  # Let the controller delete pods and claims, which nodeLoss: recreate and restore need.
   recreateLostClaims: false
   nodeSelector: {}
   tolerations:

@@ -1,6 +1,6 @@
 #!/bin/bash
 # rootfs.sh packages     prints the Debian packages that the image draws on
-# rootfs.sh fill DIR     copies contents.txt's programs, their libraries and their licences from this machine to DIR
+# rootfs.sh fill DIR [RESTIC_DIR]     copies contents.txt's programs, their libraries and licences, and restic, to DIR
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
 
@@ -30,10 +30,19 @@ fill() {
 			add_licence "$root" "$(readlink -f "$library")"
 		done
 	done < <(contents)
+
+	# The public authorities, and none that only this machine trusts.
+	install -d "$root/etc/ssl/certs"
+	awk 1 /usr/share/ca-certificates/mozilla/*.crt >"$root/etc/ssl/certs/ca-certificates.crt"
+	add_licence "$root" /usr/share/ca-certificates/mozilla
+	if [[ -n ${2:-} ]]; then
+		install -m755 "$2/bin/restic" "$root/usr/bin/"
+		install -Dm644 "$2/LICENSE" "$root/usr/share/doc/restic/copyright"
+	fi
 }
 
 case ${1:-} in
-packages) contents | awk '{ print $2 }' | sort -u ;;
-fill) fill "${2:?give the directory to fill}" ;;
+packages) contents | awk '{ print $2 } END { print "ca-certificates" }' | sort -u ;;
+fill) fill "${2:?give the directory to fill}" "${3:-}" ;;
 *) sed -n '2,3s/^# //p' "$0" >&2 && exit 2 ;;
 esac

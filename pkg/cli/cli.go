@@ -41,7 +41,8 @@ func Main() int {
 	}
 	root.AddCommand(nodeCommand(), controllerCommand(), lsCommand(), dfCommand(), doctorCommand(),
 		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand(),
-		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand())
+		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand(),
+		backupCommand(), backupsCommand(), restoreCommand())
 
 	err := root.ExecuteContext(ctx)
 	switch {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -82,13 +83,17 @@ func (c *connection) connect(cmd *cobra.Command) error {
 		return fmt.Errorf("reach the cluster: %w", err)
 	}
 	c.serverVersion, c.Affinity = info.GitVersion, c.Affinity.Resolve(info.GitVersion)
+	c.sayTo(cmd.OutOrStdout())
+	c.Client, err = kube.NewClient(config)
+	return err
+}
+
+func (c *connection) sayTo(out io.Writer) {
 	c.Say = func(format string, args ...any) {
 		line := printable(fmt.Sprintf(format, args...))
 		if c.DryRun {
 			line += " (dry run)"
 		}
-		fmt.Fprintln(cmd.OutOrStdout(), line)
+		fmt.Fprintln(out, line)
 	}
-	c.Client, err = kube.NewClient(config)
-	return err
 }

@@ -5,22 +5,28 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/command/doctor"
 )
 
 // errFindings sets the exit status. The findings have been printed.
 var errFindings = errors.New("there are findings")
 
+// storePatience is longer than a node waits for a store.
+const storePatience = 45 * time.Second
+
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [KIND/NAME | NAME]",
 		Short: "Say why a pod, claim or snapshot is stuck, and how to mend it",
-		Long: "Examines one object, a namespace, or the whole cluster. KIND is pod, pvc, pv, node, statefulset or\n" +
-			"volumesnapshot; a bare NAME is a claim or a pod. It changes nothing, and exits with 1 if it finds anything.",
+		Long: "Examines one object, a namespace, or the whole cluster. KIND is pod, pvc, pv, node, statefulset,\n" +
+			"volumesnapshot or store; a bare NAME is a claim or a pod. It has a node try each backup store, changes\n" +
+			"nothing else, and exits with 1 if it finds anything.",
 		Example: "  localpath doctor\n" +
 			"  localpath doctor -n shop pod/db-0\n" +
 			"  localpath doctor node/n2.example.test",
@@ -69,6 +75,10 @@ func (c *connection) examine(cmd *cobra.Command, args []string) (doctor.Report, 
 	}
 
 	facts.ServerVersion = c.serverVersion
+
+	tester := backups.Command{Admin: c.Admin}
+	tester.Patience, tester.Say = storePatience, func(string, ...any) {}
+	facts.TryStores(cmd.Context(), target, tester.Test)
 	return doctor.Examine(facts, target), nil
 }
 

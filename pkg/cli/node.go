@@ -70,6 +70,7 @@ func nodeCommand() *cobra.Command {
 	flags.Uint16Var(&f.node.Transfers.Port, "transfer-port", 0, "the port on which volumes' data comes from other nodes; 0 turns moves, and copies between nodes, off")
 	flags.IPVar(&f.node.Transfers.IP, "transfer-ip", nil, "the address at which other nodes reach that port: in a pod, the downward API's status.podIP")
 	flags.Var((*sizeFlag)(&f.node.Transfers.Rate), "transfer-rate", "the most that this node sends in a second, but for the last pass of a move; 0 is no limit")
+	flags.StringVar(&f.node.Restic, "restic", "restic", "the program that writes and reads backups; without it the node makes none")
 	cmd.MarkFlagsMutuallyExclusive("standalone", "transfer-port")
 	cmd.MarkFlagsMutuallyExclusive("pool", "config")
 	return cmd

@@ -28,13 +28,18 @@ func (c *connection) target(text string) (snapshots.Target, error) {
 
 func snapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "snapshot CLAIM | pod/NAME | statefulset/NAME", Short: "Snapshot a claim, or each pod's claims at one instant", Args: cobra.ExactArgs(1),
+		Use: "snapshot CLAIM | pod/NAME | statefulset/NAME", Short: "Snapshot a claim, or each pod's claims at one instant",
 		Example: "  localpath snapshot -n shop pod/db-0\n  localpath snapshot -n shop statefulset/db --keep 7",
 	}
 
-	var request snapshots.Request
+	return takingCommand(cmd, snapshots.Request{Class: kube.SnapshotClass}, "The VolumeSnapshotClass")
+}
+
+// takingCommand completes a command that takes snapshots or backups.
+func takingCommand(cmd *cobra.Command, request snapshots.Request, classHelp string) *cobra.Command {
+	cmd.Args = cobra.ExactArgs(1)
 	c := clusterCommand(cmd).copying(cmd, &request.Wait)
-	cmd.Flags().StringVar(&request.Class, "class", kube.SnapshotClass, "The VolumeSnapshotClass")
+	cmd.Flags().StringVar(&request.Class, "class", request.Class, classHelp)
 	cmd.Flags().IntVar(&request.Keep, "keep", 0, "Once the new one is ready, keep only so many of those that this command took of this target (default: all)")
 	cmd.ValidArgsFunction = c.completingTargets
 	completeFlag(cmd, "class", c.completing("VolumeSnapshotClass"))
@@ -65,7 +70,7 @@ func rollbackCommand() *cobra.Command {
 
 	var request snapshots.RollbackRequest
 	c := clusterCommand(cmd).copying(cmd, &request.Wait)
-	to := cmd.Flags().String("to", "", "The VolumeSnapshot, or a VolumeGroupSnapshot")
+	to := cmd.Flags().String("to", "", "The VolumeSnapshot, which may be a backup, or a VolumeGroupSnapshot")
 	cmd.Flags().BoolVar(&request.RestartPods, "restart-pods", false, "Evict the pods that use the claim, in place of refusing it")
 	cmd.ValidArgsFunction = c.completing("PersistentVolumeClaim")
 	completeFlag(cmd, "to", c.completing("VolumeSnapshot"))

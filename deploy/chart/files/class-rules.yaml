@@ -13,7 +13,7 @@ parameters:
   subPath: *any
   subPathExpr: *any
   pathRules: {pattern: '(?i)^(native|windows)$', use: native or windows}
-  nodeLoss: {pattern: '(?i)^(keep|recreate)$', use: keep or recreate}
+  nodeLoss: {pattern: '(?i)^(keep|recreate|restore)$', use: 'keep, recreate or restore'}
   nodeLossGrace: &duration
     pattern: '^(0|[0-9]+d|\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$'
     use: a duration such as 90s, 10m, 12h or 7d

@@ -9,7 +9,7 @@ kind: ClusterRole
 metadata:
   name: localpath-controller
 rules:
-  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [localpath.io], resources: [localpathrollbacks], verbs: [get, list, watch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, patch, delete]}
@@ -57,5 +57,8 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [csistoragecapacities], verbs: [list, watch, create, patch, delete]}
   # The writes are for the journals of replacements.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+  # To see which Secrets are backup stores, and to let the nodes read those. Nobody can grant a right that they lack.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [localpath-stores], verbs: [list, watch, patch]}
 ---
 {{ include "localpath.binding" (list .Values.namespace "localpath-controller" "Role") }}

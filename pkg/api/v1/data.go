@@ -105,6 +105,12 @@ const (
 	ReasonMoved Reason = "Moved"
 	// ReasonPeerUnreachable means that the other node of a transfer cannot be reached, or has hung up.
 	ReasonPeerUnreachable Reason = "PeerUnreachable"
+	// ReasonStoreUnusable means that a backup store cannot be reached, opened or written.
+	ReasonStoreUnusable Reason = "StoreUnusable"
+	// ReasonStoreNew means that a backup store answers, and has no catalogue.
+	ReasonStoreNew Reason = "StoreNew"
+	// ReasonBackupDamaged means that a backup is missing from its store, or cannot be read whole.
+	ReasonBackupDamaged Reason = "BackupDamaged"
 	// ReasonNodeTooOld means that the node lacks a feature that the object requires.
 	ReasonNodeTooOld Reason = "NodeTooOld"
 )

@@ -24,7 +24,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&LocalPathReplacement{}, &LocalPathReplacementList{},
 		&LocalPathRollback{}, &LocalPathRollbackList{},
 		&LocalPathMove{}, &LocalPathMoveList{},
-		&LocalPathTransfer{}, &LocalPathTransferList{})
+		&LocalPathTransfer{}, &LocalPathTransferList{},
+		&LocalPathStoreTask{}, &LocalPathStoreTaskList{})
 	metav1.AddToGroupVersion(scheme, version)
 	return nil
 }

@@ -16,6 +16,8 @@ const (
 	FeatureRollback Feature = "Rollback"
 	// FeatureTransfer is sending and receiving data, and closing pools. A node whose transfers are off does not list it.
 	FeatureTransfer Feature = "Transfer"
+	// FeatureBackup is writing and reading backups, and doing LocalPathStoreTasks. It needs restic, and this release's manifests.
+	FeatureBackup Feature = "Backup"
 )
 
 // Requirements are what a request needs of its node.

@@ -108,6 +108,9 @@ type VolumeRollback struct {
 type VolumeRollbackMember struct {
 	Volume   string `json:"volume"`
 	Snapshot string `json:"snapshot"`
+	// Backup is set if the snapshot lies in a store.
+	// +optional
+	Backup *Backup `json:"backup,omitempty"`
 	// Kept holds the volume's present data. The node swaps nothing until every member has one.
 	// +optional
 	Kept string `json:"kept,omitempty"`

@@ -42,6 +42,9 @@ type SnapshotSpec struct {
 	// Group is set on snapshots that are taken together.
 	// +optional
 	Group *SnapshotGroup `json:"group,omitempty"`
+	// Backup has the node upload the snapshot. Once that is done, the controller orders the local copy deleted.
+	// +optional
+	Backup *BackupRequest `json:"backup,omitempty"`
 }
 
 // SnapshotGroup is the same on each of its members. The node begins once it has the objects of all.
@@ -62,6 +65,9 @@ type SnapshotStatus struct {
 	// Used is the room that it takes, with the blocks that it may share.
 	// +optional
 	Used resource.Quantity `json:"used,omitzero"`
+	// Backup is set once the snapshot is whole in its store.
+	// +optional
+	Backup *Backup `json:"backup,omitempty"`
 }
 
 // LocalPathSnapshotList is a list of snapshots.

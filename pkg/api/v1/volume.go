@@ -82,6 +82,9 @@ type VolumeRequest struct {
 	// SourceSnapshot is the handle of a snapshot to restore.
 	// +optional
 	SourceSnapshot string `json:"sourceSnapshot,omitempty"`
+	// SourceBackup is a backup to restore.
+	// +optional
+	SourceBackup *Backup `json:"sourceBackup,omitempty"`
 	// SourceAfar means that the source is on another node, which sends it through a LocalPathTransfer.
 	// +optional
 	SourceAfar bool `json:"sourceAfar,omitempty"`

@@ -25,6 +25,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/resize"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/snapshot"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/transfer"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -110,5 +111,6 @@ func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clien
 		rollback.Add(ctx, mgr, view, options.SnapshotClass),
 		move.Add(ctx, mgr, view, options.Affinity),
 		transfer.Add(mgr, view),
+		stores.Add(mgr, view),
 	)
 }

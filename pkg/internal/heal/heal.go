@@ -1,4 +1,4 @@
-// Package heal replaces a StatefulSet's pod together with its claims, so that it starts afresh on another node.
+// Package heal replaces a StatefulSet's pod together with its claims, so that it starts on another node: afresh, or from a backup.
 // All its state is on the PVs, so any step can be repeated. It never deletes data: the old PVs are set to Retain first.
 package heal
 
@@ -51,7 +51,10 @@ func (h Healer) Step(ctx context.Context, name string) error {
 		return h.proceed(ctx, pv)
 	case pv.Labels[SetLabel] != "":
 		// Someone has rescued the PV for another claim.
-		return kube.Change(ctx, h, pv, func() { delete(pv.Labels, SetLabel) })
+		return kube.Change(ctx, h, pv, func() {
+			delete(pv.Labels, SetLabel)
+			delete(pv.Annotations, RestoreFromAnnotation)
+		})
 	case pv.Status.Phase != corev1.VolumeBound:
 		return nil
 	}
@@ -67,6 +70,11 @@ func (h Healer) Step(ctx context.Context, name string) error {
 	if err := h.awaitTurn(ctx, set, pod); err != nil {
 		return err
 	}
+	backups, err := h.backupsFor(ctx, set, group)
+	if err != nil {
+		return err
+	}
+
 	// The PV that was asked about comes last: until it is marked, a crash leads back here.
 	slices.SortStableFunc(group, func(a, b *corev1.PersistentVolume) int { return rank(a, name) - rank(b, name) })
 	for _, member := range group {
@@ -75,6 +83,10 @@ func (h Healer) Step(ctx context.Context, name string) error {
 			metav1.SetMetaDataLabel(&member.ObjectMeta, SetLabel, set)
 			metav1.SetMetaDataAnnotation(&member.ObjectMeta, claimAnnotation, string(member.Spec.ClaimRef.UID))
 			metav1.SetMetaDataAnnotation(&member.ObjectMeta, podAnnotation, pod.Name)
+			delete(member.Annotations, RestoreFromAnnotation)
+			if content := backups[member.Name]; content != "" {
+				metav1.SetMetaDataAnnotation(&member.ObjectMeta, RestoreFromAnnotation, content)
+			}
 			metav1.SetMetaDataAnnotation(&member.ObjectMeta, sinceAnnotation, time.Now().UTC().Format(time.RFC3339))
 		})
 		if err != nil {
@@ -175,6 +187,9 @@ func (h Healer) proceed(ctx context.Context, pv *corev1.PersistentVolume) error 
 	case claim == nil && pod != nil && time.Since(pod.CreationTimestamp.Time) > 2*time.Second:
 		// The StatefulSet made this pod while the old claim was still there. It makes claims along with a pod.
 		err = h.removePod(ctx, pod)
+	case pod == nil && time.Since(since) > podPatience && RestoreFrom(pv) != "":
+		// It is the next replica's turn, but this PV is all that will keep a later claim from starting empty.
+		return kube.Change(ctx, h, pv, func() { delete(pv.Labels, SetLabel) })
 	case (pod != nil && kube.IsPodReady(pod)) || (pod == nil && time.Since(since) > podPatience):
 		return kube.RemoveThis(ctx, h, pv)
 	}

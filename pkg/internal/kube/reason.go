@@ -13,6 +13,9 @@ func ReasonOf(err error) api.Reason {
 		kind   error
 		reason api.Reason
 	}{
+		{volume.ErrStoreNew, api.ReasonStoreNew},
+		{volume.ErrStore, api.ReasonStoreUnusable},
+		{volume.ErrBadBackup, api.ReasonBackupDamaged},
 		{volume.ErrBroken, api.ReasonPeerUnreachable},
 		{volume.ErrMoved, api.ReasonMoved},
 		{volume.ErrOffline, api.ReasonPoolOffline},

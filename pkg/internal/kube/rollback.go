@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -26,21 +25,21 @@ type RollbackPlan struct {
 
 // PlanRollback checks a request against the cluster. The command line asks it first, and the controller again.
 func PlanRollback(ctx context.Context, server client.Reader, spec api.RollbackSpec) (plan RollbackPlan, err error) {
-	var snapshots []*api.LocalPathSnapshot
+	var sources []rollbackSource
 	for _, member := range spec.Members {
-		object, snapshot, err := readMember(ctx, server, spec.Namespace, member)
+		object, source, err := readMember(ctx, server, spec.Namespace, member)
 		if err != nil {
 			return plan, err
 		}
-		if err := plan.add(object, snapshot); err != nil {
+		if err := plan.add(object, source); err != nil {
 			return plan, err
 		}
 		if err := plan.addPods(ctx, server, spec, member.Claim.Name); err != nil {
 			return plan, err
 		}
-		snapshots = append(snapshots, snapshot)
+		sources = append(sources, source)
 	}
-	if err := checkWholeGroups(spec, snapshots); err != nil {
+	if err := checkWholeGroups(spec, sources); err != nil {
 		return plan, err
 	}
 
@@ -54,10 +53,23 @@ func PlanRollback(ctx context.Context, server client.Reader, spec api.RollbackSp
 	if err := CheckFeatures(node, api.FeatureRollback); err != nil {
 		return plan, Refuse("%v", err)
 	}
+	usesBackup := slices.ContainsFunc(sources, func(source rollbackSource) bool { return source.backup != nil })
+	if err := CheckBackups(node); usesBackup && err != nil {
+		return plan, Refuse("%v", err)
+	}
 	return plan, nil
 }
 
-func (p *RollbackPlan) add(object *api.LocalPathVolume, snapshot *api.LocalPathSnapshot) error {
+// rollbackSource is a local snapshot, or a backup.
+type rollbackSource struct {
+	handle string
+	backup *api.Backup
+	// group is "" for one that was taken alone.
+	group     string
+	groupSize int
+}
+
+func (p *RollbackPlan) add(object *api.LocalPathVolume, source rollbackSource) error {
 	if p.First == nil {
 		p.First = object
 	}
@@ -69,7 +81,7 @@ func (p *RollbackPlan) add(object *api.LocalPathVolume, snapshot *api.LocalPathS
 	case NodeIDOf(object) != NodeIDOf(p.First):
 		return Refuse("the claims are on nodes %s and %s: roll back each node's apart", p.First.Spec.NodeName, object.Spec.NodeName)
 	}
-	p.Members = append(p.Members, api.VolumeRollbackMember{Volume: object.Spec.Handle, Snapshot: snapshot.Spec.Handle})
+	p.Members = append(p.Members, api.VolumeRollbackMember{Volume: object.Spec.Handle, Snapshot: source.handle, Backup: source.backup})
 	return nil
 }
 
@@ -103,13 +115,15 @@ func CheckRollbackUser(pod *corev1.Pod, restartPods bool) error {
 	return nil
 }
 
-func checkWholeGroups(spec api.RollbackSpec, snapshots []*api.LocalPathSnapshot) error {
-	for i, snapshot := range snapshots {
-		for _, handle := range ptr.Deref(snapshot.Spec.Group, api.SnapshotGroup{}).Members {
-			if !slices.ContainsFunc(snapshots, func(other *api.LocalPathSnapshot) bool { return other.Spec.Handle == handle }) {
-				return Refuse("snapshot %s was taken together with %s, and a group is rolled back whole: name all of it, "+
-					"or restore the one snapshot to a new claim", spec.Members[i].Snapshot.Name, handle)
-			}
+func checkWholeGroups(spec api.RollbackSpec, sources []rollbackSource) error {
+	named := map[string]int{}
+	for _, source := range sources {
+		named[source.group]++
+	}
+	for i, source := range sources {
+		if named[source.group] < source.groupSize {
+			return Refuse("snapshot %s was taken together with %d more, and a group is rolled back whole: name all of it, "+
+				"or restore the one snapshot to a new claim", spec.Members[i].Snapshot.Name, source.groupSize-1)
 		}
 	}
 	return nil
@@ -117,29 +131,49 @@ func checkWholeGroups(spec api.RollbackSpec, snapshots []*api.LocalPathSnapshot)
 
 func readMember(
 	ctx context.Context, server client.Reader, namespace string, member api.RollbackMember,
-) (*api.LocalPathVolume, *api.LocalPathSnapshot, error) {
-	object, err := volumeOfClaim(ctx, server, namespace, member.Claim)
+) (object *api.LocalPathVolume, source rollbackSource, err error) {
+	object, err = volumeOfClaim(ctx, server, namespace, member.Claim)
 	if err != nil {
-		return nil, nil, err
+		return nil, source, err
 	}
-	owner, snapshot, err := ReadySnapshot(ctx, server, namespace, member.Snapshot.Name)
+	owner, content, err := ReadyContent(ctx, server, namespace, member.Snapshot.Name)
 	if err != nil {
-		return nil, nil, err
+		return nil, source, err
+	}
+	if owner.UID != member.Snapshot.UID {
+		return nil, source, Refuse("VolumeSnapshot %s has UID %s, and not %s: it is a namesake", owner.Name, owner.UID, member.Snapshot.UID)
 	}
 
+	// A claim that has been restored has another volume, and its earlier backups are still its own.
+	if b := BackupIn(content); b != nil {
+		if b.Volume != RepositoryOf(object.Spec.Handle) && b.Claim.Name != member.Claim.Name {
+			return nil, source, Refuse("backup %s is of claim %s, and not of %s: restore it to a new claim", owner.Name, b.Claim.Name, member.Claim.Name)
+		}
+		return object, rollbackSource{handle: b.Snapshot, backup: b, group: b.Group, groupSize: int(b.Members)}, nil
+	}
+
+	snapshot, err := readyObject(ctx, server, owner, content)
+	if err != nil {
+		return nil, source, err
+	}
+	group := ptr.Deref(snapshot.Spec.Group, api.SnapshotGroup{})
+	source = rollbackSource{handle: snapshot.Spec.Handle, group: group.Handle, groupSize: len(group.Members)}
+	return object, source, checkBeside(snapshot, object, namespace, member)
+}
+
+// checkBeside refuses a local snapshot that is not of the volume, or not on its node.
+func checkBeside(snapshot *api.LocalPathSnapshot, object *api.LocalPathVolume, namespace string, member api.RollbackMember) error {
 	// An object that was rebuilt does not know its source. The node checks too.
 	source := snapshot.Spec.SourceVolume
 	switch {
-	case owner.UID != member.Snapshot.UID:
-		return nil, nil, Refuse("VolumeSnapshot %s has UID %s, and not %s: it is a namesake", owner.Name, owner.UID, member.Snapshot.UID)
 	case source == object.Spec.Handle && NodeIDOf(snapshot) != NodeIDOf(object):
-		return nil, nil, Refuse("snapshot %[1]s was left on node %[2]s, and claim %[3]s is on node %[4]s: "+
-			"first run localpath move -n %[5]s snapshot/%[1]s --to %[4]s", owner.Name, snapshot.Spec.NodeName, member.Claim.Name, object.Spec.NodeName, namespace)
+		return Refuse("snapshot %[1]s was left on node %[2]s, and claim %[3]s is on node %[4]s: first run localpath move -n %[5]s snapshot/%[1]s --to %[4]s",
+			member.Snapshot.Name, snapshot.Spec.NodeName, member.Claim.Name, object.Spec.NodeName, namespace)
 	case (source != "" && source != object.Spec.Handle) || NodeIDOf(snapshot) != NodeIDOf(object):
-		return nil, nil, Refuse("snapshot %s is of volume %s, but claim %s has volume %s: restore it to a new claim",
-			owner.Name, source, member.Claim.Name, object.Spec.Handle)
+		return Refuse("snapshot %s is of volume %s, but claim %s has volume %s: restore it to a new claim",
+			member.Snapshot.Name, source, member.Claim.Name, object.Spec.Handle)
 	}
-	return object, snapshot, nil
+	return nil
 }
 
 func volumeOfClaim(ctx context.Context, server client.Reader, namespace string, ref api.LocalReference) (*api.LocalPathVolume, error) {
@@ -174,35 +208,4 @@ func volumeOfClaim(ctx context.Context, server client.Reader, namespace string, 
 			"or restore the snapshot to a new claim", claim.Name, claim.Name)
 	}
 	return object, nil
-}
-
-// ReadySnapshot returns a VolumeSnapshot and its object, or a refusal that says why it cannot be restored.
-func ReadySnapshot(
-	ctx context.Context, server client.Reader, namespace, name string,
-) (*snapshotv1.VolumeSnapshot, *api.LocalPathSnapshot, error) {
-	snapshot, err := Find[snapshotv1.VolumeSnapshot](ctx, server, namespace, name)
-	if err != nil {
-		return nil, nil, err
-	}
-	if snapshot == nil || !IsSnapshotReady(snapshot) {
-		return nil, nil, Refuse("VolumeSnapshot %s does not exist, or is not ready: see kubectl -n %s get volumesnapshots", name, namespace)
-	}
-
-	content, err := Find[snapshotv1.VolumeSnapshotContent](ctx, server, "", ptr.Deref(snapshot.Status.BoundVolumeSnapshotContentName, ""))
-	if err != nil {
-		return nil, nil, err
-	}
-	isBound := content != nil && content.Spec.VolumeSnapshotRef.UID == snapshot.UID && content.Status != nil
-	if !isBound || !volume.IsDriver(content.Spec.Driver) {
-		return nil, nil, Refuse("VolumeSnapshot %s is not bound to a snapshot of %s", name, volume.DriverName)
-	}
-
-	object, err := Find[api.LocalPathSnapshot](ctx, server, "", topology.ObjectName(ptr.Deref(content.Status.SnapshotHandle, "")))
-	if err != nil {
-		return nil, nil, err
-	}
-	if object == nil || object.Status.Phase != api.PhaseReady {
-		return nil, nil, Refuse("snapshot %s is not ready on its node: see localpath doctor volumesnapshot/%s", name, name)
-	}
-	return snapshot, object, nil
 }

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,7 +29,8 @@ var CRDKind = schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v
 func Scheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(errors.Join(corev1.AddToScheme(scheme), storagev1.AddToScheme(scheme), appsv1.AddToScheme(scheme),
-		policyv1.AddToScheme(scheme), api.AddToScheme(scheme), snapshotv1.AddToScheme(scheme), groupv1.AddToScheme(scheme)))
+		policyv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme),
+		api.AddToScheme(scheme), snapshotv1.AddToScheme(scheme), groupv1.AddToScheme(scheme)))
 	return scheme
 }
 
@@ -42,7 +44,8 @@ func Mapper() meta.RESTMapper {
 		}
 	}
 	add(corev1.SchemeGroupVersion, meta.RESTScopeRoot, "Node", "PersistentVolume", "Namespace")
-	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Pod", "PersistentVolumeClaim", "ConfigMap", "Event")
+	add(corev1.SchemeGroupVersion, meta.RESTScopeNamespace, "Pod", "PersistentVolumeClaim", "ConfigMap", "Event", "Secret")
+	add(rbacv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Role")
 	add(appsv1.SchemeGroupVersion, meta.RESTScopeNamespace, "Deployment", "DaemonSet", "StatefulSet")
 	add(policyv1.SchemeGroupVersion, meta.RESTScopeNamespace, "PodDisruptionBudget")
 	add(storagev1.SchemeGroupVersion, meta.RESTScopeRoot, "StorageClass", "CSIDriver", "CSINode")
@@ -53,7 +56,7 @@ func Mapper() meta.RESTMapper {
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeNamespace, "VolumeGroupSnapshot")
 	add(schema.GroupVersion{Group: "localpath.io", Version: "v1"}, meta.RESTScopeRoot,
 		"LocalPathVolume", "LocalPathSnapshot", "LocalPathNode", "LocalPathReplacement", "LocalPathRollback",
-		"LocalPathMove", "LocalPathTransfer")
+		"LocalPathMove", "LocalPathTransfer", "LocalPathStoreTask")
 	add(CRDKind.GroupVersion(), meta.RESTScopeRoot, CRDKind.Kind)
 	return mapper
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,10 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
+
+// ErrNoSnapshotAPI is what a command says if the VolumeSnapshot kinds are not found.
+var ErrNoSnapshotAPI = errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
+	"kubernetes-csi/external-snapshotter")
 
 // SnapshotClass is the name of the VolumeSnapshotClass that the controller makes, unless it is told another.
 const SnapshotClass = "localpath-atomic"

@@ -237,6 +237,9 @@ func (p *Planner) snapshotItem(object *api.LocalPathSnapshot) (item, error) {
 	i := itemOf(object, object.Spec.DataSpec, object.Status.DataStatus)
 	i.Snapshot, i.of = true, object.Spec.SourceVolume
 	i.footprint, i.holds = object.Status.Used.Value(), object.Status.Used.Value()
+	if object.Spec.Backup != nil {
+		return i, kube.Refuse("%s is the local copy of a backup, and goes by itself once it is uploaded: wait for that", i)
+	}
 	return i, p.checkMovable(i, object.Spec.DataSpec, object.Status.DataStatus)
 }
 

@@ -38,7 +38,8 @@ func (a Admin) Release(ctx context.Context, nodeName string) error {
 	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
 	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
 	for _, pv := range pvs {
-		a.Say("%s: claim %s/%s is replaced with an empty one, and its pod restarted", pv.Name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name)
+		a.Say("%s: claim %s/%s is replaced %s, and its pod restarted",
+			pv.Name, pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name, heal.DescribeReplacement(&pv))
 	}
 	if a.DryRun {
 		return nil

@@ -1,4 +1,4 @@
-// Package doctor says why a pod, claim or snapshot is stuck, and what mends it. It only reads: Gather collects the
+// Package doctor says why a pod, claim or snapshot is stuck, and what mends it. Gather and TryStores collect the
 // facts, and Examine judges them without another request. It repeats messages, and never decides by their text.
 package doctor
 
@@ -34,7 +34,7 @@ type Tally map[Kind]int
 
 func (t Tally) String() string {
 	var parts []string
-	for _, kind := range []Kind{Pod, Claim, PV, Snapshot, GroupSnapshot, Node} {
+	for _, kind := range []Kind{Pod, Claim, PV, Snapshot, GroupSnapshot, Node, Store} {
 		switch t[kind] {
 		case 0:
 		case 1:
@@ -92,6 +92,8 @@ func Examine(facts *Facts, target Target) Report {
 		e.examineSnapshots(func(name string) bool { return name == target.Name })
 	case GroupSnapshot:
 		e.examineGroups(func(name string) bool { return name == target.Name })
+	case Store:
+		e.examineStores()
 	}
 
 	if target.Kind != Everything && len(e.report.Checked) == 0 && len(e.report.Findings) == 0 {
@@ -158,6 +160,7 @@ func (e *exam) examineCluster() {
 	}
 	e.examineUnowned(func(string) bool { return true })
 	e.examineConfig()
+	e.examineStores()
 }
 
 func (e *exam) examinePodWithClaims(pod *corev1.Pod) {

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -43,6 +44,9 @@ type Facts struct {
 	Warnings        []corev1.Event
 	Classes         []storagev1.StorageClass
 	SnapshotClasses []snapshotv1.VolumeSnapshotClass
+
+	StoreTasks []api.LocalPathStoreTask
+	Stores     []StoreTrial
 
 	// Replacing are the journals of the PVs whose replacement has not ended.
 	Replacing []replacement.Journal
@@ -91,6 +95,7 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 		groupClasses    groupv1.VolumeGroupSnapshotClassList
 		warnings        corev1.EventList
 		deployments     appsv1.DeploymentList
+		storeTasks      api.LocalPathStoreTaskList
 	)
 	scope := client.InNamespace(target.Namespace)
 
@@ -113,13 +118,16 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 	if len(groups.Items) > 0 {
 		rest.List(ctx, "volumegroupsnapshotclasses", &groupClasses)
 	}
+	if target == (Target{}) || target.Kind == Store {
+		rest.List(ctx, "localpathstoretasks", &storeTasks)
+	}
 	rest.List(ctx, "events", &warnings, scope, client.MatchingFields{"type": corev1.EventTypeWarning})
 	rest.List(ctx, "deployments", &deployments,
 		client.InNamespace(f.Namespace), client.MatchingFields{"metadata.name": controllerName})
 
 	f.Pods, f.Claims, f.Classes, f.StatefulSets = pods.Items, claims.Items, classes.Items, statefulSets.Items
 	f.Snapshots, f.SnapshotClasses, f.Warnings = snapshots.Items, snapshotClasses.Items, warnings.Items
-	f.Groups, f.GroupClasses = groups.Items, groupClasses.Items
+	f.Groups, f.GroupClasses, f.StoreTasks = groups.Items, groupClasses.Items, storeTasks.Items
 	f.Unread = append(f.Unread, rest.Forbidden...)
 	if len(deployments.Items) > 0 {
 		f.Controller = &deployments.Items[0]

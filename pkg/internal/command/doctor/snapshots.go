@@ -47,6 +47,9 @@ func (e *exam) mayBeOurs(snapshot *snapshotv1.VolumeSnapshot) bool {
 
 func (e *exam) judgeSnapshot(snapshot *snapshotv1.VolumeSnapshot) []verdict {
 	content := e.ContentOf(snapshot)
+	if b := kube.BackupIn(content); b != nil && kube.IsSnapshotReady(snapshot) {
+		return e.judgeBackup(b)
+	}
 	object := e.LocalSnapshotOf(content)
 	if object != nil {
 		verdicts := e.judgeSnapshotData(object)
@@ -105,12 +108,14 @@ func (e *exam) judgeSnapshotData(object *api.LocalPathSnapshot) []verdict {
 	case status.Phase == api.PhaseRefused && object.Spec.Group != nil:
 		return blocks("its group has failed on node %s: %s", host.Name, status.Message).
 			fixedBy("correct what the node names; then delete the group's snapshots and take it again, as it is not tried again").alone()
+	case status.Reason == api.ReasonStoreNew:
+		return nil // Its content tells whether that is a fault.
 	case status.Reason != "":
 		return e.judgeReason(host, status).alone()
 	case !ptr.Deref(status.Atomic, true):
 		return open("it is torn, so a database may not recover from it: %s", cmp.Or(status.Torn, "its volume was in use")).alone()
 	case status.Phase == api.PhaseCopying:
-		return open("it is being copied: %d%% is done", status.Progress).alone()
+		return open("it is %s: %d%% is done", cmp.Or(status.Message, "being copied"), status.Progress).alone()
 	}
 	return nil
 }

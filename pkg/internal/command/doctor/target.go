@@ -29,6 +29,8 @@ const (
 	Snapshot      Kind = "VolumeSnapshot"
 	GroupSnapshot Kind = "VolumeGroupSnapshot"
 
+	// Store is a backup store, whose Secret is in localpath's namespace.
+	Store Kind = "Store"
 	// ClaimOrPod is what a name without a kind means.
 	ClaimOrPod Kind = "ClaimOrPod"
 	// Everything is a whole namespace, or with no namespace the whole cluster.
@@ -44,11 +46,12 @@ var spellings = map[Kind][]string{
 	StatefulSet:   {"statefulset", "statefulsets", "sts"},
 	Snapshot:      {"volumesnapshot", "volumesnapshots", "vs", "snapshot", "snapshots"},
 	GroupSnapshot: {"volumegroupsnapshot", "volumegroupsnapshots", "vgs"},
+	Store:         {"store", "stores"},
 }
 
 var groups = map[Kind]string{StatefulSet: appsv1.GroupName, Snapshot: snapshotv1.GroupName, GroupSnapshot: groupv1.GroupName}
 
-const kindsHint = "use pod, pvc, pv, node, statefulset or volumesnapshot"
+const kindsHint = "use pod, pvc, pv, node, statefulset, volumesnapshot or store"
 
 // KindNamed returns the kind that a word such as "pvc" or "statefulset.apps" means. For any other it is Everything.
 func KindNamed(word string) Kind {
@@ -69,7 +72,7 @@ func (k Kind) word() string {
 	return spellings[k][0]
 }
 
-func (k Kind) namespaced() bool { return k != PV && k != Node }
+func (k Kind) namespaced() bool { return k != PV && k != Node && k != Store }
 
 // Target is what to examine.
 type Target struct {
@@ -171,6 +174,9 @@ func exists(ctx context.Context, reader client.Reader, target Target) (bool, err
 		return namespaceMayExist(ctx, reader, target.Namespace), nil
 	}
 
+	if target.Kind == Store {
+		return true, nil // That its Secret is missing is a finding.
+	}
 	candidates := map[Kind][]client.Object{
 		Pod:           {&corev1.Pod{}},
 		Claim:         {&corev1.PersistentVolumeClaim{}},

@@ -136,6 +136,10 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 		return problem.fixedBy("restore that record from a backup, and restart the node's driver pod")
 	case api.ReasonNoRoom:
 		return problem.fixedBy("make room on that node; see what takes it with: localpath df --node %s", host.Name)
+	case api.ReasonStoreUnusable:
+		return problem.fixedBy("do what that says, and the node tries again by itself; to test the store: localpath doctor store/NAME")
+	case api.ReasonBackupDamaged:
+		return problem.fixedBy("delete the claim, and restore another backup; localpath backups check tells whether one is whole")
 	case api.ReasonMoved:
 		return problem.fixedBy("its PV is from before the move, as after a restore of etcd: set the PV to Retain, delete it, " +
 			"take its finalizers off, and run localpath import with its claim")

@@ -132,8 +132,6 @@ func (c *Cluster) LocalSnapshotOf(content *snapshotv1.VolumeSnapshotContent) *ap
 		return nil
 	}
 
-	status := ptr.Deref(content.Status, snapshotv1.VolumeSnapshotContentStatus{})
-	recorded := cmp.Or(content.Spec.Source.SnapshotHandle, status.SnapshotHandle)
-	handle := ptr.Deref(recorded, "snapshot-"+string(content.Spec.VolumeSnapshotRef.UID))
+	handle := cmp.Or(kube.LocalHandle(kube.GivenHandle(content)), "snapshot-"+string(content.Spec.VolumeSnapshotRef.UID))
 	return c.localSnapshots[topology.ObjectName(handle)]
 }

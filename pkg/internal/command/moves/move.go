@@ -81,7 +81,7 @@ func (c Command) specOf(ctx context.Context, request Request) (spec api.MoveSpec
 		spec.Volumes = []string{name}
 		return spec, nil
 	case name != "" && (kind == "snapshot" || kind == "volumesnapshot"):
-		_, object, err := kube.ReadySnapshot(ctx, c, request.Namespace, name)
+		object, err := kube.ReadySnapshot(ctx, c, request.Namespace, name)
 		if err == nil {
 			spec.Snapshots = []string{object.Spec.Handle}
 		}

@@ -55,7 +55,7 @@ func toPrune(newRun run, older []run, keep int) (doomed []run) {
 	return doomed
 }
 
-func (c Command) prune(ctx context.Context, u unit, newRun run, keep int) error {
+func (c Command) prune(ctx context.Context, request Request, u unit, newRun run) error {
 	var series snapshotv1.VolumeSnapshotList
 	err := c.List(ctx, &series, client.InNamespace(newRun[0].Namespace), client.MatchingLabels{seriesLabel: newRun[0].Labels[seriesLabel]})
 	if err != nil {
@@ -71,9 +71,9 @@ func (c Command) prune(ctx context.Context, u unit, newRun run, keep int) error 
 		}
 	}
 
-	for _, doomed := range toPrune(newRun, slices.Collect(maps.Values(runs)), keep) {
+	for _, doomed := range toPrune(newRun, slices.Collect(maps.Values(runs)), request.Keep) {
 		for _, snapshot := range doomed {
-			c.Say("%s: deleting snapshot %s", u.name, snapshot.Name)
+			c.Say("%s: deleting %s %s", u.name, request.noun(), snapshot.Name)
 		}
 		if c.DryRun {
 			continue

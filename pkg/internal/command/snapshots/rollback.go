@@ -95,8 +95,12 @@ func (c Command) specOf(ctx context.Context, request RollbackRequest, snapshots 
 	spec := api.RollbackSpec{Namespace: request.Namespace, RestartPods: request.RestartPods}
 	var claims []string
 	for _, snapshot := range snapshots {
-		// An imported snapshot does not name its claim.
-		name := ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, request.Claim)
+		// An imported snapshot does not name its claim, unless it is a backup.
+		name := request.Claim
+		if b := kube.BackupShownOn(snapshot); b != nil {
+			name = b.Claim.Name
+		}
+		name = ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, name)
 		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, c, request.Namespace, name)
 		if claim == nil {
 			return spec, cmp.Or(err, fmt.Errorf("snapshot %s is of claim %s, which does not exist: restore it to a new claim", snapshot.Name, name))

@@ -1,6 +1,7 @@
 package snapshots
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -33,15 +35,30 @@ const (
 // Request is what to snapshot, and how.
 type Request struct {
 	Target Target
+	// Class may be "" for a backup, if only one class names a store.
 	Class  string
+	Backup bool
 	// Keep is how many to keep of the target's, the new one included. 0 prunes nothing.
 	Keep int
 	Wait bool
 }
 
+func (r Request) noun() string {
+	if r.Backup {
+		return "backup"
+	}
+	return "snapshot"
+}
+
 // Take snapshots a target. It takes a StatefulSet's replicas one after another, so that no two are paused at once.
 func (c Command) Take(ctx context.Context, request Request) (errs error) {
-	if err := c.checkClass(ctx, request); err != nil {
+	if err := c.checkSnapshotAPI(ctx, request.Target.Namespace); err != nil {
+		return err
+	}
+	if request.Backup && request.Class == "" {
+		request.Class, errs = c.backupClass(ctx)
+	}
+	if err := cmp.Or(errs, c.checkClass(ctx, request)); err != nil {
 		return err
 	}
 	units, err := c.unitsOf(ctx, request.Target)
@@ -64,17 +81,33 @@ func (c Command) Take(ctx context.Context, request Request) (errs error) {
 func (c Command) checkSnapshotAPI(ctx context.Context, namespace string) error {
 	err := c.List(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(namespace), client.Limit(1))
 	if apierrors.IsNotFound(err) {
-		return errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
-			"kubernetes-csi/external-snapshotter")
+		return kube.ErrNoSnapshotAPI
 	}
 	return err
 }
 
-func (c Command) checkClass(ctx context.Context, request Request) error {
-	if err := c.checkSnapshotAPI(ctx, request.Target.Namespace); err != nil {
-		return err
+func (c Command) backupClass(ctx context.Context) (string, error) {
+	var classes snapshotv1.VolumeSnapshotClassList
+	if err := c.List(ctx, &classes); err != nil {
+		return "", fmt.Errorf("give --class, since the classes cannot be listed: %w", err)
+	}
+	var names []string
+	for i := range classes.Items {
+		if backup.StoreOf(&classes.Items[i]) != "" {
+			names = append(names, classes.Items[i].Name)
+		}
 	}
 
+	switch len(names) {
+	case 0:
+		return "", fmt.Errorf("no VolumeSnapshotClass of %s has the parameter store: make one, as docs/backups.md shows", volume.DriverName)
+	case 1:
+		return names[0], nil
+	}
+	return "", fmt.Errorf("the classes %v each name a store: give --class one of them", names)
+}
+
+func (c Command) checkClass(ctx context.Context, request Request) error {
 	class, err := kube.Find[snapshotv1.VolumeSnapshotClass](ctx, c, "", request.Class)
 	switch {
 	case apierrors.IsForbidden(err):
@@ -86,6 +119,8 @@ func (c Command) checkClass(ctx context.Context, request Request) error {
 			"localpath's controller makes %s, if it is of this release", request.Class, kube.SnapshotClass)
 	case !volume.IsDriver(class.Driver):
 		return fmt.Errorf("VolumeSnapshotClass %s is of driver %s: give --class one of %s", class.Name, class.Driver, volume.DriverName)
+	case request.Backup && class.Parameters["store"] == "":
+		return fmt.Errorf("VolumeSnapshotClass %s has no parameter store, so its snapshots stay on the node: give --class one that has", class.Name)
 	}
 	return nil
 }
@@ -98,13 +133,13 @@ func (c Command) takeUnit(ctx context.Context, request Request, u unit) error {
 
 	snapshots := newRun(request, claims, time.Now())
 	for _, snapshot := range snapshots {
-		c.Say("%s: taking snapshot %s", u.name, snapshot.Name)
+		c.Say("%s: taking %s %s", u.name, request.noun(), snapshot.Name)
 	}
 	if !c.DryRun {
 		if err := c.create(ctx, snapshots); err != nil || !request.Wait {
 			return err
 		}
-		if err := c.await(ctx, u, snapshots); err != nil {
+		if err := c.await(ctx, request.noun(), u, snapshots); err != nil {
 			return err
 		}
 	}
@@ -112,7 +147,7 @@ func (c Command) takeUnit(ctx context.Context, request Request, u unit) error {
 	if request.Keep == 0 {
 		return nil
 	}
-	return c.prune(ctx, u, snapshots, request.Keep)
+	return c.prune(ctx, request, u, snapshots)
 }
 
 func newRun(request Request, claims []*corev1.PersistentVolumeClaim, now time.Time) []*snapshotv1.VolumeSnapshot {
@@ -149,7 +184,7 @@ func (c Command) remove(ctx context.Context, snapshots []*snapshotv1.VolumeSnaps
 }
 
 // await removes snapshots that are refused, which would otherwise keep their claims from being deleted.
-func (c Command) await(ctx context.Context, u unit, snapshots []*snapshotv1.VolumeSnapshot) error {
+func (c Command) await(ctx context.Context, noun string, u unit, snapshots []*snapshotv1.VolumeSnapshot) error {
 	err := c.Until(ctx, func() error {
 		for _, snapshot := range snapshots {
 			if err := c.checkReady(ctx, snapshot); err != nil {
@@ -159,17 +194,17 @@ func (c Command) await(ctx context.Context, u unit, snapshots []*snapshotv1.Volu
 		return nil
 	})
 	if kube.IsRefusal(err) {
-		return errors.Join(fmt.Errorf("no snapshot was taken. %w", err), c.remove(ctx, snapshots))
+		return errors.Join(fmt.Errorf("no %s was taken. %w", noun, err), c.remove(ctx, snapshots))
 	}
 	if err != nil {
-		return fmt.Errorf("%w\nThe snapshot is still asked for: see localpath doctor volumesnapshot/%s", err, snapshots[0].Name)
+		return fmt.Errorf("%w\nThe %s is still asked for: see localpath doctor volumesnapshot/%s", err, noun, snapshots[0].Name)
 	}
 
 	for _, snapshot := range snapshots {
 		if news := kube.NewsOf(snapshot); news.Torn {
-			c.Say("%s: snapshot %s is ready, but TORN: %s", u.name, snapshot.Name, news.Message)
+			c.Say("%s: %s %s is ready, but TORN: %s", u.name, noun, snapshot.Name, news.Message)
 		} else {
-			c.Say("%s: snapshot %s is ready", u.name, snapshot.Name)
+			c.Say("%s: %s %s is ready", u.name, noun, snapshot.Name)
 		}
 	}
 	return nil
@@ -193,6 +228,8 @@ func (c Command) checkReady(ctx context.Context, snapshot *snapshotv1.VolumeSnap
 		return nil
 	case news.Phase == api.PhaseRefused:
 		return kube.Refuse("%s", news.Message)
+	case news.Phase == api.PhaseCopying && news.Message != "":
+		return admin.Waiting("%s, which is %s: %d%%", now.Name, news.Message, news.Progress)
 	case news.Phase == api.PhaseCopying:
 		return admin.Waiting("the copy into %s: %d%%", now.Name, news.Progress)
 	case news.Phase == api.PhaseUnavailable:

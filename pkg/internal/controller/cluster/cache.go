@@ -5,6 +5,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -20,6 +21,9 @@ import (
 // DriverLabel marks the CSIStorageCapacity objects that are ours.
 const DriverLabel = "csi.storage.k8s.io/drivername"
 
+// StoresRole lets the nodes read the Secrets that are backup stores.
+const StoresRole = "localpath-stores"
+
 // CacheOptions keep only what the controller reads, so that its memory does not follow the size of pods and Nodes.
 func CacheOptions(namespace string) cache.Options {
 	own := map[string]cache.Config{namespace: {}}
@@ -29,6 +33,8 @@ func CacheOptions(namespace string) cache.Options {
 			&corev1.Pod{}:                   {Field: fields.OneTermEqualSelector("status.phase", string(corev1.PodPending)), Transform: trimPod},
 			&corev1.Node{}:                  {Transform: trimNode},
 			&corev1.ConfigMap{}:             kube.ConfigMapsAndJournalsIn(namespace),
+			&corev1.Secret{}:                {Namespaces: own, Transform: trimSecret},
+			&rbacv1.Role{}:                  {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", StoresRole)},
 			&appsv1.Deployment{}:            {Transform: trimDeployment},
 			&storagev1.CSIStorageCapacity{}: {Namespaces: own, Label: labels.SelectorFromSet(labels.Set{DriverLabel: volume.DriverName})},
 		},
@@ -39,6 +45,15 @@ func trimPod(object any) (any, error) {
 	if pod, ok := object.(*corev1.Pod); ok {
 		pod.ManagedFields, pod.Annotations, pod.Status = nil, nil, corev1.PodStatus{}
 		pod.Spec.Containers, pod.Spec.InitContainers = nil, nil
+	}
+	return object, nil
+}
+
+// trimSecret is given only the metadata, in which kubectl apply leaves a copy of the data.
+func trimSecret(object any) (any, error) {
+	if secret, ok := object.(client.Object); ok {
+		secret.SetAnnotations(nil)
+		secret.SetManagedFields(nil)
 	}
 	return object, nil
 }

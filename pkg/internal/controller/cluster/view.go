@@ -4,6 +4,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync/atomic"
 
@@ -15,8 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 const (
@@ -67,6 +70,7 @@ func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace
 		kube.Index(ctx, mgr, byHostPath, func(pv *corev1.PersistentVolume) []string {
 			return []string{strconv.FormatBool(kube.HostPathOf(pv) != "")}
 		}),
+		kube.Index(ctx, mgr, byClaim, restorableClaimOf),
 		kube.Index(ctx, mgr, byHandle, func(v *api.LocalPathVolume) []string { return []string{v.Spec.Handle} }),
 		kube.Index(ctx, mgr, byNodeID, func(v *api.LocalPathVolume) []string { return []string{kube.NodeIDOf(v)} }),
 		kube.Index(ctx, mgr, byClaim, func(v *api.LocalPathVolume) []string { return []string{string(v.Spec.Claim.UID)} }),
@@ -110,6 +114,21 @@ func (v *View) PVs(ctx context.Context, handle string) []corev1.PersistentVolume
 	var list corev1.PersistentVolumeList
 	v.scan(ctx, &list, client.MatchingFields{byHandle: handle})
 	return list.Items
+}
+
+func restorableClaimOf(pv *corev1.PersistentVolume) []string {
+	policy, _ := volume.PolicyOf(pv.Annotations)
+	if pv.Spec.ClaimRef == nil || (policy.NodeLoss != volume.NodeLossRestore && heal.RestoreFrom(pv) == "") {
+		return nil
+	}
+	return []string{pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name}
+}
+
+// RestorablePVs returns the PVs with nodeLoss: restore that earlier claims of this name have had.
+func (v *View) RestorablePVs(ctx context.Context, claim *corev1.PersistentVolumeClaim) []corev1.PersistentVolume {
+	var list corev1.PersistentVolumeList
+	v.scan(ctx, &list, client.MatchingFields{byClaim: claim.Namespace + "/" + claim.Name})
+	return slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool { return pv.Spec.ClaimRef.UID == claim.UID })
 }
 
 // HostPathPVs returns the PVs that are plain directories of a node.

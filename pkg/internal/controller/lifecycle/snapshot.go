@@ -19,6 +19,8 @@ type Content struct {
 	// Deletes means that its deletion policy is Delete.
 	Deletes     bool
 	Incarnation string
+	// Stored means that it stands for a backup that is in its store, and so needs the local copy no more.
+	Stored bool
 }
 
 // KeepSnapshot writes a snapshot's stage and order. It calls fresh, which must read the API server, before any new order.
@@ -51,7 +53,7 @@ func KeepSnapshot(ctx context.Context, view *cluster.View, object *api.LocalPath
 
 // snapshotOrder orders a snapshot deleted only when no content wants it any more, and one of them says Delete.
 func snapshotOrder(object *api.LocalPathSnapshot, contents []Content) api.Order {
-	if slices.ContainsFunc(contents, func(content Content) bool { return !content.Released }) {
+	if slices.ContainsFunc(contents, func(content Content) bool { return !content.Released && !content.Stored }) {
 		return noOrder
 	}
 
@@ -66,7 +68,8 @@ func snapshotOrder(object *api.LocalPathSnapshot, contents []Content) api.Order 
 	}
 
 	for _, content := range contents {
-		if content.Deletes {
+		// A deletion policy is about a backup, and not about its local copy.
+		if content.Deletes || object.Spec.Backup != nil {
 			return api.Order{Action: api.ActionDelete, Incarnation: cmp.Or(content.Incarnation, object.Status.Incarnation)}
 		}
 	}

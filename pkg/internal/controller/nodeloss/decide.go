@@ -51,7 +51,7 @@ func (f facts) isLost() bool {
 }
 
 func decide(f facts) verdict {
-	if f.policy.NodeLoss != volume.NodeLossRecreate {
+	if f.policy.NodeLoss == volume.NodeLossKeep {
 		if f.goneSince.IsZero() {
 			return fine
 		}

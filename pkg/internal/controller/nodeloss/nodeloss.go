@@ -1,4 +1,4 @@
-// Package nodeloss heals the StatefulSets whose classes say nodeLoss: recreate, and tells other claims that their node is gone.
+// Package nodeloss heals the StatefulSets whose classes say nodeLoss: recreate or restore, and tells other claims that their node is gone.
 package nodeloss
 
 import (
@@ -98,6 +98,9 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 	if pv.Labels[heal.SetLabel] != "" && j.allowed {
 		return j.heal(ctx, pv, stepInterval)
 	}
+	if heal.RestoreFrom(pv) != "" && pv.Labels[heal.SetLabel] == "" {
+		return time.Minute, heal.Healer{Client: j.server}.DropOnceRestored(ctx, pv)
+	}
 	if pv.Spec.ClaimRef == nil || pv.Status.Phase != corev1.VolumeBound {
 		return 0, nil
 	}
@@ -112,18 +115,18 @@ func (j job) act(ctx context.Context, pv *corev1.PersistentVolume, f facts) (tim
 	case fine:
 		return j.recheckAfter(ctx, pv), nil
 	case wouldNotRecreate:
-		j.Events.Warn(claim, "RecreateNotAllowed", "The volume has nodeLoss: recreate, but would not be replaced if it were lost: "+
-			"install the controller with controller.recreateLostClaims")
+		j.Events.Warn(claim, "RecreateNotAllowed", "The volume has nodeLoss: %s, but would not be replaced if it were lost: "+
+			"install the controller with controller.recreateLostClaims", f.policy.NodeLoss)
 		return 0, nil
 	case claimWaits:
 		j.Events.Warn(claim, "NodeGone", "Node %[1]s, which holds the volume, is gone, and the claim waits for it. "+
 			"If it will not return, run: localpath release %[1]s", node)
 	case mayNotReplace:
-		j.Events.Warn(claim, "VolumeLost", "The volume is lost and has nodeLoss: recreate, but the controller may not delete pods and claims: "+
-			"install it with controller.recreateLostClaims, or run: localpath release %s", node)
+		j.Events.Warn(claim, "VolumeLost", "The volume is lost and has nodeLoss: %s, but the controller may not delete pods and claims: "+
+			"install it with controller.recreateLostClaims, or run: localpath release %s", f.policy.NodeLoss, node)
 	case inGrace:
-		j.Events.Warn(claim, "VolumeAway", "The volume's node or data is away. Unless it is back by %s, the claim is replaced by an empty one",
-			f.lostAt().UTC().Format(time.RFC3339))
+		j.Events.Warn(claim, "VolumeAway", "The volume's node or data is away. Unless it is back by %s, the claim is replaced %s",
+			f.lostAt().UTC().Format(time.RFC3339), heal.DescribeReplacement(pv))
 		return f.lostAt().Sub(f.now), nil
 	case replaceClaim:
 		return j.heal(ctx, pv, waitInterval)
@@ -134,26 +137,29 @@ func (j job) act(ctx context.Context, pv *corev1.PersistentVolume, f facts) (tim
 // recheckAfter keeps an eye on missing data whose Node is not Ready, since no watch here tells of that Node's return.
 func (j job) recheckAfter(ctx context.Context, pv *corev1.PersistentVolume) time.Duration {
 	object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(kube.HandleOf(pv)))
-	if recreates(pv) && object != nil && object.Status.Reason == api.ReasonDataMissing {
+	if isReplaceable(pv) && object != nil && object.Status.Reason == api.ReasonDataMissing {
 		return waitInterval
 	}
 	return 0
 }
 
-func recreates(pv *corev1.PersistentVolume) bool {
+func isReplaceable(pv *corev1.PersistentVolume) bool {
 	policy, _ := volume.PolicyOf(pv.Annotations)
-	return policy.NodeLoss == volume.NodeLossRecreate
+	return policy.NodeLoss != volume.NodeLossKeep
 }
 
 func (j job) heal(ctx context.Context, pv *corev1.PersistentVolume, again time.Duration) (time.Duration, error) {
 	// A claim that is not to be replaced has no grace to wait out: the pod could not start with it anyway.
 	isAway := func(pv *corev1.PersistentVolume) bool { return !j.factsOf(ctx, pv).lostAt().IsZero() }
-	healer := heal.Healer{Client: j.server, MayReplace: recreates, IsLost: isAway}
+	healer := heal.Healer{Client: j.server, MayReplace: isReplaceable, IsLost: isAway}
 
 	err := healer.Step(ctx, pv.Name)
 	switch {
 	case pv.Spec.ClaimRef == nil:
 		return 0, err
+	case errors.Is(err, heal.ErrNoBackup):
+		j.Events.Warn(pv.Spec.ClaimRef, "NoBackup", "The volume is lost, and the claim waits: %v", err)
+		return 2 * waitInterval, nil
 	case errors.Is(err, heal.ErrWaiting):
 		j.Events.Note(pv.Spec.ClaimRef, "ReplacingLostVolume", "The volume is lost, so the claim is replaced; any data that is left is kept. Now %v", err)
 		return again, nil

@@ -131,9 +131,9 @@ func isKept(v *api.LocalPathVolume, pvs []corev1.PersistentVolume) bool {
 	}
 
 	return slices.ContainsFunc(pvs, func(pv corev1.PersistentVolume) bool {
-		// Annotations that cannot be read give the default, which is to keep.
+		// Annotations that cannot be read give the default, which is to keep. A restore would lose the latest writes.
 		policy, _ := volume.PolicyOf(pv.Annotations)
-		return policy.NodeLoss == volume.NodeLossKeep
+		return policy.NodeLoss != volume.NodeLossRecreate
 	})
 }
 

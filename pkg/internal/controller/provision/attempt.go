@@ -118,6 +118,10 @@ func (a attempt) ask(ctx context.Context, site placement.Site) (time.Duration, e
 		a.Events.Warn(a.claim, string(api.ReasonNodeTooOld), "The claim waits, since %v", err)
 		return cluster.RemindInterval, nil
 	}
+	if err := kube.CheckBackups(site.Disks); a.backup != nil && err != nil {
+		a.Events.Warn(a.claim, string(api.ReasonNodeTooOld), "The backup cannot be restored, since %v", err)
+		return patience, a.giveUp(ctx)
+	}
 	spec.SourceAfar = a.sourceNodeID != "" && a.sourceNodeID != site.ID()
 	return a.create(ctx, site, spec)
 }
@@ -156,6 +160,10 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 
 	if spec.SourceAfar {
 		kube.Require(object, api.FeatureTransfer)
+	}
+	if a.backup != nil {
+		object.Spec.Request.SourceBackup = a.backup
+		kube.Require(object, api.FeatureBackup)
 	}
 	err := a.Create(ctx, object)
 	a.written.Set(key, true, cacheLag)

@@ -98,7 +98,7 @@ func (j *job) steer(ctx context.Context, r *request, object *api.LocalPathVolume
 			j.Events.Warn(r.claim, reasonFailed, "%v", err)
 			return recheckInterval, nil
 		}
-		r.spec.Source, r.sourceNodeID = from.Source, from.nodeID
+		r.spec.Source, r.sourceNodeID, r.backup = from.Source, from.nodeID, from.backup
 	}
 	selected, pinned := kube.SelectedNode(r.claim), j.pinnedNode(ctx, a.group, pod)
 	a.pinned = pinned != ""

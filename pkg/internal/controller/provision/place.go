@@ -20,10 +20,10 @@ import (
 // pinnedNode returns the one node that a group can go to, or "" if it is free to go anywhere.
 func (j *job) pinnedNode(ctx context.Context, group []*request, pod *corev1.Pod) string {
 	for _, r := range group {
-		// A copy that has begun is not begun again elsewhere.
+		// A copy that has begun is not begun again elsewhere, unless its node is gone.
 		object := j.objectOf(ctx, r)
 		isCopying := object != nil && !lifecycle.IsLeaving(object) && object.Status.Phase != api.PhaseRefused
-		if isCopying && sourceOf(r.claim) != nil {
+		if isCopying && sourceOf(r.claim) != nil && j.GoneSince(ctx, kube.NodeIDOf(object)).IsZero() {
 			return j.NodeNameOf(ctx, kube.NodeIDOf(object))
 		}
 		if from, _ := j.findSource(ctx, r); from.nodeID != "" && !j.canSend(ctx, from, r, pod) {

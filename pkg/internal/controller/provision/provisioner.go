@@ -80,7 +80,11 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 		}
 	}
 	p.written.Set(r.claim.UID, true, pvPatience/2)
-	return p.pvOf(ctx, r, object), lib.ProvisioningFinished, nil
+	pv := p.pvOf(ctx, r, object)
+	if request := object.Spec.Request; request != nil && request.SourceBackup != nil {
+		p.noteRestore(r.claim, pv, request.SourceBackup)
+	}
+	return pv, lib.ProvisioningFinished, nil
 }
 
 // markTorn also annotates the claim, since an Event is gone after an hour.

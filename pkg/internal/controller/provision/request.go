@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -29,6 +30,8 @@ type request struct {
 	subPath volume.SubPath
 	// sourceNodeID is set once the claim's data source has been found.
 	sourceNodeID string
+	// backup is set in its place for a restore from a store.
+	backup *api.Backup
 }
 
 // handleOf is also the name that the library gives the PV.

@@ -24,6 +24,8 @@ type source struct {
 	what   string
 	nodeID string
 	status api.DataStatus
+	// backup is set in place of nodeID.
+	backup *api.Backup
 }
 
 // sourceOf returns the claim's data source under either of its two fields, or nil.
@@ -50,9 +52,11 @@ func (r *request) isPopulated() bool {
 
 // findSource returns the zero source for a claim that has none.
 func (j *job) findSource(ctx context.Context, r *request) (found source, err error) {
+	// A template's data source only seeds a new replica, so the backup of a lost one comes first.
+	found, err = j.findBackupOfLost(ctx, r)
 	ref := sourceOf(r.claim)
-	if ref == nil {
-		return found, nil
+	if ref == nil || found.backup != nil || err != nil {
+		return found, err
 	}
 
 	namespace := ptr.Deref(ref.Namespace, r.claim.Namespace)
@@ -146,6 +150,12 @@ func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (s
 			content.Name, content.Spec.VolumeSnapshotRef.UID, snapshot.UID)
 	case content == nil || content.Status == nil || content.Status.SnapshotHandle == nil || !ptr.Deref(status.ReadyToUse, false):
 		return source{}, errors.New("is not ready yet")
+	}
+	if b := kube.BackupIn(content); b != nil {
+		return sourceOfBackup(b), nil
+	}
+	if _, isBackup := kube.ParseBackupHandle(kube.GivenHandle(content)); isBackup {
+		return source{}, errStarting
 	}
 	object := cluster.Peek[api.LocalPathSnapshot](ctx, j.View, topology.ObjectName(*content.Status.SnapshotHandle))
 	if object == nil {

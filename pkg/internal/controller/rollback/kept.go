@@ -41,7 +41,7 @@ func (j job) classFor(ctx context.Context, request *api.LocalPathRollback) (stri
 	if err != nil {
 		return "", err
 	}
-	if snapshot == nil || snapshot.Spec.VolumeSnapshotClassName == nil {
+	if snapshot == nil || snapshot.Spec.VolumeSnapshotClassName == nil || kube.BackupShownOn(snapshot) != nil {
 		return "", kube.Refuse("there is no snapshot class to keep the present data with: give the controller --snapshot-class")
 	}
 	return *snapshot.Spec.VolumeSnapshotClassName, nil
@@ -185,7 +185,7 @@ func (j job) dropUnreadyKept(ctx context.Context, request types.UID) error {
 func (j job) askToSwap(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume) error {
 	var handles []string
 	for _, name := range keptNames(request) {
-		_, object, err := kube.ReadySnapshot(ctx, j.Server, request.Spec.Namespace, name)
+		object, err := kube.ReadySnapshot(ctx, j.Server, request.Spec.Namespace, name)
 		if err != nil {
 			return err
 		}

@@ -33,14 +33,13 @@ const (
 type content = snapshotv1.VolumeSnapshotContent
 
 // handleOf returns "" for another driver's content, and for a group member's that has not been given its handle yet.
+// Of a backup, it returns the handle of the local copy.
 func handleOf(c *content) string {
 	switch {
 	case !volume.IsDriver(c.Spec.Driver):
 		return ""
-	case c.Spec.Source.SnapshotHandle != nil:
-		return *c.Spec.Source.SnapshotHandle
-	case c.Status != nil && c.Status.SnapshotHandle != nil:
-		return *c.Status.SnapshotHandle
+	case kube.GivenHandle(c) != "":
+		return kube.LocalHandle(kube.GivenHandle(c))
 	case metav1.HasAnnotation(c.ObjectMeta, memberAnnotation):
 		return ""
 	}
@@ -114,12 +113,12 @@ func (j job) reportCopying(ctx context.Context, c *content, object *api.LocalPat
 		return nil
 	}
 	err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
-		next.SnapshotHandle, next.Error = &object.Spec.Handle, nil
+		next.SnapshotHandle, next.Error = new(publicHandle(object)), nil
 	})
 	if err != nil {
 		return err
 	}
-	return j.tell(ctx, c, kube.SnapshotNews{Phase: api.PhaseCopying, Progress: object.Status.Progress})
+	return j.tell(ctx, c, kube.SnapshotNews{Phase: api.PhaseCopying, Progress: object.Status.Progress, Message: object.Status.Message})
 }
 
 func problemOf(object *api.LocalPathSnapshot) string {
@@ -165,7 +164,12 @@ func (j job) tell(ctx context.Context, c *content, news kube.SnapshotNews) error
 		return err
 	}
 
-	err = kube.Change(ctx, j, snapshot, func() { news.WriteTo(snapshot) })
+	err = kube.Change(ctx, j, snapshot, func() {
+		news.WriteTo(snapshot)
+		if b := kube.BackupIn(c); b != nil {
+			kube.NoteBackup(&snapshot.ObjectMeta, b)
+		}
+	})
 	// The first release's RBAC does not allow this, and snapshots must work under it.
 	if apierrors.IsForbidden(err) {
 		return nil

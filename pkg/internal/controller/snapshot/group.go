@@ -107,12 +107,15 @@ func (j job) memberFor(ctx context.Context, c *groupContent, group *api.Snapshot
 	if class == nil {
 		return nil, fmt.Errorf("VolumeGroupSnapshotClass %q does not exist: create it", name)
 	}
-	requireAtomic, err := volume.ParseSnapshotParameters(class.Parameters)
+	settings, err := volume.ParseSnapshotParameters(class.Parameters)
 	if err != nil {
 		return nil, fmt.Errorf("VolumeGroupSnapshotClass %s: %w", name, err)
 	}
 
-	member := j.newObject(ctx, id, requestFor(handle, sources[index], requireAtomic, group))
+	member, err := j.requestFor(ctx, id, request{handle: handle, source: sources[index], SnapshotParameters: settings, group: group})
+	if err != nil {
+		return nil, err
+	}
 	metav1.SetMetaDataAnnotation(&member.ObjectMeta, groupContentAnnotation, c.Name)
 	return member, nil
 }
@@ -129,7 +132,7 @@ func (j job) reportGroup(ctx context.Context, c *groupContent, group *api.Snapsh
 			return j.reportGroupError(ctx, c, problemOf(member))
 		case api.PhaseReady:
 			infos = append(infos, groupv1.VolumeSnapshotInfo{
-				VolumeHandle: member.Spec.SourceVolume, SnapshotHandle: member.Spec.Handle, ReadyToUse: new(true),
+				VolumeHandle: member.Spec.SourceVolume, SnapshotHandle: publicHandle(member), ReadyToUse: new(true),
 				CreationTime: new(takenAt(member).UnixNano()), RestoreSize: new(status.Size.Value()),
 			})
 		case api.PhaseCopying, api.PhaseDeleted:

@@ -47,7 +47,7 @@ func (j job) objectFor(ctx context.Context, handle string, c *content) (*api.Loc
 	if err != nil {
 		return nil, err
 	}
-	requireAtomic, err := j.requiresAtomic(ctx, ptr.Deref(c.Spec.VolumeSnapshotClassName, ""))
+	settings, err := j.settingsOf(ctx, ptr.Deref(c.Spec.VolumeSnapshotClassName, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -55,18 +55,42 @@ func (j job) objectFor(ctx context.Context, handle string, c *content) (*api.Loc
 	if err != nil {
 		return nil, err
 	}
-	return j.newObject(ctx, id, requestFor(handle, source, requireAtomic, group)), nil
+	return j.requestFor(ctx, id, request{
+		handle: handle, source: source, name: c.Spec.VolumeSnapshotRef.Name, SnapshotParameters: settings, group: group,
+	})
 }
 
-func requestFor(handle, source string, requireAtomic bool, group *api.SnapshotGroup) api.SnapshotSpec {
+// request is a snapshot that is yet to be taken.
+type request struct {
+	volume.SnapshotParameters
+	handle, source string
+	// name is that of its VolumeSnapshot, or "".
+	name  string
+	group *api.SnapshotGroup
+}
+
+func (j job) requestFor(ctx context.Context, nodeID string, r request) (*api.LocalPathSnapshot, error) {
 	spec := api.SnapshotSpec{
-		DataSpec:     api.DataSpec{Handle: handle, Stage: api.StageRequested},
-		SourceVolume: source, RequireAtomic: requireAtomic, Group: group,
+		DataSpec:     api.DataSpec{Handle: r.handle, Stage: api.StageRequested},
+		SourceVolume: r.source, RequireAtomic: r.RequireAtomic, Group: r.group,
 	}
-	if group != nil {
-		spec.Requires = &api.Requirements{Features: []api.Feature{api.FeatureGroups}}
+
+	var features []api.Feature
+	if r.group != nil {
+		features = append(features, api.FeatureGroups)
 	}
-	return spec
+	if r.Store != "" {
+		var err error
+		spec.Backup, err = j.backupFor(ctx, nodeID, r)
+		if err != nil {
+			return nil, err
+		}
+		features = append(features, api.FeatureBackup)
+	}
+	if len(features) > 0 {
+		spec.Requires = &api.Requirements{Features: features}
+	}
+	return j.newObject(ctx, nodeID, spec), nil
 }
 
 func (j job) newObject(ctx context.Context, nodeID string, spec api.SnapshotSpec) *api.LocalPathSnapshot {
@@ -75,16 +99,16 @@ func (j job) newObject(ctx context.Context, nodeID string, spec api.SnapshotSpec
 	return &api.LocalPathSnapshot{ObjectMeta: meta, Spec: spec}
 }
 
-func (j job) requiresAtomic(ctx context.Context, className string) (bool, error) {
+func (j job) settingsOf(ctx context.Context, className string) (settings volume.SnapshotParameters, err error) {
 	class := cluster.Peek[snapshotv1.VolumeSnapshotClass](ctx, j.View, className)
 	if class == nil {
-		return false, fmt.Errorf("VolumeSnapshotClass %q does not exist: create it", className)
+		return settings, fmt.Errorf("VolumeSnapshotClass %q does not exist: create it", className)
 	}
-	required, err := volume.ParseSnapshotParameters(class.Parameters)
+	settings, err = volume.ParseSnapshotParameters(class.Parameters)
 	if err != nil {
-		return false, fmt.Errorf("VolumeSnapshotClass %s: %w", className, err)
+		return settings, fmt.Errorf("VolumeSnapshotClass %s: %w", className, err)
 	}
-	return required, nil
+	return settings, nil
 }
 
 // nodeOf returns the id of the one node that all the volumes are on.

@@ -53,6 +53,9 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (again time.Duratio
 	if err != nil {
 		return 0, err
 	}
+	if err := j.tendBackup(ctx, object, contents, facts); err != nil {
+		return 0, err
+	}
 	fresh := func() ([]lifecycle.Content, error) { return j.freshFacts(ctx, object) }
 	if err := lifecycle.KeepSnapshot(ctx, j.View, object, facts, fresh); err != nil {
 		return 0, err
@@ -65,7 +68,8 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (again time.Duratio
 		return 0, err
 	}
 	wantedByGroup := len(contents) == 0 && len(facts) > 0 && !facts[0].Released
-	return j.tidy(ctx, object, len(contents) > 0 || wantedByGroup)
+	needsCopy := func(c content) bool { return kube.BackupIn(&c) == nil }
+	return j.tidy(ctx, object, slices.ContainsFunc(contents, needsCopy) || wantedByGroup)
 }
 
 // lostAt returns when a snapshot's node counts as lost, and whether that node is gone at all.
@@ -92,6 +96,8 @@ func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent
 		return 0, kube.Remove(ctx, j, object)
 	case object.Spec.Order != nil && hasContent && gone:
 		return max(time.Until(lostAt), time.Second), nil
+	case object.Status.Reason == api.ReasonStoreNew:
+		return problemRetry, nil
 	case phase == api.PhaseUnavailable:
 		return cluster.RemindInterval, nil
 	}
@@ -125,6 +131,7 @@ func (j job) factsOf(ctx context.Context, object *api.LocalPathSnapshot, content
 			Released:    isReleased(c),
 			Deletes:     c.Spec.DeletionPolicy == snapshotv1.VolumeSnapshotContentDelete,
 			Incarnation: c.Annotations[incarnationAnnotation],
+			Stored:      kube.BackupIn(c) != nil,
 		}
 	}
 	return facts, nil
@@ -134,6 +141,8 @@ func (j job) report(ctx context.Context, c *content, object *api.LocalPathSnapsh
 	status := object.Status
 	lostAt, gone := j.lostAt(ctx, object)
 	switch {
+	case object.Spec.Backup != nil || isBackup(c):
+		return j.reportBackup(ctx, c, object)
 	case isReleased(c) && (object.Spec.Order == nil || status.Phase == api.PhaseDeleted || object.Spec.Order.Action == api.ActionAbandon):
 		return j.release(ctx, c)
 	case isReleased(c) && gone && time.Now().After(lostAt):
@@ -153,6 +162,10 @@ func (j job) report(ctx context.Context, c *content, object *api.LocalPathSnapsh
 
 // withoutObject asks a node for a new snapshot, or rebuilds the object of one that was taken.
 func (j job) withoutObject(ctx context.Context, handle string, contents []content) (again time.Duration, err error) {
+	if slices.ContainsFunc(contents, func(c content) bool { return isBackup(&c) && (needsNoCopy(&c) || isReleased(&c)) }) {
+		return j.withoutCopy(ctx, contents)
+	}
+
 	problems := make([]error, len(contents))
 	for i := range contents {
 		// The cache may still show a content that has gone with its object, or not yet show that it was taken.
@@ -175,7 +188,7 @@ func (j job) withoutObject(ctx context.Context, handle string, contents []conten
 		if isReleased(&contents[i]) {
 			err = errors.Join(err, j.release(ctx, &contents[i]))
 		} else {
-			err = errors.Join(err, j.reportError(ctx, &contents[i], api.PhaseRefused, problems[i].Error()))
+			err = errors.Join(err, j.reportError(ctx, &contents[i], phaseOf(problems[i]), problems[i].Error()))
 		}
 	}
 	return again, err

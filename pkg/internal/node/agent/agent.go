@@ -15,6 +15,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/node/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/podenv"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/lock"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
@@ -39,17 +40,21 @@ type Options struct {
 	Pools []volume.PoolConfig
 	// Transfers is where this node takes data from others. It is empty if they are off.
 	Transfers api.Endpoint
-	Log       *slog.Logger
+	// Restic is the name or path of the program. Without it the node makes no backups.
+	Restic string
+	Log    *slog.Logger
 }
 
 // Agent applies what the controller wants to the store, and reports what is there.
 type Agent struct {
 	Options
 
-	store   *store.Store
-	cached  client.Client
-	server  client.Client
-	observe func(operation, code string, took time.Duration)
+	store     *store.Store
+	cached    client.Client
+	server    client.Client
+	observe   func(operation, code string, took time.Duration)
+	backups   *backups.Service
+	hasRestic bool
 	// volumeObjects is the cache itself, for look-ups that must copy nothing.
 	volumeObjects toolscache.Store
 
@@ -99,10 +104,15 @@ func (a *Agent) Run(ctx context.Context, s *store.Store, observe func(operation,
 	a.cached, a.volumeObjects = mgr.GetClient(), volumes.GetStore()
 	s.Watch(store.Watcher{Item: a.pullItem, Room: a.pullNode, Expected: a.expected})
 
+	if err := a.prepareBackups(mgr); err != nil {
+		return err
+	}
 	if err := errors.Join(a.watchNode(mgr), a.watchVolumes(ctx, mgr), a.watchSnapshots(mgr)); err != nil {
 		return err
 	}
 	err = mgr.Start(ctx)
+	a.stop(nil)
+	a.backups.Wait()
 	if cause := context.Cause(ctx); errors.Is(cause, errLateID) {
 		return cause
 	}

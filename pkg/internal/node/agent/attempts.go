@@ -17,6 +17,8 @@ import (
 const (
 	firstCopyPause   = 2 * time.Second
 	longestCopyPause = 5 * time.Minute
+	// A damaged backup is downloaded whole at each try, and is seldom mended.
+	longestBadBackupPause = 6 * time.Hour
 )
 
 // attempts remembers how the making of each object's data has gone, which the cache may not show yet.
@@ -41,6 +43,8 @@ func phaseAfter(err error) api.Phase {
 	case errors.Is(err, volume.ErrBusy):
 		return api.PhaseCopying
 	case errors.Is(err, volume.ErrOffline), errors.Is(err, volume.ErrDamaged), errors.Is(err, volume.ErrDataLost):
+		return api.PhaseUnavailable
+	case errors.Is(err, volume.ErrStore), errors.Is(err, volume.ErrBadBackup):
 		return api.PhaseUnavailable
 	}
 	return api.PhaseRefused
@@ -69,7 +73,11 @@ func (last attempt) after(err error) attempt {
 	case phaseAfter(err) == api.PhaseCopying:
 		next.copying, next.err = true, nil
 	case last.copying:
-		next.pause = min(max(2*last.pause, firstCopyPause), longestCopyPause)
+		longest := longestCopyPause
+		if errors.Is(err, volume.ErrBadBackup) {
+			longest = longestBadBackupPause
+		}
+		next.pause = min(max(2*last.pause, firstCopyPause), longest)
 		next.until = time.Now().Add(next.pause)
 	}
 	return next

@@ -19,11 +19,12 @@ func (a *Agent) cacheOptions() cache.Options {
 	return cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&api.LocalPathVolume{}:   {Label: labels.SelectorFromSet(own), Transform: trimVolume(own)},
-			&api.LocalPathSnapshot{}: {Label: labels.SelectorFromSet(own)},
-			&api.LocalPathNode{}:     {Field: fields.OneTermEqualSelector("metadata.name", a.State.ID())},
-			&corev1.Node{}:           {Field: fields.OneTermEqualSelector("metadata.name", a.NodeName)},
-			&corev1.ConfigMap{}:      kube.ConfigMapsIn(a.Namespace),
+			&api.LocalPathVolume{}:    {Label: labels.SelectorFromSet(own), Transform: trimVolume(own)},
+			&api.LocalPathSnapshot{}:  {Label: labels.SelectorFromSet(own)},
+			&api.LocalPathStoreTask{}: {Label: labels.SelectorFromSet(own)},
+			&api.LocalPathNode{}:      {Field: fields.OneTermEqualSelector("metadata.name", a.State.ID())},
+			&corev1.Node{}:            {Field: fields.OneTermEqualSelector("metadata.name", a.NodeName)},
+			&corev1.ConfigMap{}:       kube.ConfigMapsIn(a.Namespace),
 		},
 	}
 }

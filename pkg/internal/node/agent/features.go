@@ -16,6 +16,9 @@ func (a *Agent) features() []api.Feature {
 	if a.Transfers.Address != "" {
 		features = append(features, api.FeatureTransfer)
 	}
+	if a.hasRestic {
+		features = append(features, api.FeatureBackup)
+	}
 	return features
 }
 

@@ -37,9 +37,11 @@ func (a *Agent) applyRollback(ctx context.Context, object *api.LocalPathVolume) 
 
 	spec := store.RollbackSpec{ID: string(asked.Request.UID)}
 	for _, m := range asked.Members {
-		spec.Members = append(spec.Members, store.RollbackMember{
-			Volume: volume.ID(m.Volume), Snapshot: volume.ID(m.Snapshot), Kept: volume.ID(m.Kept),
-		})
+		member := store.RollbackMember{Volume: volume.ID(m.Volume), Snapshot: volume.ID(m.Snapshot), Kept: volume.ID(m.Kept)}
+		if m.Backup != nil {
+			member.Archive = a.backups.Archive(m.Backup.DeepCopy())
+		}
+		spec.Members = append(spec.Members, member)
 	}
 
 	state, err := a.store.Rollback(ctx, spec)

@@ -34,11 +34,16 @@ func (a *Agent) snapshotStep(ctx context.Context, key client.ObjectKey) (time.Du
 	object, err := kube.Find[api.LocalPathSnapshot](ctx, a.cached, "", topology.ObjectName(key.Name))
 	if object == nil {
 		a.attempts.forget(ref)
+		a.backups.StopUpload(key.Name)
 		return 0, err
 	}
 	if a.Serving() != nil || object.Spec.NodeName != a.NodeName {
 		return 0, nil //nolint:nilerr // Regaining its standing queues every object.
 	}
+	if object.Spec.Order != nil {
+		a.backups.StopUpload(key.Name)
+	}
+
 	err = kube.ChangeStatus(ctx, a.cached, object, func() {
 		info, ready := a.apply(ctx, data{
 			ref: ref, maker: makerOf(object), spec: object.Spec.DataSpec, status: &object.Status.DataStatus,
@@ -47,6 +52,9 @@ func (a *Agent) snapshotStep(ctx context.Context, key client.ObjectKey) (time.Du
 		if ready {
 			object.Status.Taken = new(metav1.NewTime(info.Created.Truncate(time.Second)))
 			object.Status.Used = kube.Quantity(info.Footprint)
+		}
+		if ready && object.Spec.Backup != nil {
+			a.applyBackup(ctx, object)
 		}
 	})
 	return retryAfter(&object.Status.DataStatus), err
@@ -72,6 +80,8 @@ func (a *Agent) snapshotMaker(ctx context.Context, object *api.LocalPathSnapshot
 	for _, handle := range handles {
 		member, _ := kube.Find[api.LocalPathSnapshot](ctx, a.cached, "", topology.ObjectName(handle))
 		switch {
+		case member == nil && object.Spec.Backup != nil:
+			return a.ifTaken(object)
 		case member == nil:
 			return nil
 		case member.Status.Incarnation != "" || member.Spec.Stage != api.StageRequested:
@@ -96,6 +106,15 @@ func (a *Agent) snapshotMaker(ctx context.Context, object *api.LocalPathSnapshot
 		}
 		return infos[own], nil
 	}
+}
+
+// ifTaken is for a backup of whose group another may be uploaded and gone already. It returns nil if this one is not there.
+func (a *Agent) ifTaken(object *api.LocalPathSnapshot) func() (store.Info, error) {
+	info, err := a.store.Get(snapshotRef(object.Spec.Handle), "")
+	if err != nil {
+		return nil
+	}
+	return func() (store.Info, error) { return info, nil }
 }
 
 // refusal is one that another object has already had.

@@ -126,7 +126,14 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 		if err != nil {
 			return store.Info{}, err
 		}
-		info, err := a.store.Create(ctx, spec, companions...)
+		create := func() (store.Info, error) {
+			if b := object.Spec.Request.SourceBackup; b != nil {
+				return a.store.CreateFrom(ctx, a.backups.Archive(b.DeepCopy()), spec, companions...)
+			}
+			return a.store.Create(ctx, spec, companions...)
+		}
+
+		info, err := create()
 		owned, isOwned := errors.AsType[store.OwnedError](err)
 		if !isOwned || !a.isOrphan(ctx, owned.Info) {
 			return info, err
@@ -135,7 +142,7 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 		if err := a.store.Delete(ctx, owned.Ref, store.Order{Incarnation: owned.Incarnation, Disown: true}); err != nil {
 			return store.Info{}, err
 		}
-		return a.store.Create(ctx, spec, companions...)
+		return create()
 	}
 }
 

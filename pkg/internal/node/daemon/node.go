@@ -41,6 +41,7 @@ type Node struct {
 	FreezeLimit time.Duration
 	CgroupRoot  string
 	Transfers   transfer.Settings
+	Restic      string
 	Version     string
 	Health      *health.Server
 	Log         *slog.Logger
@@ -122,7 +123,8 @@ func (n Node) register(ctx context.Context, group *errgroup.Group, a *agent.Agen
 func (n Node) identify(ctx context.Context, memory *state.State, transfers api.Endpoint) (driver.Cluster, []volume.PoolConfig, error) {
 	if n.REST != nil {
 		a, err := agent.New(agent.Options{
-			REST: n.REST, NodeName: n.Name, Namespace: n.Roots.Namespace, State: memory, Pools: n.Pools, Transfers: transfers, Log: n.Log,
+			REST: n.REST, NodeName: n.Name, Namespace: n.Roots.Namespace, State: memory, Pools: n.Pools, Transfers: transfers,
+			Restic: n.Restic, Log: n.Log,
 		})
 		if err != nil {
 			return nil, nil, err

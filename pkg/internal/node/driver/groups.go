@@ -29,7 +29,7 @@ func (s *groupServer) CreateVolumeGroupSnapshot(
 	ctx context.Context, request *csi.CreateVolumeGroupSnapshotRequest,
 ) (*csi.CreateVolumeGroupSnapshotResponse, error) {
 	sources := request.GetSourceVolumeIds()
-	_, err := volume.ParseSnapshotParameters(request.GetParameters())
+	_, err := parseSnapshotClass(request.GetParameters())
 	if err := cmp.Or(required("the name", request.GetName()), required("the list of source volume ids", cmp.Or(sources...)), err); err != nil {
 		return nil, err
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *controllerServer) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
-	requireAtomic, err := volume.ParseSnapshotParameters(request.GetParameters())
+	requireAtomic, err := parseSnapshotClass(request.GetParameters())
 	if err := cmp.Or(required("the name", request.GetName()), required("the source volume id", request.GetSourceVolumeId()), err); err != nil {
 		return nil, err
 	}
@@ -74,4 +74,12 @@ func (s *controllerServer) ListSnapshots(_ context.Context, request *csi.ListSna
 		response.Entries = append(response.Entries, &csi.ListSnapshotsResponse_Entry{Snapshot: snapshotOf(info)})
 	}
 	return response, err
+}
+
+func parseSnapshotClass(values map[string]string) (requireAtomic bool, err error) {
+	parsed, err := volume.ParseSnapshotParameters(values)
+	if err == nil && parsed.Store != "" {
+		err = volume.Errorf(volume.ErrInvalid, "store %q is a Secret, which only Kubernetes has: leave the parameter out over plain CSI", parsed.Store)
+	}
+	return parsed.RequireAtomic, err
 }

@@ -39,11 +39,11 @@ type Copy struct {
 	Pauser        *pause.Pauser
 	// Copied counts the bytes done.
 	Copied *atomic.Int64
-	// Afar is set if another node has the one source. Lock and Pauser are then not used.
+	// Afar is set if the one source is not on this node. Lock and Pauser are then not used.
 	Afar *Afar
 }
 
-// Afar is a source that another node sends.
+// Afar is a source that another node sends, or that comes from a backup store.
 type Afar struct {
 	Ref   record.Ref
 	Holds tree.Usage

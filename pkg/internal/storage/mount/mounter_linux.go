@@ -39,7 +39,7 @@ func New(scratch string) (*Mounter, error) {
 			return nil, err
 		}
 	}
-	return m, nil
+	return m, m.removeAliases()
 }
 
 // IsPublished asks the kernel whether anything is mounted at the target.

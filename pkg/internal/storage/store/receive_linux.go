@@ -246,25 +246,11 @@ func (s *Store) startExpected(ctx context.Context, ref Ref, work func(context.Co
 
 func (s *Store) fillFromAfar(ctx context.Context, j *job, wanted expectation, offer wire.Offer, from *wire.Receiver) error {
 	source := item{Record: &offer.Record, ref: sourceRef(wanted.spec)}
-	if err := source.checkCanFill(wanted.spec); err != nil {
-		return err
-	}
-	p, err := s.planFrom(wanted.spec, &source)
-	if err != nil {
-		return err
-	}
-	p.holds = offer.Holds.Bytes
-	p.room, err = s.keeper.reserve(p.need, s.needsOf(wanted.companions), p.record.Incarnation)
+	p, err := s.planFromOutside(wanted.spec, wanted.companions, source, offer.Holds)
 	if err != nil {
 		return err
 	}
 
-	kind := s.backendFor(p)
-	if kinds.IsPlain(source.Record) {
-		if err := copies.CheckFits(source.ref, offer.Holds, kind, p.item().data()); err != nil {
-			return err
-		}
-	}
 	j.total.Store(offer.Holds.Bytes)
 	return s.build(p, func(staged backend.Data) error {
 		fill := func(dir string) (*record.Record, error) {
@@ -276,6 +262,6 @@ func (s *Store) fillFromAfar(ctx context.Context, j *job, wanted expectation, of
 			return &outcome.Source, err
 		}
 		c := copies.Copy{Targets: []backend.Data{staged}, Afar: &copies.Afar{Ref: source.ref, Holds: offer.Holds, Fill: fill}}
-		return c.Volume(ctx, source.backend(), kind, p.owner)
+		return c.Volume(ctx, source.backend(), s.backendFor(p), p.owner)
 	})
 }

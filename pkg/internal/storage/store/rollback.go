@@ -23,6 +23,8 @@ type RollbackSpec struct {
 // RollbackMember is one volume of a rollback.
 type RollbackMember struct {
 	Volume, Snapshot volume.ID
+	// Archive, if set, is the snapshot. The caller must know that it is of this volume's claim.
+	Archive *Archive
 	// Kept is a snapshot of the volume's present data. Nothing is swapped until every member has one.
 	Kept volume.ID
 }
@@ -103,7 +105,7 @@ func (s *Store) prepareRollback(spec RollbackSpec, members []item) (RollbackStat
 		}
 
 		if i.Rollback.Stage == record.Held {
-			err := s.startStaging(*i, spec.Members[n].Snapshot)
+			err := s.startStaging(*i, spec.Members[n])
 			if err != nil && !errors.Is(err, volume.ErrBusy) {
 				return RollbackState{}, err
 			}

@@ -31,31 +31,49 @@ func (i item) setAside(dir string) error {
 func (i item) dropIncoming() error { return i.setAside(i.incomingDir()) }
 
 // startStaging returns ErrBusy while the copy runs.
-func (s *Store) startStaging(i item, snapshotID volume.ID) error {
+func (s *Store) startStaging(i item, member RollbackMember) error {
 	if err := s.jobs.outcome(i.stagingRef()); err != nil {
 		return err
 	}
 
-	snapshot, err := s.findData(Ref{ID: snapshotID, Snapshot: true}, toRead)
+	snapshot, err := s.findRollbackSource(i, member)
 	if err != nil {
 		return err
 	}
-	sameMake := snapshot.Kind == i.Kind && snapshot.FSType == i.FSType && snapshot.Journal == i.Journal
-	if snapshot.Source.Volume != i.ref.ID || !sameMake {
-		return volume.Errorf(volume.ErrInvalid, "%s was not taken of %s: restore it to a new claim", snapshot.ref, i.ref)
-	}
+
 	// A crash may have come between the copy's arrival and its record.
 	if err := i.dropIncoming(); err != nil {
 		return err
 	}
 
-	return s.startCopy([]Ref{i.stagingRef()}, []item{snapshot}, func(ctx context.Context, j *job) error {
+	var sources []item
+	if member.Archive == nil {
+		sources = []item{snapshot}
+	}
+	return s.startCopy([]Ref{i.stagingRef()}, sources, func(ctx context.Context, j *job) error {
 		p, err := s.planIncoming(i, snapshot)
 		if err != nil {
 			return err
 		}
-		return s.explainFailure(p, s.stageIncoming(ctx, j, i, p))
+		return s.explainFailure(p, s.stageIncoming(ctx, j, i, p, member.Archive))
 	})
+}
+
+func (s *Store) findRollbackSource(i item, member RollbackMember) (snapshot item, err error) {
+	if member.Archive != nil {
+		snapshot, err = member.Archive.item()
+	} else {
+		snapshot, err = s.findData(Ref{ID: member.Snapshot, Snapshot: true}, toRead)
+	}
+	if err != nil {
+		return item{}, err
+	}
+
+	sameMake := snapshot.Kind == i.Kind && snapshot.FSType == i.FSType && snapshot.Journal == i.Journal && snapshot.Size <= i.Size
+	if !sameMake || (member.Archive == nil && snapshot.Source.Volume != i.ref.ID) {
+		return item{}, volume.Errorf(volume.ErrInvalid, "%s was not taken of %s, or of one like it: restore it to a new claim", snapshot.ref, i.ref)
+	}
+	return snapshot, nil
 }
 
 func (s *Store) planIncoming(i, snapshot item) (*plan, error) {
@@ -73,12 +91,16 @@ func (s *Store) planIncoming(i, snapshot item) (*plan, error) {
 	return &plan{need: n, record: next, source: &snapshot, room: room}, err
 }
 
-func (s *Store) stageIncoming(ctx context.Context, j *job, i item, p *plan) error {
+func (s *Store) stageIncoming(ctx context.Context, j *job, i item, p *plan, archive *Archive) error {
 	// A volume that nothing has held to its size gets no limit now.
 	kind := kinds.ForNew(p.record, i.Project != 0 && s.index.statusOf(i.pool).quota)
 	j.total.Store(p.source.Footprint)
 	_, err := s.stage([]*plan{p}, func(staged []backend.Data) error {
-		return s.newCopy(j, []item{*p.source}, staged).Volume(ctx, p.source.backend(), kind, volume.DefaultLayout().Owner)
+		c := s.newCopy(j, []item{*p.source}, staged)
+		if archive != nil {
+			c = s.copyOfArchive(ctx, j, archive, *p.source, staged[0])
+		}
+		return c.Volume(ctx, p.source.backend(), kind, volume.DefaultLayout().Owner)
 	})
 	if err != nil {
 		return err

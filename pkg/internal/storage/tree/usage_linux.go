@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -61,4 +62,33 @@ func (m *measurer) addEntry(d *Dir, name string) error {
 	}
 	m.add(&stat)
 	return nil
+}
+
+// CountFiles counts the names of a tree's regular files, and adds up their lengths. The tree must not be changing.
+func CountFiles(path string, pace Pace) (files, length int64, err error) {
+	var count func(d *Dir) error
+	count = func(d *Dir) error {
+		return d.Each(func(name string) error {
+			var stat unix.Stat_t
+			if err := cmp.Or(pace(), unix.Fstatat(d.FD(), name, &stat, unix.AT_SYMLINK_NOFOLLOW)); err != nil {
+				return err
+			}
+			switch stat.Mode & unix.S_IFMT {
+			case unix.S_IFDIR:
+				return d.Within(name, count)
+			case unix.S_IFREG:
+				files++
+				length += stat.Size
+			}
+			return nil
+		})
+	}
+
+	top, err := OpenDir(path)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer top.Close()
+	err = count(top)
+	return files, length, err
 }

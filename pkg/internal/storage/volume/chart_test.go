@@ -26,7 +26,7 @@ func TestTheChartChecksAClassAsTheDriverDoes(t *testing.T) {
 
 	values := []string{
 		"", "0", "70", "0770", "0o770", "0999", "Yes", "false", "Required", "preferred", "none", "strict", "ext4", "XFS",
-		"btrfs", "native", "windows", "keep", "recreate", "1h30m", "1.5h", "7d", "5min", "a, b", "a/b",
+		"btrfs", "native", "windows", "keep", "recreate", "restore", "1h30m", "1.5h", "7d", "5min", "a, b", "a/b",
 	}
 	for key, set := range known {
 		pattern := regexp.MustCompile(rules.Parameters[key].Pattern)

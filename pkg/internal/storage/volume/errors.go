@@ -23,6 +23,10 @@ var (
 	ErrDeferred = errors.New("deferred")
 	// ErrBusy is work that goes on in the background; ask again later.
 	ErrBusy = errors.New("in progress")
+	// ErrStore is a backup store that cannot be reached, opened or written.
+	ErrStore = errors.New("store unusable")
+	// ErrBadBackup is a backup that is missing from its store, or cannot be read whole.
+	ErrBadBackup = errors.New("backup damaged")
 )
 
 // Narrower kinds, each of which is also one of those above.
@@ -35,6 +39,8 @@ var (
 	ErrMoved = fmt.Errorf("%w: moved", ErrNotFound)
 	// ErrBroken is a connection between two nodes that could not be made, or has ended too soon.
 	ErrBroken = fmt.Errorf("%w: connection broken", ErrOffline)
+	// ErrStoreNew is a store that answers, and has no catalogue.
+	ErrStoreNew = fmt.Errorf("%w: new", ErrStore)
 	// ErrStalled is a pool whose filesystem is frozen or does not answer.
 	ErrStalled = fmt.Errorf("%w: stalled", ErrOffline)
 	// ErrFilesystemChanged is a pool that is found on another filesystem, and so may be a partial copy.

@@ -125,9 +125,29 @@ func number(target *uint32, base int, most uint64, cure string) func(string) err
 	}
 }
 
-// ParseSnapshotParameters parses a VolumeSnapshotClass's parameters, and reports whether they demand an atomic snapshot.
-func ParseSnapshotParameters(values map[string]string) (requireAtomic bool, err error) {
-	atomic := "preferred"
-	err = setters{"atomic": oneOf(&atomic, "preferred", "required")}.apply("snapshot parameter", values, isKubernetesKey)
-	return atomic == "required", err
+// SnapshotParameters are a VolumeSnapshotClass's parameters.
+type SnapshotParameters struct {
+	RequireAtomic bool
+	// Store is the name of a backup store's Secret, or "".
+	Store string
+}
+
+var secretName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$`)
+
+// ParseSnapshotParameters parses and checks a snapshot class's parameters. A backup must be atomic unless they say otherwise.
+func ParseSnapshotParameters(values map[string]string) (p SnapshotParameters, err error) {
+	var atomic string
+	known := setters{
+		"atomic": oneOf(&atomic, "preferred", "required"),
+		"store": func(value string) error {
+			p.Store = strings.TrimSpace(value)
+			if !secretName.MatchString(p.Store) {
+				return errors.New("use the name of a Secret in localpath's namespace")
+			}
+			return nil
+		},
+	}
+	err = known.apply("snapshot parameter", values, isKubernetesKey)
+	p.RequireAtomic = atomic == "required" || (atomic == "" && p.Store != "")
+	return p, err
 }

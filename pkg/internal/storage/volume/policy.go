@@ -14,6 +14,7 @@ type NodeLoss string
 const (
 	NodeLossKeep     NodeLoss = "keep"
 	NodeLossRecreate NodeLoss = "recreate"
+	NodeLossRestore  NodeLoss = "restore"
 )
 
 // Policy is the part of a class that a PV carries as annotations, so that it can be edited there.
@@ -33,7 +34,11 @@ const (
 )
 
 func (p *Policy) setters(nodeLoss, grace, keepDeleted string) setters {
-	return setters{nodeLoss: oneOf(&p.NodeLoss, NodeLossKeep, NodeLossRecreate), grace: duration(&p.NodeLossGrace), keepDeleted: duration(&p.KeepDeleted)}
+	return setters{
+		nodeLoss:    oneOf(&p.NodeLoss, NodeLossKeep, NodeLossRecreate, NodeLossRestore),
+		grace:       duration(&p.NodeLossGrace),
+		keepDeleted: duration(&p.KeepDeleted),
+	}
 }
 
 // PolicyOf reads a PV's annotations. With an error it returns the default, which recreates nothing.

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
+	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
+	"github.com/localpath-csi/localpath/pkg/internal/command/table"
+)
+
+func backupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "backup CLAIM | pod/NAME | statefulset/NAME", Short: "Back up a claim, or each pod's claims at one instant, to a store",
+		Example: "  localpath backup -n shop pod/db-0\n  localpath backup -n shop statefulset/db --keep 7",
+	}
+	return takingCommand(cmd, snapshots.Request{Backup: true}, "The VolumeSnapshotClass (default: the one that names a store)")
+}
+
+// timeFlag is an instant, or the start of a day in UTC.
+type timeFlag time.Time
+
+func (t *timeFlag) Set(text string) error {
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if parsed, err := time.Parse(layout, text); err == nil {
+			*t = timeFlag(parsed)
+			return nil
+		}
+	}
+	return errors.New("use a time such as 2026-12-27T03:00:00Z, or a day such as 2026-12-27")
+}
+
+func (t *timeFlag) String() string {
+	if time.Time(*t).IsZero() {
+		return ""
+	}
+	return time.Time(*t).Format(time.RFC3339)
+}
+
+func (*timeFlag) Type() string { return "time" }
+
+func backupColumns() []table.Column[backups.Row] {
+	type row = backups.Row
+	uploaded := sizeColumn("UPLOADED", "uploaded", func(r row) *int64 { return r.Uploaded })
+	uploaded.Wide = true
+	return []table.Column[row]{
+		{Title: "NAMESPACE", Key: "namespace", Fit: table.Name, Cell: func(r row) string { return r.Namespace }},
+		{Title: "CLAIM", Key: "claim", Fit: table.Name, Cell: func(r row) string { return r.Claim }},
+		{Title: "BACKUP", Key: "name", Cell: func(r row) string { return r.Name }},
+		{Title: "STORE", Key: "store", Fit: table.Name, Cell: func(r row) string { return r.Store }},
+		{Title: "AGE", Cell: func(r row) string { return duration.HumanDuration(time.Since(r.Taken)) }},
+		sizeColumn("SIZE", "size", func(r row) *int64 { return r.Size }),
+		sizeColumn("DATA", "data", func(r row) *int64 { return r.Data }),
+		{Title: "STATE", Key: "state", Cell: func(r row) string { return r.State }},
+		uploaded,
+		{Title: "TAKEN", Key: "taken", Wide: true, Cell: func(r row) string { return r.Taken.UTC().Format(time.RFC3339) }},
+		{Title: "HANDLE", Key: "handle", Wide: true, Cell: func(r row) string { return r.Handle }},
+		{Title: "MESSAGE", Key: "message", Wide: true, Cell: func(r row) string { return r.Message }},
+	}
+}
+
+func writeBackups(cmd *cobra.Command, output *format, rows []backups.Row) error {
+	if output.isData() {
+		return writeData(cmd.OutOrStdout(), output, rows)
+	}
+	return table.Write(cmd.OutOrStdout(), table.Layout{Wide: *output == "wide"}, backupColumns(), rows)
+}
+
+// listStore shows what could be read even if some could not.
+func (c *connection) listStore(cmd *cobra.Command, output *format, selection backups.Selection) error {
+	c.sayTo(cmd.ErrOrStderr())
+	rows, err := backups.Command{Admin: c.Admin}.InStore(cmd.Context(), selection)
+	if err != nil && len(rows) == 0 {
+		return err
+	}
+	return errors.Join(writeBackups(cmd, output, rows), err)
+}
+
+func backupsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "backups", Short: "List the cluster's backups, or all that a store holds", Args: cobra.NoArgs,
+		Long:    "SIZE is the claim's, DATA what it held, and with -o wide UPLOADED what this backup added to the store.",
+		Example: "  localpath backups -n shop\n  localpath backups --store offsite",
+	}
+	c := clusterCommand(cmd)
+	output := formatFlag(cmd)
+	var selection backups.Selection
+	cmd.Flags().StringVar(&selection.Store, "store", "", "Read this store itself, which may hold another cluster's backups")
+	cmd.Flags().Var((*timeFlag)(&selection.Before), "before", "List only the backups from before this time")
+	cmd.Flags().DurationVar(&c.Patience, "timeout", time.Hour, "How long to wait for a store")
+	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "List every namespace, as is done when -n is not given")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := checkGiven(cmd, "store"); err != nil {
+			return err
+		}
+		if !*everywhere {
+			selection.Namespace = c.overrides.Context.Namespace
+		}
+		if selection.Store != "" {
+			return c.listStore(cmd, output, selection)
+		}
+
+		rows, err := backups.Command{Admin: c.Admin}.InCluster(cmd.Context(), selection)
+		if err != nil {
+			return err
+		}
+		return writeBackups(cmd, output, rows)
+	}
+	cmd.AddCommand(checkCommand())
+	return cmd
+}
+
+func checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "check BACKUP...", Short: "Have a node read backups' data back from their store", Args: cobra.MinimumNArgs(1),
+		Example: "  localpath backups check -n shop data-db-0-20261227-030000-k3vq",
+	}
+	c := clusterCommand(cmd)
+	cmd.Flags().DurationVar(&c.Patience, "timeout", 24*time.Hour, "How long to wait for each")
+	cmd.ValidArgsFunction = c.completing("VolumeSnapshot")
+
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		namespace, _, err := c.config().Namespace()
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			err = errors.Join(err, backups.Command{Admin: c.Admin}.Check(cmd.Context(), namespace, name[strings.LastIndex(name, "/")+1:]))
+		}
+		return err
+	}
+	return cmd
+}
+
+func restoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "restore STORE [-n NAMESPACE [CLAIM...]]", Short: "Bring a namespace's claims back from a store, as in a new cluster",
+		Long: "Without -n, lists what the store holds. With it, makes the namespace's claims again under their old names, " +
+			"each from its newest backup. Apply the workloads' manifests afterwards.",
+		Example: "  localpath restore offsite\n  localpath restore offsite -n shop\n  localpath restore offsite -n shop data-db-0 --before 2026-12-27 --into drill",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	c := clusterCommand(cmd).waiting(cmd, time.Hour, "How long to wait for the store")
+	var r backups.Restoration
+	cmd.Flags().Var((*timeFlag)(&r.Before), "before", "Use only backups from before this time")
+	cmd.Flags().StringVar(&r.Into, "into", "", "Make the claims in this namespace (default: their own)")
+	cmd.Flags().StringVar(&r.Class, "class", "", "The StorageClass of the claims (default: the one that each had)")
+	completeFlag(cmd, "class", c.completing("StorageClass"))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		r.Store, r.Claims, r.Namespace = strings.TrimPrefix(args[0], "store/"), args[1:], c.overrides.Context.Namespace
+		switch err := checkGiven(cmd, "namespace", "into", "class"); {
+		case err != nil:
+			return err
+		case r.Namespace != "":
+			r.Into = cmp.Or(r.Into, r.Namespace)
+			return backups.Command{Admin: c.Admin}.Restore(cmd.Context(), r)
+		case len(r.Claims) > 0 || r.Into != "" || r.Class != "":
+			return errors.New("-n is missing: give the namespace that the claims were in")
+		}
+
+		if err := c.listStore(cmd, new(format), r.Selection); err != nil {
+			return err
+		}
+		remark(cmd.ErrOrStderr(), fmt.Sprintf("Nothing is restored yet. To bring a namespace's claims back: localpath restore %s -n NAMESPACE", r.Store))
+		return nil
+	}
+	return cmd
+}

@@ -1,0 +1,114 @@
+// Package backup holds what the nodes, the controller and the command line share about backups: how one is named and
+// described, which one to restore, and what a store's Secret means.
+package backup
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+)
+
+// Annotations of other parties that describe one binding of a claim, or a whole manifest.
+var passingAnnotation = regexp.MustCompile(`^([^/]*\.)?(kubernetes|k8s)\.io/|^localpath\.io/(atomic|rebound)$`)
+
+// longestAnnotation keeps a backup's description small.
+const longestAnnotation = 1024
+
+// ClaimOf returns what a backup keeps of a claim.
+func ClaimOf(claim *corev1.PersistentVolumeClaim) api.BackupClaim {
+	annotations := maps.Clone(claim.Annotations)
+	maps.DeleteFunc(annotations, func(key, value string) bool {
+		return passingAnnotation.MatchString(key) || (len(value) > longestAnnotation && !strings.HasPrefix(key, "localpath.io/"))
+	})
+	return api.BackupClaim{
+		Namespace: claim.Namespace, Name: claim.Name, Class: volumehelpers.GetPersistentVolumeClaimClass(claim),
+		AccessModes: claim.Spec.AccessModes, Labels: claim.Labels, Annotations: annotations,
+	}
+}
+
+// StoreOf returns "" unless the class, which may be nil, is one of ours that makes backups.
+func StoreOf(class *snapshotv1.VolumeSnapshotClass) string {
+	if class == nil || !volume.IsDriver(class.Driver) {
+		return ""
+	}
+	settings, _ := volume.ParseSnapshotParameters(class.Parameters) // Each of its snapshots tells of a mistake.
+	return settings.Store
+}
+
+// Held is a ready backup with the content that holds it.
+type Held struct {
+	api.Backup
+	Content *snapshotv1.VolumeSnapshotContent
+}
+
+// Ready returns the backups that can be restored, the newest first.
+func Ready(contents []snapshotv1.VolumeSnapshotContent) (ready []Held) {
+	for i := range contents {
+		if b := kube.BackupIn(&contents[i]); b != nil && contents[i].DeletionTimestamp == nil {
+			ready = append(ready, Held{Backup: *b, Content: &contents[i]})
+		}
+	}
+	slices.SortFunc(ready, func(a, b Held) int { return NewestFirst(a.Backup, b.Backup) })
+	return ready
+}
+
+// NewestFirst orders backups.
+func NewestFirst(a, b api.Backup) int {
+	return cmp.Or(b.Taken.Compare(a.Taken.Time), cmp.Compare(InstantOf(a), InstantOf(b)), cmp.Compare(a.Claim.Name, b.Claim.Name))
+}
+
+// InstantOf is the same for backups that were taken together, and for no others.
+func InstantOf(b api.Backup) string { return cmp.Or(b.Group, b.Snapshot) }
+
+// restoredFromAnnotation is on the PV of a volume that was made from a backup, and holds that backup's handle.
+const restoredFromAnnotation = "localpath.io/restored-from"
+
+// NoteOrigin lets a new volume's PV fall back on the backups of the volume that it replaces.
+func NoteOrigin(pv *corev1.PersistentVolume, b *api.Backup) {
+	if pv.Annotations == nil {
+		pv.Annotations = map[string]string{}
+	}
+	pv.Annotations[restoredFromAnnotation] = kube.BackupHandleOf(b).String()
+}
+
+// OriginOf is the zero value for a volume that was not made from a backup.
+func OriginOf(pv *corev1.PersistentVolume) kube.BackupHandle {
+	origin, _ := kube.ParseBackupHandle(pv.Annotations[restoredFromAnnotation])
+	return origin
+}
+
+// IsOf reports whether a backup is of a PV's volume, or is the one that this volume was made from.
+func IsOf(b api.Backup, pv *corev1.PersistentVolume) bool {
+	return b.Volume == kube.RepositoryOf(kube.HandleOf(pv)) || OriginOf(pv) == kube.BackupHandleOf(&b)
+}
+
+// NewestOfAll returns a backup for each PV, in order, all of the newest instant that has one for each. It may be nil.
+func NewestOfAll(ready []Held, pvs []*corev1.PersistentVolume) []Held {
+	for _, first := range ready {
+		if !IsOf(first.Backup, pvs[0]) {
+			continue
+		}
+
+		var chosen []Held
+		for _, pv := range pvs {
+			matches := func(h Held) bool { return InstantOf(h.Backup) == InstantOf(first.Backup) && IsOf(h.Backup, pv) }
+			if at := slices.IndexFunc(ready, matches); at >= 0 {
+				chosen = append(chosen, ready[at])
+			}
+		}
+		if len(chosen) == len(pvs) {
+			return chosen
+		}
+	}
+	return nil
+}

@@ -1,0 +1,146 @@
+package backups
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+)
+
+// Row is one backup in a listing. Sizes are in bytes, and nil until it is ready.
+type Row struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Claim     string `json:"claim"`
+	Store     string `json:"store"`
+	State     string `json:"state"`
+	// Taken is the instant that it shows, or until it is ready when it was asked for.
+	Taken    time.Time `json:"taken"`
+	Size     *int64    `json:"size,omitempty"`
+	Data     *int64    `json:"data,omitempty"`
+	Uploaded *int64    `json:"uploaded,omitempty"`
+	Handle   string    `json:"handle,omitempty"`
+	ResticID string    `json:"resticID,omitempty"`
+	Message  string    `json:"message,omitempty"`
+}
+
+func rowOf(b api.Backup) Row {
+	row := Row{
+		Namespace: b.Claim.Namespace, Name: b.Name, Claim: b.Claim.Name, Store: b.Store, State: "Ready", Taken: b.Taken.Time,
+		Size: &b.Size, Data: &b.Used, Uploaded: &b.Uploaded, Handle: kube.BackupHandleOf(&b).String(), ResticID: b.ID, Message: b.Torn,
+	}
+	if b.Torn != "" {
+		row.State = "Torn"
+	}
+	return row
+}
+
+func sortRows(rows []Row) []Row {
+	slices.SortFunc(rows, func(a, b Row) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Claim, b.Claim), a.Taken.Compare(b.Taken))
+	})
+	return rows
+}
+
+// InCluster lists the VolumeSnapshots that are backups.
+// With no right to read the classes, it has only those that are ready.
+func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err error) {
+	var snapshots snapshotv1.VolumeSnapshotList
+	var classes snapshotv1.VolumeSnapshotClassList
+	if err := c.listSnapshots(ctx, &snapshots, client.InNamespace(s.Namespace)); err != nil {
+		return nil, err
+	}
+	if err := c.List(ctx, &classes); err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+
+	classesByName := inventory.ByName(classes.Items)
+	for i := range snapshots.Items {
+		snapshot := &snapshots.Items[i]
+		news := kube.NewsOf(snapshot)
+		row := Row{
+			Claim: ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, ""), Taken: snapshot.CreationTimestamp.Time,
+			Store: backup.StoreOf(classesByName[ptr.Deref(snapshot.Spec.VolumeSnapshotClassName, "")]),
+			State: cmp.Or(string(news.Phase), "Pending"), Message: news.Message,
+		}
+		if b := kube.BackupShownOn(snapshot); b != nil {
+			row = rowOf(*b)
+		}
+		if snapshot.DeletionTimestamp != nil {
+			row.State = inventory.Deleting
+		}
+		row.Namespace, row.Name = snapshot.Namespace, snapshot.Name
+		if row.Store != "" && (s.Before.IsZero() || row.Taken.Before(s.Before)) {
+			rows = append(rows, row)
+		}
+	}
+	return sortRows(rows), nil
+}
+
+func (c Command) listSnapshots(ctx context.Context, list *snapshotv1.VolumeSnapshotList, options ...client.ListOption) error {
+	err := c.List(ctx, list, options...)
+	if apierrors.IsNotFound(err) {
+		return kube.ErrNoSnapshotAPI
+	}
+	return err
+}
+
+// Selection narrows a listing.
+type Selection struct {
+	Store string
+	// Namespace is "" for all.
+	Namespace string
+	// Before is zero for any time.
+	Before time.Time
+}
+
+func (c Command) read(ctx context.Context, s Selection) (api.StoreTaskStatus, error) {
+	spec := api.StoreTaskSpec{Store: s.Store, Action: api.StoreList, Namespace: s.Namespace}
+	if !s.Before.IsZero() {
+		spec.Before = new(metav1.NewTime(s.Before))
+	}
+	status, err := c.run(ctx, spec)
+	if err == nil && status.Reason == api.ReasonStoreNew {
+		return status, fmt.Errorf("%w: if backups were made, correct RESTIC_REPOSITORY to what it was then", failureOf(status))
+	}
+	if err != nil {
+		return status, err
+	}
+	return status, failureOf(status)
+}
+
+// InStore lists what a store holds. With an error, the rows are those that could be read.
+func (c Command) InStore(ctx context.Context, s Selection) (rows []Row, err error) {
+	status, err := c.read(ctx, s)
+	for _, b := range status.Backups {
+		rows = append(rows, rowOf(b))
+	}
+	if status.More > 0 {
+		c.Say("%d older backups are not shown: give -n, or --before", status.More)
+	}
+	return sortRows(rows), errors.Join(err, explainUnreadable(status.Unreadable))
+}
+
+func explainUnreadable(repositories []api.UnreadableRepository) (err error) {
+	for _, r := range repositories {
+		what := "the catalogue"
+		if r.Claim.Name != "" {
+			what = fmt.Sprintf("the backups of claim %s/%s in repository %s", r.Claim.Namespace, r.Claim.Name, r.Volume)
+		}
+		err = errors.Join(err, fmt.Errorf("%s cannot all be read: %s", what, r.Message))
+	}
+	return err
+}

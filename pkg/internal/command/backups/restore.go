@@ -1,0 +1,193 @@
+package backups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+)
+
+// Restoration is a request to bring a namespace's claims back from a store.
+type Restoration struct {
+	Selection
+	// Claims is empty for all of them.
+	Claims []string
+	// Into is the namespace to make them in.
+	Into string
+	// Class, if set, is used in place of each claim's own.
+	Class string
+}
+
+// restored is the objects that bring one claim back.
+type restored struct {
+	api.Backup
+	content  *snapshotv1.VolumeSnapshotContent
+	snapshot *snapshotv1.VolumeSnapshot
+	claim    *corev1.PersistentVolumeClaim
+}
+
+// Restore makes claims whose data sources are their backups. It checks all before it makes any, and can be run again.
+func (c Command) Restore(ctx context.Context, r Restoration) error {
+	if err := c.listSnapshots(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(r.Into), client.Limit(1)); err != nil {
+		return err
+	}
+	plans, err := c.plan(ctx, r)
+	if err != nil {
+		return err
+	}
+
+	for _, p := range plans {
+		c.Say("Claim %s/%s (%s) comes back as it was at %s, %s ago.", r.Into, p.claim.Name, volume.FormatSize(p.Size),
+			p.Taken.UTC().Format(time.RFC3339), duration.HumanDuration(time.Since(p.Taken.Time)))
+		if p.Torn != "" {
+			c.Say("  That backup is TORN, so a database may not recover from it: %s", p.Torn)
+		}
+	}
+	if c.DryRun {
+		return nil
+	}
+
+	objects := []client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Into}}}
+	for _, p := range plans {
+		objects = append(objects, p.content, p.snapshot, p.claim)
+	}
+	for _, object := range objects {
+		if err := client.IgnoreAlreadyExists(c.Create(ctx, object)); err != nil {
+			return fmt.Errorf("%w\nDo not start the workloads yet: mend that, and run the same command again", err)
+		}
+	}
+
+	if err := c.Until(ctx, func() error { return c.checkReady(ctx, plans) }); err != nil {
+		return err
+	}
+	c.Say("The claims are made. Now apply the workloads' manifests: each pod starts once its data has arrived.")
+	return nil
+}
+
+func (c Command) plan(ctx context.Context, r Restoration) (plans []restored, err error) {
+	status, err := c.read(ctx, r.Selection)
+	if err != nil {
+		return nil, err
+	}
+
+	// A claim that is left out would be made anew by its StatefulSet, and start empty.
+	unreadable := slices.DeleteFunc(status.Unreadable, func(u api.UnreadableRepository) bool {
+		isNamedAlone := len(r.Claims) == 1 && r.Claims[0] == u.Claim.Name
+		return len(r.Claims) > 0 && (isNamedAlone || !slices.Contains(r.Claims, u.Claim.Name))
+	})
+	if err := explainUnreadable(unreadable); err != nil {
+		return nil, fmt.Errorf("%w\nNothing is restored. To go on with what can be read, name the other claims; "+
+			"and name such a claim by itself, to get its newest backup that can be read", err)
+	}
+	if len(status.Backups) == 0 {
+		return nil, fmt.Errorf("store %s has no such backup of namespace %s: see localpath backups --store %[1]s", r.Store, r.Namespace)
+	}
+
+	chosen, err := choose(status.Backups, r.Claims)
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range chosen {
+		p := objectsFor(b, chosen, r)
+		plans, err = append(plans, p), errors.Join(err, c.checkPlan(ctx, p))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w\nNothing is restored", err)
+	}
+	return plans, nil
+}
+
+// snapshotName is new, so that the backup's own VolumeSnapshot, if it is still there, is left alone.
+func snapshotName(b api.Backup) string {
+	return kube.NameWithSuffix(b.Claim.Name, "restored-"+b.Taken.UTC().Format("20060102-150405")+"-"+kube.Digest(b.Snapshot)[:4])
+}
+
+func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
+	name, handle := snapshotName(b), kube.BackupHandleOf(&b).String()
+	mode := corev1.PersistentVolumeMode(volume.ModeName(b.Form == string(volume.Block)))
+
+	// With Retain, nothing that is done in this cluster deletes a backup that another may still count on.
+	content := &snapshotv1.VolumeSnapshotContent{Spec: snapshotv1.VolumeSnapshotContentSpec{
+		Driver: volume.DriverName, DeletionPolicy: snapshotv1.VolumeSnapshotContentRetain, SourceVolumeMode: &mode,
+		Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
+		VolumeSnapshotRef: corev1.ObjectReference{Namespace: r.Into, Name: name},
+	}}
+	content.Name = "restored-" + kube.Digest(handle, r.Into)
+	kube.NoteBackup(&content.ObjectMeta, &b)
+
+	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: r.Into, Name: name}}
+	snapshot.Spec.Source.VolumeSnapshotContentName = &content.Name
+	var group []string
+	for _, other := range chosen {
+		if backup.InstantOf(other) == backup.InstantOf(b) {
+			group = append(group, snapshotName(other))
+		}
+	}
+	if len(group) > 1 {
+		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, kube.GroupAnnotation, strings.Join(group, ","))
+	}
+
+	claim := &corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.Into, Name: b.Claim.Name, Labels: b.Claim.Labels, Annotations: b.Claim.Annotations},
+		Spec: corev1.PersistentVolumeClaimSpec{
+			StorageClassName: &b.Claim.Class, AccessModes: b.Claim.AccessModes, VolumeMode: &mode,
+			Resources:  corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: kube.Quantity(b.Size)}},
+			DataSource: &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: name},
+		},
+	}
+	if r.Class != "" {
+		claim.Spec.StorageClassName = &r.Class
+	}
+	return restored{Backup: b, content: content, snapshot: snapshot, claim: claim}
+}
+
+func (c Command) checkPlan(ctx context.Context, p restored) error {
+	claim, claimErr := kube.Find[corev1.PersistentVolumeClaim](ctx, c, p.claim.Namespace, p.claim.Name)
+	class, classErr := kube.Find[storagev1.StorageClass](ctx, c, "", *p.claim.Spec.StorageClassName)
+	content, contentErr := kube.Find[snapshotv1.VolumeSnapshotContent](ctx, c, "", p.content.Name)
+	snapshot, snapshotErr := kube.Find[snapshotv1.VolumeSnapshot](ctx, c, p.snapshot.Namespace, p.snapshot.Name)
+	if err := errors.Join(claimErr, classErr, contentErr, snapshotErr); err != nil {
+		return err
+	}
+
+	switch {
+	case claim != nil && (claim.DeletionTimestamp != nil || ptr.Deref(claim.Spec.DataSource, corev1.TypedLocalObjectReference{}).Name != p.snapshot.Name):
+		return fmt.Errorf("claim %s/%s exists, and is not from this backup: if it has started empty, stop its pods and delete it; "+
+			"or name only the other claims; or give --into another namespace", claim.Namespace, claim.Name)
+	case class == nil:
+		return fmt.Errorf("claim %s has the class %q, which does not exist here: create it, or give --class", p.claim.Name, *p.claim.Spec.StorageClassName)
+	case content != nil && snapshot == nil && content.Spec.VolumeSnapshotRef.UID != "":
+		// An earlier restore's VolumeSnapshot has been deleted, and its content can be bound to no other.
+		p.content.Name = kube.NameWithSuffix(p.content.Name, kube.Digest(string(content.UID), time.Now().String())[:8])
+	}
+	return nil
+}
+
+func (c Command) checkReady(ctx context.Context, plans []restored) error {
+	for _, p := range plans {
+		snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, c, p.snapshot.Namespace, p.snapshot.Name)
+		if err != nil {
+			return err
+		}
+		if snapshot == nil || !kube.IsSnapshotReady(snapshot) {
+			return admin.Waiting("the snapshot-controller and localpath's controller to make VolumeSnapshot %s ready", p.snapshot.Name)
+		}
+	}
+	return nil
+}

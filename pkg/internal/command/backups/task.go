@@ -1,0 +1,98 @@
+// Package backups lists and checks backups, and brings claims back from a store. It never reaches a store itself, nor
+// reads its Secret: a node does, through a LocalPathStoreTask.
+package backups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+)
+
+// Command acts on one cluster.
+type Command struct{ admin.Admin }
+
+// run has a node do a task, and returns its answer, which may be a failure.
+func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTaskStatus, error) {
+	task := &api.LocalPathStoreTask{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-"}, Spec: spec}
+	err := c.Create(ctx, task)
+	if apierrors.IsNotFound(err) {
+		return task.Status, errors.New("the cluster has no LocalPathStoreTask API: install localpath, or upgrade it")
+	}
+	if err != nil {
+		return task.Status, err
+	}
+	// One that stays is removed by the controller once it has ended.
+	defer func() { _ = kube.RemoveThis(context.WithoutCancel(ctx), c, task) }()
+
+	var status api.StoreTaskStatus
+	err = c.Until(ctx, func() error {
+		now, err := kube.Find[api.LocalPathStoreTask](ctx, c, "", task.Name)
+		switch {
+		case err != nil:
+			return err
+		case now == nil:
+			return errors.New("someone has deleted the task: run the command again")
+		case now.Status.Ended != nil:
+			status = now.Status
+			return nil
+		case now.Spec.NodeName == "":
+			return admin.Waiting("a node to be chosen: see that the controller runs, and a Linux node's driver of this release")
+		case now.Status.Message != "":
+			return admin.Waiting("node %s, which says: %s", now.Spec.NodeName, now.Status.Message)
+		}
+		return admin.Waiting("node %s to read store %s", now.Spec.NodeName, spec.Store)
+	})
+	return status, err
+}
+
+func failureOf(status api.StoreTaskStatus) error {
+	if status.Phase == api.TaskDone {
+		return nil
+	}
+	return fmt.Errorf("node %s: %s", status.NodeName, status.Message)
+}
+
+// Check has a node read a backup's data back.
+func (c Command) Check(ctx context.Context, namespace, name string) error {
+	_, content, err := kube.ReadyContent(ctx, c, namespace, name)
+	if err != nil {
+		return err
+	}
+	b := kube.BackupIn(content)
+	if b == nil {
+		return fmt.Errorf("VolumeSnapshot %s is a local snapshot, and no backup: see localpath backups -n %s", name, namespace)
+	}
+
+	status, err := c.run(ctx, api.StoreTaskSpec{Store: b.Store, Action: api.StoreCheck, Volume: b.Volume, Snapshot: b.Snapshot})
+	if err == nil {
+		err = failureOf(status)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	c.Say("%s is whole: node %s has read all of its data from store %s, and every block has its hash", name, status.NodeName, b.Store)
+	return nil
+}
+
+// Test has a node try a store. Ignored are the keys of its Secret that mean nothing, if the user may read that.
+func (c Command) Test(ctx context.Context, store string) (status api.StoreTaskStatus, ignored []string, err error) {
+	settings, err := backup.ReadStore(ctx, c, c.Namespace, store)
+	switch {
+	case err == nil:
+		ignored = settings.Ignored
+	case !errors.Is(err, backup.ErrForbidden):
+		return api.StoreTaskStatus{Phase: api.TaskFailed, Reason: kube.ReasonOf(err), Message: err.Error()}, nil, nil
+	}
+
+	status, err = c.run(ctx, api.StoreTaskSpec{Store: store, Action: api.StoreTest})
+	return status, ignored, err
+}

@@ -1,0 +1,259 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+// A backup begins as a snapshot whose node also uploads it. Then its description is written on the content, and the
+// local copy is deleted. From there on the content alone stands for it.
+
+// errQueued marks a backup that has only to wait.
+var errQueued = errors.New("it waits")
+
+func phaseOf(problem error) api.Phase {
+	if errors.Is(problem, errQueued) {
+		return api.PhaseUnavailable
+	}
+	return api.PhaseRefused
+}
+
+// publicHandle is the one that the content gets.
+func publicHandle(object *api.LocalPathSnapshot) string {
+	if object.Spec.Backup != nil {
+		return kube.BackupHandleFor(object).String()
+	}
+	return object.Spec.Handle
+}
+
+func isBackup(c *content) bool {
+	_, is := kube.ParseBackupHandle(kube.GivenHandle(c))
+	return is
+}
+
+func needsNoCopy(c *content) bool { return isTaken(c) || kube.BackupIn(c) != nil }
+
+// backupFor refuses what is known to fail, before any pod is paused for it.
+func (j job) backupFor(ctx context.Context, nodeID string, r request) (*api.BackupRequest, error) {
+	installed, err := kube.HasCRDs(ctx, j, kube.StoreTaskCRD)
+	if !installed {
+		return nil, errors.Join(err, errors.New("backups need this release's CRDs and RBAC: apply its manifests, or upgrade the chart"))
+	}
+	node := cluster.Peek[api.LocalPathNode](ctx, j.View, nodeID)
+	if node == nil {
+		return nil, fmt.Errorf("no node serves id %s, which holds the volume", nodeID)
+	}
+	if err := kube.CheckBackups(node); err != nil {
+		return nil, err
+	}
+	if _, err := backup.ReadStore(ctx, j.Server, j.Namespace, r.Store); err != nil {
+		return nil, err
+	}
+	if err := j.checkNoneUploads(ctx, nodeID, r); err != nil {
+		return nil, err
+	}
+
+	source := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(r.source))
+	if source == nil {
+		return nil, errNotYet
+	}
+	ref := source.Spec.Claim
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j, ref.Namespace, ref.Name)
+	if claim == nil {
+		return nil, errors.Join(err, fmt.Errorf("volume %s has no claim, under whose name its backup could be found again", r.source))
+	}
+	return &api.BackupRequest{Store: r.Store, Name: r.name, Claim: backup.ClaimOf(claim)}, nil
+}
+
+// checkNoneUploads keeps a store that is away from filling a pool with local copies.
+func (j job) checkNoneUploads(ctx context.Context, nodeID string, r request) error {
+	for _, other := range j.SnapshotsOn(ctx, nodeID) {
+		isAlike := other.Spec.Backup != nil && other.Spec.Backup.Store == r.Store && other.Spec.SourceVolume == r.source
+		isUnderWay := other.Status.Phase == api.PhaseCopying || other.Status.Phase == api.PhaseUnavailable
+		if isAlike && isUnderWay && other.Spec.Order == nil && other.Status.Backup == nil {
+			return fmt.Errorf("%w for an earlier backup of its claim to reach store %s: see kubectl get localpathsnapshot %s -o yaml",
+				errQueued, r.Store, other.Name)
+		}
+	}
+	return nil
+}
+
+// tendBackup asks for the tasks that an upload depends on, or leaves behind.
+func (j job) tendBackup(ctx context.Context, object *api.LocalPathSnapshot, contents []content, facts []lifecycle.Content) error {
+	switch {
+	case object.Spec.Backup == nil:
+		return nil
+	case len(contents) == 0 && len(facts) > 0 && facts[0].Released && facts[0].Deletes && object.Spec.Order == nil:
+		// Its group was deleted before it had a content of its own.
+		return stores.Forget(ctx, j, kube.BackupHandleFor(object))
+	case object.Status.Reason == api.ReasonStoreNew && object.Spec.Order == nil:
+		if refusal, err := j.whyNotNew(ctx, object); refusal != "" || err != nil {
+			return err
+		}
+		return stores.Init(ctx, j, object)
+	}
+	return nil
+}
+
+// whyNotNew is "" unless a store with no catalogue is known to have had one.
+func (j job) whyNotNew(ctx context.Context, object *api.LocalPathSnapshot) (string, error) {
+	store, err := backup.ReadStore(ctx, j.Server, j.Namespace, object.Spec.Backup.Store)
+	if err != nil {
+		return "", err
+	}
+	var contents snapshotv1.VolumeSnapshotContentList
+	if err := j.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
+		return "", err
+	}
+
+	for _, held := range backup.Ready(contents.Items) {
+		if held.Location == store.Location() {
+			return fmt.Sprintf("Node %s finds store %s empty, but VolumeSnapshotContent %s is of a backup there, so nothing is written: "+
+				"mount the store on that node. If it has been wiped, its backups are lost: delete them, or use another prefix",
+				object.Spec.NodeName, store, held.Content.Name), nil
+		}
+	}
+	return "", nil
+}
+
+func (j job) reportBackup(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+	status := object.Status
+	_, gone := j.lostAt(ctx, object)
+	switch {
+	case isReleased(c) && object.Spec.Backup != nil && !isBackup(c):
+		return j.releaseBackup(ctx, c, kube.BackupHandleFor(object))
+	case !isReleased(c) && c.Spec.Source.SnapshotHandle == nil && status.Backup != nil:
+		return j.reportStored(ctx, c, status.Backup)
+	case isReleased(c) || needsNoCopy(c):
+		_, err := j.withoutCopy(ctx, []content{*c})
+		return err
+	}
+
+	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.SnapshotHandle = new(publicHandle(object)) }); err != nil {
+		return err
+	}
+	switch {
+	case gone:
+		return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Node %s is gone, and had not finished the upload: "+
+			"if it will not return, delete this backup", object.Spec.NodeName))
+	case status.Reason == api.ReasonStoreNew:
+		return j.reportNewStore(ctx, c, object)
+	case status.Phase == api.PhaseRefused || status.Phase == api.PhaseUnavailable:
+		return j.reportError(ctx, c, status.Phase, problemOf(object))
+	}
+	return j.reportCopying(ctx, c, object)
+}
+
+// reportNewStore is silent while the catalogue is being made.
+func (j job) reportNewStore(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+	problem, err := j.whyNotNew(ctx, object)
+	if err != nil {
+		return err
+	}
+	if task := cluster.Peek[api.LocalPathStoreTask](ctx, j.View, stores.InitName(object.Spec.Backup.Store)); task != nil && problem == "" {
+		problem = task.Status.Message
+	}
+	if problem == "" {
+		return nil
+	}
+	return j.reportError(ctx, c, api.PhaseUnavailable, problem)
+}
+
+// reportStored describes the backup before it calls it ready, since the description is what a restore goes by.
+func (j job) reportStored(ctx context.Context, c *content, b *api.Backup) error {
+	handle := kube.BackupHandleOf(b).String()
+	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.SnapshotHandle = &handle }); err != nil {
+		return err
+	}
+
+	if kube.BackupIn(c) == nil && b.Torn != "" {
+		j.warnIfTorn(snapshotOf(c), api.DataStatus{Atomic: new(false), Torn: b.Torn})
+	}
+	err := kube.Change(ctx, j, c, func() {
+		kube.NoteBackup(&c.ObjectMeta, b)
+		metav1.SetMetaDataAnnotation(&c.ObjectMeta, kube.AtomicAnnotation, fmt.Sprint(b.Torn == ""))
+	})
+	if err != nil {
+		return err
+	}
+	if err := j.tell(ctx, c, kube.SnapshotNews{Phase: api.PhaseReady, Torn: b.Torn != "", Message: b.Torn}); err != nil {
+		return err
+	}
+
+	return j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
+		next.ReadyToUse, next.Error, next.RestoreSize, next.CreationTime = new(true), nil, &b.Size, new(b.Taken.UnixNano())
+	})
+}
+
+// withoutCopy serves the contents of a backup that no node is uploading.
+func (j job) withoutCopy(ctx context.Context, contents []content) (again time.Duration, err error) {
+	for i := range contents {
+		c := &contents[i]
+		handle, isBackup := kube.ParseBackupHandle(kube.GivenHandle(c))
+		switch {
+		case !isBackup:
+		case isReleased(c):
+			err = errors.Join(err, j.releaseBackup(ctx, c, handle))
+		case kube.BackupIn(c) != nil:
+			err = errors.Join(err, j.reportStored(ctx, c, kube.BackupIn(c)))
+		default:
+			again, err = time.Second, errors.Join(err, j.find(ctx, c, handle))
+		}
+	}
+	return again, err
+}
+
+// find looks in the store for the backup of a content that an admin has written.
+func (j job) find(ctx context.Context, c *content, handle kube.BackupHandle) error {
+	task, err := stores.Find(ctx, j, handle)
+	switch {
+	case task == nil || task.Status.Ended == nil:
+		return err
+	case len(task.Status.Backups) > 0 && kube.BackupHandleOf(&task.Status.Backups[0]) == handle:
+		return j.reportStored(ctx, c, &task.Status.Backups[0])
+	case task.Status.Message != "":
+		return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Node %s: %s", task.Status.NodeName, task.Status.Message))
+	}
+	return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Store %[1]s has no whole backup with the handle %[2]s: "+
+		"see localpath backups --store %[1]s -o wide", handle.Store, handle))
+}
+
+// releaseBackup does not wait for the store. The task outlives the content, and is tried until it succeeds.
+func (j job) releaseBackup(ctx context.Context, c *content, handle kube.BackupHandle) error {
+	if c.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete {
+		return j.release(ctx, c)
+	}
+
+	// The cache may not show yet that the policy has changed, or that a second content names the backup.
+	var all snapshotv1.VolumeSnapshotContentList
+	if err := j.Server.List(ctx, &all); err != nil {
+		return err
+	}
+	isAsRead := slices.ContainsFunc(all.Items, func(live content) bool { return live.UID == c.UID && live.ResourceVersion == c.ResourceVersion })
+	isWanted := slices.ContainsFunc(all.Items, func(other content) bool { return handleOf(&other) == handle.Snapshot && !isReleased(&other) })
+	if !isAsRead {
+		return nil
+	}
+	if !isWanted {
+		if err := stores.Forget(ctx, j, handle); err != nil {
+			return err
+		}
+	}
+	return j.release(ctx, c)
+}

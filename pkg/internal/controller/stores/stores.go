@@ -1,0 +1,80 @@
+// Package stores is the controller's part in backup stores. It lets the nodes read the stores' Secrets and no others,
+// gives each LocalPathStoreTask to a node, and exports the age of each claim's last backup. It never reaches a store.
+package stores
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+)
+
+type job struct{ *cluster.View }
+
+// Add registers the jobs, which start when the manifests are of a release that makes backups.
+func Add(mgr manager.Manager, view *cluster.View) error {
+	j := job{view}
+	role := kube.Name(func(client.Object) string { return cluster.StoresRole })
+	return kube.WhenInstalled(mgr, "store-api", []string{kube.StoreTaskCRD}, func(context.Context) error {
+		return errors.Join(
+			metrics.Registry.Register(collector{view}),
+			kube.NewController(mgr, "store-access", 1).
+				WatchesMetadata(&corev1.Secret{}, role).
+				Watches(&rbacv1.Role{}, role).
+				Complete(kube.Step(j.grant)),
+			kube.NewController(mgr, "store-tasks", 1).
+				Watches(&api.LocalPathStoreTask{}, kube.Name(client.Object.GetName)).
+				Complete(kube.Step(j.step)),
+		)
+	})
+}
+
+// grant keeps the nodes' Role to the Secrets that are stores. It reads them from the server, so that no cache holds them.
+func (j job) grant(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	role, err := kube.Find[rbacv1.Role](ctx, j, j.Namespace, key.Name)
+	if role == nil {
+		return 0, err
+	}
+	var secrets corev1.SecretList
+	if err := j.Server.List(ctx, &secrets, client.InNamespace(j.Namespace)); err != nil {
+		return 0, err
+	}
+
+	var names []string
+	for i := range secrets.Items {
+		if secret := &secrets.Items[i]; backup.IsStore(secret) {
+			names = append(names, secret.Name)
+			j.warnOfSecret(secret)
+		}
+	}
+	slices.Sort(names)
+
+	return 0, kube.Change(ctx, j, role, func() {
+		// A rule with no names would cover every Secret.
+		role.Rules = nil
+		if len(names) > 0 {
+			role.Rules = []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}, ResourceNames: names}}
+		}
+	})
+}
+
+func (j job) warnOfSecret(secret *corev1.Secret) {
+	store, err := backup.ParseStore(secret)
+	switch {
+	case err != nil:
+		j.Events.Warn(secret, "InvalidStore", "The Secret cannot be used as a store: %v", err)
+	case len(store.Ignored) > 0:
+		j.Events.Warn(secret, "IgnoredKeys", "The keys %q are no settings that localpath takes, and are ignored: see docs/backups.md", store.Ignored)
+	}
+}

@@ -1,0 +1,121 @@
+package stores
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+const (
+	recheck = 5 * time.Second
+	// answerPatience is for a node whose driver may be down.
+	answerPatience = 15 * time.Second
+	// retryPatience is for a node that may be the only one that cannot reach the store.
+	retryPatience = 10 * time.Minute
+	// initPatience is longer than a node works on an init.
+	initPatience = 2 * time.Minute
+	// keepEnded is for whoever asked to read the answer. Asking again then brings a new one.
+	keepEnded = 30 * time.Second
+)
+
+// facts are all that a task's next step depends on.
+type facts struct {
+	now  time.Time
+	task *api.LocalPathStoreTask
+	// able are the ids of the Ready nodes that can do tasks, sorted.
+	able []string
+	// home is the id of the node that holds the task's volume, or "". Only that node can clear its own dead locks at once.
+	home string
+	// uploading means that a node may still be writing the task's backup.
+	uploading bool
+}
+
+// decision is to wait, if it is the zero value.
+type decision struct {
+	remove bool
+	// giveTo is a node's id.
+	giveTo string
+}
+
+func decide(f facts) decision {
+	spec, status := f.task.Spec, f.task.Status
+	current, held := kube.NodeIDOf(f.task), f.now.Sub(spec.Assigned.Time)
+	switch {
+	case status.Ended != nil:
+		// Nobody waits for the answer to a deletion.
+		isSpent := status.Phase == api.TaskDone && spec.Action == api.StoreForget
+		return decision{remove: isSpent || f.now.Sub(status.Ended.Time) > keepEnded}
+	case spec.Action == api.StoreInit && current != "":
+		return decision{remove: held > initPatience}
+	case f.uploading || len(f.able) == 0:
+		return decision{}
+	}
+
+	at := slices.Index(f.able, current)
+	isSilent := status.NodeName != spec.NodeName && held > answerPatience
+	isStuck := status.Phase == api.TaskRetrying && held > retryPatience
+	switch {
+	case at < 0 && slices.Contains(f.able, f.home):
+		return decision{giveTo: f.home}
+	case at < 0:
+		return decision{giveTo: f.able[0]}
+	case (isSilent || isStuck) && len(f.able) > 1:
+		return decision{giveTo: f.able[(at+1)%len(f.able)]}
+	}
+	return decision{}
+}
+
+func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	task, err := kube.Find[api.LocalPathStoreTask](ctx, j, "", key.Name)
+	if task == nil {
+		return 0, err
+	}
+	f, err := j.gather(ctx, task)
+	if err != nil {
+		return 0, err
+	}
+
+	d := decide(f)
+	switch {
+	case d.remove:
+		return 0, kube.Remove(ctx, j, task)
+	case d.giveTo != "":
+		return recheck, kube.Change(ctx, j, task, func() { assign(task, d.giveTo, j.NodeNameOf(ctx, d.giveTo)) })
+	case f.uploading:
+		return time.Second, nil
+	}
+	return recheck, nil
+}
+
+func (j job) gather(ctx context.Context, task *api.LocalPathStoreTask) (facts, error) {
+	f := facts{now: time.Now(), task: task}
+	for site := range j.Sites(ctx) {
+		if kube.IsReady(site.Node) && kube.CheckBackups(site.Disks) == nil {
+			f.able = append(f.able, site.ID())
+		}
+	}
+	slices.Sort(f.able)
+	if home := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(task.Spec.Volume)); home != nil {
+		f.home = kube.NodeIDOf(home)
+	}
+	if task.Spec.Action != api.StoreForget || kube.NodeIDOf(task) != "" {
+		return f, nil
+	}
+
+	local, err := kube.Find[api.LocalPathSnapshot](ctx, j, "", topology.ObjectName(task.Spec.Snapshot))
+	if local != nil {
+		hasEnded := local.Status.Backup != nil || local.Status.Phase == api.PhaseDeleted || local.Status.Phase == api.PhaseRefused
+		f.uploading = !hasEnded && j.GoneSince(ctx, kube.NodeIDOf(local)).IsZero()
+		if f.home == "" {
+			f.home = kube.NodeIDOf(local)
+		}
+	}
+	return f, err
+}

@@ -1,0 +1,61 @@
+package kube
+
+import (
+	"context"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+// ReadyContent returns a VolumeSnapshot and its content, or a refusal that says why it cannot be restored.
+func ReadyContent(
+	ctx context.Context, server client.Reader, namespace, name string,
+) (*snapshotv1.VolumeSnapshot, *snapshotv1.VolumeSnapshotContent, error) {
+	snapshot, err := Find[snapshotv1.VolumeSnapshot](ctx, server, namespace, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	if snapshot == nil || !IsSnapshotReady(snapshot) {
+		return nil, nil, Refuse("VolumeSnapshot %s does not exist, or is not ready: see kubectl -n %s get volumesnapshots", name, namespace)
+	}
+
+	content, err := Find[snapshotv1.VolumeSnapshotContent](ctx, server, "", ptr.Deref(snapshot.Status.BoundVolumeSnapshotContentName, ""))
+	if err != nil {
+		return nil, nil, err
+	}
+	isBound := content != nil && content.Spec.VolumeSnapshotRef.UID == snapshot.UID && content.Status != nil
+	if !isBound || !volume.IsDriver(content.Spec.Driver) {
+		return nil, nil, Refuse("VolumeSnapshot %s is not bound to a snapshot of %s", name, volume.DriverName)
+	}
+	return snapshot, content, nil
+}
+
+// ReadySnapshot is ReadyContent for a snapshot that lies on a node, and returns its object.
+func ReadySnapshot(ctx context.Context, server client.Reader, namespace, name string) (*api.LocalPathSnapshot, error) {
+	snapshot, content, err := ReadyContent(ctx, server, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	if b := BackupIn(content); b != nil {
+		return nil, Refuse("VolumeSnapshot %s is a backup, which lies in store %s and on no node", name, b.Store)
+	}
+	return readyObject(ctx, server, snapshot, content)
+}
+
+func readyObject(
+	ctx context.Context, server client.Reader, snapshot *snapshotv1.VolumeSnapshot, content *snapshotv1.VolumeSnapshotContent,
+) (*api.LocalPathSnapshot, error) {
+	object, err := Find[api.LocalPathSnapshot](ctx, server, "", topology.ObjectName(GivenHandle(content)))
+	if err != nil {
+		return nil, err
+	}
+	if object == nil || object.Status.Phase != api.PhaseReady {
+		return nil, Refuse("snapshot %[1]s is not ready on its node: see localpath doctor volumesnapshot/%[1]s", snapshot.Name)
+	}
+	return object, nil
+}

@@ -1,0 +1,63 @@
+package agent
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/node/backups"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
+)
+
+// prepareBackups leaves them off if this node cannot run restic.
+func (a *Agent) prepareBackups(mgr manager.Manager) (err error) {
+	path, missing := exec.LookPath(a.Restic)
+	a.hasRestic = missing == nil && store.HasImages
+	a.backups, err = backups.New(backups.Options{
+		Program: restic.Program{Path: path, Host: a.State.ID(), TempDir: filepath.Join(a.State.Dir(), "packs")},
+		Client:  a.cached, Server: a.server, NodeName: a.NodeName, Namespace: a.Namespace,
+		Store: a.store, Changed: a.snapshots.Pull, Log: a.Log,
+	})
+	if err != nil || !a.hasRestic {
+		return err
+	}
+
+	// The manifests of an earlier release lack the kind, and a cache of that would never fill.
+	isServed := func(ctx context.Context) (bool, error) {
+		own := client.MatchingLabels{api.NodeIDLabel: a.State.ID()}
+		return a.server.List(ctx, &api.LocalPathStoreTaskList{}, own, client.Limit(1)) == nil, nil
+	}
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		if wait.PollUntilContextCancel(ctx, problemInterval, true, isServed) != nil {
+			return nil //nolint:nilerr // The node is stopping.
+		}
+		return a.backups.WatchTasks(mgr)
+	}))
+}
+
+// applyBackup keeps a snapshot from being Ready until it is in its store.
+func (a *Agent) applyBackup(ctx context.Context, object *api.LocalPathSnapshot) {
+	status := &object.Status
+	if status.Backup != nil {
+		return
+	}
+
+	state := a.backups.Upload(ctx, object)
+	switch {
+	case state.Result != nil:
+		status.Backup = state.Result.DeepCopy()
+		a.observe("Backup", "OK", time.Since(status.Backup.Taken.Time))
+	case state.Problem != nil:
+		status.Phase, status.Reason, status.Message = api.PhaseUnavailable, kube.ReasonOf(state.Problem), asStored(state.Problem.Error())
+	default:
+		status.Phase, status.Progress, status.Message = api.PhaseCopying, state.Percent, "uploading to store "+object.Spec.Backup.Store
+	}
+}

@@ -1,0 +1,147 @@
+package backups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+)
+
+// catalogue is a repository with one small snapshot for each volume and claim. No volume's handle has this form.
+//
+// Restic cannot list what lies under a prefix, so this is how a new cluster finds the repositories. It also marks the
+// store: a node on which a directory's disk is not mounted finds no catalogue, and so writes nothing there.
+const catalogue = "_catalogue"
+
+// spellings are the names that a repository may have. It takes the next if an init at one was cut short.
+func spellings(name string) []string { return []string{name, name + "~2", name + "~3"} }
+
+// opened is a store whose Secret has been read.
+type opened struct {
+	*Service
+	settings *backup.Store
+	// troubled may be nil.
+	troubled func(error)
+}
+
+func (o opened) repository(spelling string) restic.Repository {
+	r := o.settings.Repository(o.Program, spelling)
+	if o.troubled == nil {
+		return r
+	}
+	r.Troubled = func(err error) {
+		if err != nil {
+			err = fmt.Errorf("store %s: %w", o.settings, err)
+		}
+		o.troubled(err)
+	}
+	return r
+}
+
+// read runs work on the repository of a name.
+func (o opened) read(name string, work func(restic.Repository) error) (err error) {
+	for _, spelling := range spellings(name) {
+		if err = work(o.repository(spelling)); !errors.Is(err, restic.ErrNoRepository) {
+			return err
+		}
+	}
+	return volume.Errorf(restic.ErrNoRepository, "it has no repository %s", name)
+}
+
+// write is read for work that takes restic's locks.
+func (o opened) write(ctx context.Context, name string, work func(restic.Repository) error) error {
+	unlock, err := o.writing.Lock(ctx, repositoryKey{o.settings.Location(), name})
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return o.read(name, work)
+}
+
+// create makes a repository, unless it is there.
+func (o opened) create(ctx context.Context, name string) (err error) {
+	unlock, err := o.writing.Lock(ctx, repositoryKey{o.settings.Location(), name})
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	for _, spelling := range spellings(name) {
+		if err = o.repository(spelling).Init(ctx); !errors.Is(err, restic.ErrHalfMade) {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: remove what is left of %v", err, spellings(name))
+}
+
+// listing is an entry of a catalogue.
+type listing struct{ location, volume, namespace, claim string }
+
+func (o opened) listingOf(b api.Backup) listing {
+	return listing{location: o.settings.Location(), volume: b.Volume, namespace: b.Claim.Namespace, claim: b.Claim.Name}
+}
+
+// listings returns what it could read along with volume.ErrBadBackup.
+func (o opened) listings(ctx context.Context) (found []listing, err error) {
+	var snapshots []restic.Snapshot
+	err = o.read(catalogue, func(r restic.Repository) (err error) {
+		snapshots, err = r.Snapshots(ctx)
+		return err
+	})
+	if errors.Is(err, restic.ErrNoRepository) {
+		return nil, o.explainNoCatalogue()
+	}
+
+	for _, snapshot := range snapshots {
+		b, unreadable := backup.FromTags(snapshot)
+		if unreadable != nil {
+			err = volume.Errorf(volume.ErrBadBackup, "%w", unreadable)
+		}
+		if b != nil && b.Volume == string(volume.IDFor(b.Volume)) && !slices.Contains(found, o.listingOf(*b)) {
+			found = append(found, o.listingOf(*b))
+		}
+	}
+	return found, err
+}
+
+func (o opened) explainNoCatalogue() error {
+	dir := o.settings.Directory()
+	if _, err := os.Stat(dir); dir != "" && err != nil {
+		return volume.Errorf(volume.ErrStore, "the driver's pod on this node cannot use the directory (%w): "+
+			"make it on a disk that every node mounts beneath a pool root, such as /mnt", err)
+	}
+	return volume.Errorf(volume.ErrStoreNew, "it has no catalogue of backups")
+}
+
+// enlist sees that a backup's repository exists and is in the catalogue.
+func (o opened) enlist(ctx context.Context, b api.Backup) error {
+	wanted := o.listingOf(b)
+	if _, known := o.listed.Load(wanted); known {
+		return nil
+	}
+
+	// An entry that is damaged is no reason to stop backing up.
+	present, err := o.listings(ctx)
+	if err != nil && !errors.Is(err, volume.ErrBadBackup) {
+		return err
+	}
+	if err := o.create(ctx, b.Volume); err != nil {
+		return err
+	}
+	if !slices.Contains(present, wanted) {
+		entry := api.Backup{Volume: b.Volume}
+		entry.Claim = api.BackupClaim{Namespace: b.Claim.Namespace, Name: b.Claim.Name}
+		if err := o.write(ctx, catalogue, func(r restic.Repository) error { return r.Note(ctx, backup.Tags(entry)) }); err != nil {
+			return err
+		}
+	}
+
+	o.listed.Store(wanted, true)
+	return nil
+}

@@ -1,0 +1,123 @@
+// Package backups is a node's work in backup stores: uploads, the reading of restores, and LocalPathStoreTasks.
+//
+// A store has one restic repository for each volume, and a catalogue that lists them. All work runs in the background,
+// and each store has its own lanes, so one that is slow or away holds up nothing else.
+package backups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/lock"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
+)
+
+// Options configure a Service.
+type Options struct {
+	Program restic.Program
+	// Client reads from the cache, and Server past it.
+	Client              client.Client
+	Server              client.Reader
+	NodeName, Namespace string
+	Store               *store.Store
+	// Changed is called when there is news of a snapshot's upload.
+	Changed func(snapshot string)
+	Log     *slog.Logger
+}
+
+// Service does the work.
+type Service struct {
+	Options
+	uploads runner[api.Backup]
+	tasks   runner[api.StoreTaskStatus]
+	trigger kube.Trigger
+
+	writing lock.Set[repositoryKey]
+	// listed holds each listing that a catalogue is known to have.
+	listed sync.Map
+
+	mu    sync.Mutex
+	lanes map[laneKey]*semaphore.Weighted
+}
+
+// New removes the packs that a killed predecessor was uploading.
+func New(options Options) (*Service, error) {
+	if err := os.RemoveAll(options.Program.TempDir); err != nil {
+		return nil, err
+	}
+	s := &Service{Options: options, lanes: map[laneKey]*semaphore.Weighted{}}
+	s.uploads.changed, s.uploads.log = options.Changed, options.Log
+	s.tasks.changed, s.tasks.log = s.trigger.Pull, options.Log
+	return s, os.MkdirAll(options.Program.TempDir, 0o700)
+}
+
+// Wait returns when all work has seen its context end, and has let go of its locks.
+func (s *Service) Wait() {
+	s.uploads.all.Wait()
+	s.tasks.all.Wait()
+}
+
+// lane keeps a restore from queueing behind backups, and a look behind either.
+type lane int
+
+const (
+	toWrite lane = iota
+	toRead
+	toLook
+)
+
+// laneWidth bounds the memory that restic takes.
+const laneWidth = 2
+
+type repositoryKey struct{ location, name string }
+
+func (k repositoryKey) String() string { return "repository " + k.name }
+
+type laneKey struct {
+	store string
+	lane  lane
+}
+
+// inStore runs work once it has its turn. The Secret is read each time, so a change to it needs no restart.
+func (s *Service) inStore(ctx context.Context, name string, l lane, troubled func(error), work func(opened) error) error {
+	turn := s.laneOf(laneKey{name, l})
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer turn.Release(1)
+
+	settings, err := backup.ReadStore(ctx, s.Server, s.Namespace, name)
+	// The right to read a Secret comes a moment after the Secret.
+	for tries := 0; errors.Is(err, backup.ErrForbidden) && tries < 3; tries++ {
+		time.Sleep(time.Second)
+		settings, err = backup.ReadStore(ctx, s.Server, s.Namespace, name)
+	}
+	if err != nil {
+		return err
+	}
+	if err := work(opened{Service: s, settings: settings, troubled: troubled}); err != nil {
+		return fmt.Errorf("store %s: %w", settings, err)
+	}
+	return nil
+}
+
+func (s *Service) laneOf(key laneKey) *semaphore.Weighted {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lanes[key] == nil {
+		s.lanes[key] = semaphore.NewWeighted(laneWidth)
+	}
+	return s.lanes[key]
+}

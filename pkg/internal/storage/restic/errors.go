@@ -1,0 +1,162 @@
+package restic
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+)
+
+var (
+	// ErrNoRepository means that the store answers, and has nothing at the location.
+	ErrNoRepository = fmt.Errorf("%w: no repository", volume.ErrStore)
+	// ErrHalfMade is a location at which an init was cut short. Restic neither uses it nor starts over there.
+	ErrHalfMade = fmt.Errorf("%w: half made", volume.ErrStore)
+
+	errExists  = fmt.Errorf("%w: made already", volume.ErrStore)
+	errSkipped = fmt.Errorf("%w: skipped", volume.ErrBadBackup)
+	errLocked  = fmt.Errorf("%w: locked", volume.ErrStore)
+)
+
+// Restic's exit codes.
+const (
+	exitNoRepository  = 10
+	exitLocked        = 11
+	exitWrongPassword = 12
+)
+
+// retryPatience is how long restic may retry with no success. By itself it would for a quarter of an hour.
+const retryPatience = time.Minute
+
+var retryLine = regexp.MustCompile(`^(.*) returned error, retrying after \S+: (.*)$`)
+
+// complaints follows what restic writes to its standard error.
+type complaints struct {
+	redact   func(string) string
+	troubled func(cause error)
+	giveUp   func()
+
+	// cause is why the last request is being retried, and since when there has been no success.
+	cause          string
+	since          time.Time
+	configFailures int
+	gaveUp         bool
+	// first and last are the first error about a file, and the last word.
+	first, last string
+	// skipped tells of a snapshot that a list has left out, which restic counts as no failure.
+	skipped string
+}
+
+func (c *complaints) hear(text string, now time.Time) {
+	var l line
+	isJSON := json.Unmarshal([]byte(text), &l) == nil
+	retry := retryLine.FindStringSubmatch(text)
+	switch {
+	case c.gaveUp:
+	case isJSON && l.Type == "error":
+		c.first = cmp.Or(c.first, c.redact(strings.TrimSpace(l.Item+" "+l.Error.Message)))
+	case isJSON:
+		c.last = c.redact(l.Message)
+	case retry != nil:
+		c.noteRetry(retry[1], c.redact(retry[2]), now)
+	case strings.HasPrefix(text, "Ignoring "), strings.HasPrefix(text, "could not load snapshots"):
+		c.skipped = c.redact(text)
+	case strings.Contains(text, "operation successful after"):
+		c.cause, c.since = "", time.Time{}
+		c.tell(nil)
+	case strings.TrimSpace(text) != "":
+		c.last = c.redact(text)
+	}
+}
+
+func (c *complaints) noteRetry(request, cause string, now time.Time) {
+	c.cause = cause
+	if c.since.IsZero() {
+		c.since = now
+	}
+	c.tell(explain(cause, volume.ErrStore))
+
+	// The config is read first, so giving up on it loses no work.
+	if strings.Contains(request, "<config/") {
+		c.configFailures++
+	}
+	if c.configFailures >= 2 || now.Sub(c.since) > retryPatience {
+		c.gaveUp = true
+		c.giveUp()
+	}
+}
+
+func (c *complaints) tell(cause error) {
+	if c.troubled != nil {
+		c.troubled(cause)
+	}
+}
+
+func (c *complaints) explainExit(code int, kind error) error {
+	said := cmp.Or(c.first, c.last, c.cause)
+	switch {
+	case code == exitNoRepository:
+		return volume.Errorf(ErrNoRepository, "there is no repository")
+	case code == exitWrongPassword:
+		return volume.Errorf(volume.ErrStore, "the password is wrong: set RESTIC_PASSWORD to the one that the backups were made with")
+	case code == exitLocked:
+		return volume.Errorf(errLocked, "another machine has locked the repository. If that one has died, its lock lapses "+
+			"after 30 minutes (restic: %s)", brief(said))
+	case code < 0:
+		return volume.Errorf(volume.ErrStore, "restic was killed: see that the node's driver pod has enough memory")
+	case strings.Contains(said, "already contains keys"):
+		return volume.Errorf(ErrHalfMade, "the repository has keys, but no config")
+	case strings.Contains(said, "config file already exists"), strings.Contains(said, "already initialized"):
+		return volume.Errorf(errExists, "the repository exists")
+	}
+	return explain(said, kind)
+}
+
+// Restic has one exit code for all of these, so they can be told only by their text.
+var knownCauses = []struct {
+	text  *regexp.Regexp
+	words string
+}{
+	{regexp.MustCompile(`(?i)bucket does not exist`), "the bucket is missing: create it, or correct RESTIC_REPOSITORY"},
+	{regexp.MustCompile(`x509:`), "the server's certificate is not trusted: put its CA in the Secret as ca.crt, and use a name that it has"},
+	{
+		regexp.MustCompile(`dial tcp|no such host|i/o timeout|connection re(fused|set)|server gave HTTP response`),
+		"the host is unreachable: see that the server runs and that node pods may reach it, or correct RESTIC_REPOSITORY",
+	},
+	{
+		regexp.MustCompile(`(?i)access key|signature|access denied|\(40[13]\)|unauthorized|forbidden`),
+		"the server refuses the credentials: correct them in the Secret, or give them the right to read, write and delete",
+	},
+	{regexp.MustCompile(`(?i)insufficient storage|\(507\)|quota|no space left`), "the store is full: give it more room, or delete backups"},
+}
+
+// explain leads with the cause in our words, where that is known.
+func explain(said string, kind error) error {
+	// While a backup is read, only the volume that is being filled can run out.
+	isReading := errors.Is(kind, volume.ErrBadBackup)
+	for _, full := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT} {
+		if isReading && strings.Contains(said, full.Error()) {
+			return fmt.Errorf("restic: %w", full)
+		}
+	}
+
+	for _, known := range knownCauses {
+		if known.text.MatchString(said) {
+			return volume.Errorf(volume.ErrStore, "%s (restic: %s)", known.words, brief(said))
+		}
+	}
+	if isReading {
+		return volume.Errorf(kind, "the backup is DAMAGED, or cannot be read whole: use another one (restic: %s)", brief(said))
+	}
+	return volume.Errorf(kind, "restic: %s", brief(said))
+}
+
+func brief(text string) string {
+	return fmt.Sprintf("%.400s", strings.Join(strings.Fields(strings.ToValidUTF8(text, "?")), " "))
+}
