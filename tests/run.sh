@@ -18,10 +18,10 @@ suite_csi() { prepare disks promtool && go_test -p 1 ./sanity ./csi; }
 suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS:+-v} ./instant; }
 suite_rollback() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v -run RollbackUnderKills ./control; }
 suite_soak() { prepare guest && go_test -v ./soak; }
-suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres "${releases[@]}" && go_test -parallel 4 ./e2e; }
+suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_upgrade() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }
-suite_bench() { prepare cluster disks fio rsync sqlite postgres kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
+suite_bench() { prepare cluster disks fio rsync sqlite postgres snapshot-controller stores kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
 
 # test_with_race SUITE FLAG...: each suite has a binary of its own, as another may be running.
 test_with_race() {
@@ -38,6 +38,8 @@ suite_moves() {
 	! git cat-file -e "$release^{commit}" 2>/dev/null || prepare "release=$release" || return
 	prepare cluster disks snapshot-controller kubernetes=1.34.3 && test_with_race moves ${LOCALPATH_MOVES:+-v}
 }
+
+suite_backups() { prepare cluster disks snapshot-controller stores promtool kubernetes=1.34.3 && test_with_race backups ${LOCALPATH_BACKUPS:+-v}; }
 
 suite_guest() {
 	mkdir -p dist && go -C tests test -c -vet=off -tags guest -o "$PWD/dist/guest.test" ./csi &&
@@ -68,13 +70,13 @@ run_lane() {
 }
 
 suites=("$@") with_race=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(unit control e2e upgrade moves windows packaging csi instant guest soak)
+((${#suites[@]})) || suites=(unit control e2e upgrade moves backups windows packaging csi instant guest soak)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(unit|control) ]]; then
+	elif [[ $suite == @(unit|control|backups) ]]; then
 		with_race+=("$suite")
 	elif [[ $suite == @(e2e|upgrade|moves|conformance|bench) ]]; then
 		with_kubelets+=("$suite")

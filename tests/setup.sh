@@ -2,7 +2,7 @@
 # setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
 #
 #   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  fio  rsync  guest  wine
-#   conformance  release=COMMIT  controller-gen  typecheck  helm  golangci-lint  promtool
+#   restic  stores  conformance  release=COMMIT  controller-gen  typecheck  helm  golangci-lint  promtool
 #
 # Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
 # programs is only unpacked, into the cache.
@@ -145,6 +145,42 @@ big_tool() {
 	ln -sf "$CACHE/$1-$2/bin/$1" "$CACHE/bin/$1"
 }
 
+# Leaves the program and its licence.
+fetch_restic() {
+	local source
+	if conda_program >/dev/null; then
+		say "fetching restic $1 from conda-forge"
+		"$(conda_program)" create -q -y -p "$work/env" --override-channels -c conda-forge "restic=$1" >/dev/null
+		source=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$work"/env/conda-meta/restic-*.json)/info/licenses
+		mv "$work/env/bin" "$work/bin" && rm -rf "$work/env"
+	else
+		say "building restic $1"
+		GOBIN=$work/bin go install "github.com/restic/restic/cmd/restic@v$1"
+		source=$(go env GOMODCACHE)/github.com/restic/restic@v$1
+	fi
+	install -m644 "$source/LICENSE" "$work/"
+}
+
+restic() {
+	local version
+	version=$(<"$ROOT/deploy/image/restic-version")
+	provide "$CACHE/restic-$version" fetch_restic "$version"
+	ln -sfn "restic-$version" "$CACHE/restic"
+	ln -sf "$CACHE/restic/bin/restic" "$CACHE/bin/restic"
+}
+
+fetch_server() {
+	conda_program >/dev/null || die "the tests of backups need $1: put it on PATH, or install micromamba"
+	from_conda "$2"
+}
+
+# server PROGRAM CONDA_PACKAGE VERSION
+server() {
+	! command -v "$1" >/dev/null || return 0
+	provide "$CACHE/$2-$3" fetch_server "$1" "$2=$3"
+	ln -sf "$CACHE/$2-$3/bin/$1" "$CACHE/bin/"
+}
+
 build_conformance() {
 	say "building Kubernetes' External Storage suite, which takes minutes"
 	go -C "$ROOT/tests/conformance/suite" test -c -ldflags '-s -w' -o "$work/external-storage.test" .
@@ -167,7 +203,10 @@ build_release() {
 
 need() {
 	case $1 in
-	image) packages mount:mount mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs ;;
+	image) packages mount:mount mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs /usr/share/ca-certificates/mozilla:ca-certificates ;;
+	restic) restic ;;
+	# SeaweedFS is an S3 server, and rclone serves restic's REST protocol.
+	stores) restic; packages curl:curl; server weed seaweedfs 4.18; server rclone rclone 1.73.3 ;;
 	disks) need image && packages mkfs.btrfs:btrfs-progs fsfreeze:util-linux ;;
 	cc) packages gcc:gcc /usr/include/stdio.h:libc6-dev ;;
 	cluster)

@@ -28,7 +28,7 @@ func (s *site) startSnapshots() {
 // inVolume runs a script on a claim that no pod uses. The script gets the path of its file, or of its device, as $0.
 func (s *site) inVolume(n *node, claim, script string) string {
 	s.T.Helper()
-	v := volumeOf(s.Bound(claim))
+	v := h.VolumeOf(s.Bound(claim))
 	target := n.driver.Publish(v)
 	defer n.driver.Unpublish(v, target)
 	return h.Run(s.T, "sh", "-ec", script, blocksIn(target))

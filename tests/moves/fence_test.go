@@ -8,7 +8,6 @@ import (
 	"math/big"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -94,21 +93,11 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	s.refused("no volume that is Unowned", "import", stale.Name)
 	copies, err := filepath.Glob(a.pools["default"] + "/.localpath/moves/*.fenced")
 	require.NoError(t, err)
-	h.Run(t, "env", "POOL="+a.pools["default"], "COPY="+copies[0], "HANDLE="+stale.Name, "sh", "-ec", documentedRevival(t))
+	h.Run(t, "env", "POOL="+a.pools["default"], "COPY="+copies[0], "HANDLE="+stale.Name, "sh", "-ec", h.Documented(t, "docs/moves.md", "# On the node."))
 	a.driver.Restart()
 	s.awaitImport(stale.Name)
 	require.Equal(t, "old", h.Run(t, "cat", s.Volume(s.Bound("data")).Status.Path+"/file"))
 	require.NoError(t, canMount(a, s.Bound("data")))
-}
-
-func documentedRevival(t *testing.T) string {
-	t.Helper()
-	page, err := os.ReadFile(h.Project("docs", "moves.md"))
-	require.NoError(t, err)
-	_, rest, found := strings.Cut(string(page), "# On the node.")
-	require.True(t, found)
-	script, _, _ := strings.Cut(rest, "```")
-	return "#" + script
 }
 
 func requireReleaseRefuses(t *testing.T, n *node, pv *corev1.PersistentVolume) {

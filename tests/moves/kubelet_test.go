@@ -186,18 +186,11 @@ func (k *kubelet) mountOf(ctx context.Context, n *node, pod *h.Pod, name string)
 		return mount{}, errors.New("the PV does not lead here")
 	}
 
-	request := n.driver.PublishRequest(volumeOf(&pv))
+	request := n.driver.PublishRequest(h.VolumeOf(&pv))
 	request.VolumeContext["csi.storage.k8s.io/pod.uid"], request.VolumeContext["csi.storage.k8s.io/pod.name"] = string(pod.UID), pod.Name
 	request.VolumeContext["csi.storage.k8s.io/pod.namespace"] = pod.Namespace
 	request.TargetPath = filepath.Join(n.Dir, "pods", string(pod.UID), "volumes", pv.Name, "mount")
 	return mount{ledger: k.ledgerOf(claim.UID), request: request}, nil
-}
-
-func volumeOf(pv *corev1.PersistentVolume) h.Volume {
-	return h.Volume{
-		Volume: &csi.Volume{VolumeId: pv.Spec.CSI.VolumeHandle, VolumeContext: pv.Spec.CSI.VolumeAttributes},
-		Kind:   h.Kind{Block: *pv.Spec.VolumeMode == corev1.PersistentVolumeBlock},
-	}
 }
 
 func (k *kubelet) ledgerOf(claim types.UID) *ledger {
@@ -402,7 +395,7 @@ func (s *site) database(on *node, changes ...func(*h.Pod)) *appsv1.StatefulSet {
 
 // canMount asks a node for a PV's volume, whatever the PV's affinity says.
 func canMount(n *node, pv *corev1.PersistentVolume) error {
-	v := volumeOf(pv)
+	v := h.VolumeOf(pv)
 	request := n.driver.PublishRequest(v)
 	ctx, cancel := context.WithTimeout(context.Background(), h.Patience)
 	defer cancel()

@@ -197,7 +197,7 @@ func TestACancelAfterTheEvictionBringsThePodBack(t *testing.T) {
 	s.awaitMessage("data-db-0", "disruption budget")
 
 	// A mount that no pod owns keeps the last pass from running.
-	v := volumeOf(s.Bound("data-db-0"))
+	v := h.VolumeOf(s.Bound("data-db-0"))
 	target := a.driver.Publish(v)
 	s.Remove(budget)
 	h.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, s.kubelet.starts("db-0")) })
@@ -272,25 +272,10 @@ func TestAFullDiskIsRelieved(t *testing.T) {
 	dir := s.Volume(s.Bound(s.Claim("data", "localpath", "32Mi", h.On(a.name)).Name)).Status.Path
 	h.Run(t, "sh", "-ec", `cd "$0"; `+oddFiles, dir)
 	files := listing(t, dir)
-	fill(t, a.pools["default"])
+	h.Fill(t, a.pools["default"])
 	s.Diagnosis("is full.*localpath evacuate "+a.name+" --pool default", "node/"+a.name)
 
 	s.run("move", "data", "--to", b.name, "--keep-for=0")
 	require.Equal(t, files, listing(t, s.Volume(s.Bound("data")).Status.Path))
 	s.awaitNothingLeft()
-}
-
-// fill leaves a filesystem no block, until the returned function is called.
-func fill(t *testing.T, dir string) (free func()) {
-	t.Helper()
-	file, err := os.CreateTemp(dir, "filler")
-	require.NoError(t, err)
-	defer file.Close()
-	var offset int64
-	for size := 64 * h.MiB; size >= 4*h.KiB; size /= 2 {
-		for unix.Fallocate(int(file.Fd()), 0, offset, size) == nil {
-			offset += size
-		}
-	}
-	return func() { require.NoError(t, os.Remove(file.Name())) }
 }

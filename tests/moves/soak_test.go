@@ -152,7 +152,7 @@ func (r *trial) inject(fault string) {
 		r.Do(r.t, "start", "cp", "apiserver")
 		h.Eventually(r.t, func(c *assert.CollectT) { r.Kubectl(c, "get", "--raw", "/readyz") })
 	case "full disk":
-		free := fill(r.t, r.to.pools["default"])
+		free := h.Fill(r.t, r.to.pools["default"])
 		time.Sleep(time.Second)
 		r.pause(2000)
 		free()
@@ -203,7 +203,7 @@ func (r *trial) checkDeleted() {
 		if pv.Labels[api.NodeIDLabel] == r.to.ID {
 			holder = r.to
 		}
-		v := volumeOf(pv)
+		v := h.VolumeOf(pv)
 		target := holder.driver.Publish(v)
 		require.NoError(r.t, r.kubelet.ledgerOf(before.Spec.ClaimRef.UID).verify(target))
 		holder.driver.Unpublish(v, target)

@@ -139,7 +139,10 @@ func (c *Cluster) NewBareSpace(t testing.TB) *Space {
 			}
 			assert.Zero(ct, len(pvs.Items)+len(claims.Items))
 		})
-		for _, kind := range []client.Object{&api.LocalPathReplacement{}, &api.LocalPathTransfer{}, &api.LocalPathVolume{}, &api.LocalPathSnapshot{}, &api.LocalPathNode{}} {
+		for _, kind := range []client.Object{
+			&api.LocalPathReplacement{}, &api.LocalPathTransfer{}, &api.LocalPathStoreTask{},
+			&api.LocalPathVolume{}, &api.LocalPathSnapshot{}, &api.LocalPathNode{},
+		} {
 			require.NoError(t, c.DeleteAllOf(ctx, kind))
 		}
 	})

@@ -158,3 +158,18 @@ func AwaitDetached(t testing.TB, file string) {
 	t.Helper()
 	Eventually(t, func(c *assert.CollectT) { assert.Empty(c, Run(t, "losetup", "-j", file)) })
 }
+
+// Fill leaves a filesystem no block, until the returned function is called.
+func Fill(t testing.TB, dir string) (free func()) {
+	t.Helper()
+	file, err := os.CreateTemp(dir, "filler")
+	require.NoError(t, err)
+	defer file.Close()
+	var offset int64
+	for size := 64 * MiB; size >= 4*KiB; size /= 2 {
+		for unix.Fallocate(int(file.Fd()), 0, offset, size) == nil {
+			offset += size
+		}
+	}
+	return func() { require.NoError(t, os.Remove(file.Name())) }
+}

@@ -21,6 +21,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Driver is localpath node, with a CSI client.
@@ -133,6 +134,14 @@ func (k Kind) Request(name string, size int64) *csi.CreateVolumeRequest {
 type Volume struct {
 	*csi.Volume
 	Kind
+}
+
+// VolumeOf returns a PV's volume as kubelet would name it to a driver.
+func VolumeOf(pv *corev1.PersistentVolume) Volume {
+	return Volume{
+		Volume: &csi.Volume{VolumeId: pv.Spec.CSI.VolumeHandle, VolumeContext: pv.Spec.CSI.VolumeAttributes},
+		Kind:   Kind{Block: *pv.Spec.VolumeMode == corev1.PersistentVolumeBlock},
+	}
 }
 
 // Create makes a volume, from a source if one is given.

@@ -26,8 +26,8 @@ const postgresImage = "localhost/postgres:debian"
 // Nothing here mends a mode, so the server refuses to start if its directory or its key has been opened to the group.
 const postgresScript = `
 if [ ! -e "$PGDATA" ]; then
-	rm -rf "$PGDATA.new"
-	initdb --auth=trust --no-locale --wal-segsize=1 "$PGDATA.new"
+	rm -rf "$PGDATA.new" $WAL
+	initdb --auth=trust --no-locale --wal-segsize=1 ${WAL:+--waldir=$WAL} "$PGDATA.new"
 	umask 077
 	echo "$TLS" >"$PGDATA.new/server.key"
 	mv "$PGDATA.new" "$PGDATA"
@@ -41,6 +41,7 @@ type Postgres struct {
 	Pod, Claim string
 
 	space *Space
+	set   *appsv1.StatefulSet
 	load  *postgresLoad
 }
 
@@ -48,9 +49,6 @@ type Postgres struct {
 // If the claim data-NAME-0 exists, the StatefulSet uses that one.
 func (s *Space) StartPostgres(name, class string, changes ...func(*Pod)) *Postgres {
 	s.T.Helper()
-	Run(s.T, Project("tests", "setup.sh"), "postgres")
-	s.Do(s.T, "make-image", postgresImage, filepath.Join(s.State, "tools", PostgresTree))
-
 	keyAndCertificate := Run(s.T, "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
 		"-nodes", "-subj", "/CN=postgres", "-keyout", "-", "-out", "-")
 	pod := postgresPod(name, keyAndCertificate)
@@ -59,24 +57,44 @@ func (s *Space) StartPostgres(name, class string, changes ...func(*Pod)) *Postgr
 	}
 
 	room := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("256Mi")}
-	claim := Claim{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
-		StorageClassName: &class,
-		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources:        corev1.VolumeResourceRequirements{Requests: room},
+	set := &appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
+		ServiceName: name,
+		Selector:    &metav1.LabelSelector{MatchLabels: pod.Labels},
+		Template:    corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec},
 	}}
-	s.Add(&appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
-		ServiceName:          name,
-		Selector:             &metav1.LabelSelector{MatchLabels: pod.Labels},
-		Template:             corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec},
-		VolumeClaimTemplates: []Claim{claim},
-	}})
+	for _, mount := range pod.Spec.Containers[0].VolumeMounts {
+		claim := Claim{ObjectMeta: metav1.ObjectMeta{Name: mount.Name}, Spec: corev1.PersistentVolumeClaimSpec{
+			StorageClassName: &class,
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:        corev1.VolumeResourceRequirements{Requests: room},
+		}}
+		set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, claim)
+	}
 
-	p := &Postgres{Pod: name + "-0", Claim: "data-" + name + "-0", space: s}
-	s.T.Cleanup(p.showLogIfFailed)
-	p.Ready()
+	p := (&Postgres{Pod: name + "-0", Claim: "data-" + name + "-0", set: set}).ApplyIn(s)
 	p.load = startPostgresLoad(s, p.Pod)
 	p.Check()
 	return p
+}
+
+// ApplyIn makes the same StatefulSet, with no client, in a namespace of the same name. It returns once the server is ready.
+func (p *Postgres) ApplyIn(s *Space) *Postgres {
+	s.T.Helper()
+	Run(s.T, Project("tests", "setup.sh"), "postgres")
+	s.Do(s.T, "make-image", postgresImage, filepath.Join(s.State, "tools", PostgresTree))
+	s.Add(p.set.DeepCopy())
+
+	applied := &Postgres{Pod: p.Pod, Claim: p.Claim, set: p.set, space: s}
+	s.T.Cleanup(applied.showLogIfFailed)
+	applied.Ready()
+	return applied
+}
+
+// WithWALClaim puts the server's log on a second claim, wal-NAME-0.
+func WithWALClaim(pod *Pod) {
+	server := &pod.Spec.Containers[0]
+	server.VolumeMounts = append(server.VolumeMounts, corev1.VolumeMount{Name: "wal", MountPath: "/wal"})
+	server.Env = append(server.Env, corev1.EnvVar{Name: "WAL", Value: "/wal/segments"})
 }
 
 func postgresPod(name, keyAndCertificate string) *Pod {
@@ -153,9 +171,23 @@ func (p *Postgres) Check() int {
 		assert.GreaterOrEqual(c, len(rows), len(before)+10, "the client's last error: %v", lastError)
 	})
 
+	p.RequireRows(rows)
+	return len(rows)
+}
+
+// Acknowledged returns the rows that the server has acknowledged so far.
+func (p *Postgres) Acknowledged() []string {
+	rows, _ := p.load.progress()
+	return rows
+}
+
+// RequireRows requires the server to have the rows.
+func (p *Postgres) RequireRows(rows []string) {
+	t := p.space.T
+	t.Helper()
+	require.NotEmpty(t, rows)
 	stored := p.space.In(p.Pod, `psql -XAt -c 'SELECT id FROM commits WHERE body = repeat(md5(id::text), 8)'`)
 	require.Empty(t, missingRows(rows, stored), "these of the %d acknowledged rows are lost", len(rows))
-	return len(rows)
 }
 
 // Modes returns the mode and owner of the volume's root, PGDATA and the key, one to a line, as in "700 999:999".

@@ -1,13 +1,17 @@
 package harness
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 )
 
@@ -60,6 +64,21 @@ func (p *Process) Signal(signal syscall.Signal) { _ = syscall.Kill(-p.PID(), sig
 
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Children returns the processes that the program runs now.
+func (p *Process) Children() (children []procfs.Proc) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.PID()))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(text)) {
+			pid, _ := strconv.Atoi(field)
+			if child, err := procfs.NewProc(pid); err == nil {
+				children = append(children, child)
+			}
+		}
+	}
+	return children
+}
 
 // Log returns all that the program has written.
 func (p *Process) Log() string {

@@ -38,6 +38,8 @@ type run[T any] struct {
 	cancel  context.CancelFunc
 	done    chan struct{}
 	changed func()
+	// hurried cuts a rest short.
+	hurried chan struct{}
 
 	mu    sync.Mutex
 	state State[T]
@@ -61,7 +63,8 @@ func (r *runner[T]) follow(ctx context.Context, name string, uid types.UID, try 
 	}
 
 	ctx, cancel := context.WithCancel(ctx)
-	next := &run[T]{uid: uid, cancel: cancel, done: make(chan struct{}), changed: func() { r.changed(name) }}
+	next := &run[T]{uid: uid, cancel: cancel, done: make(chan struct{}), hurried: make(chan struct{}, 1)}
+	next.changed = func() { r.changed(name) }
 	if r.runs == nil {
 		r.runs = map[string]*run[T]{}
 	}
@@ -80,6 +83,18 @@ func (r *runner[T]) stop(name string) {
 	if running != nil {
 		running.cancel()
 		<-running.done
+	}
+}
+
+// hurry has all work that has failed try again now.
+func (r *runner[T]) hurry() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, running := range r.runs {
+		select {
+		case running.hurried <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -103,6 +118,7 @@ func (r *run[T]) repeat(ctx context.Context, try work[T], log *slog.Logger) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-r.hurried:
 		case <-time.After(rest):
 		}
 	}

@@ -74,6 +74,7 @@ func (s *Service) do(ctx context.Context, spec api.StoreTaskSpec, troubled func(
 		err = within(ctx, initPatience, func(ctx context.Context) error {
 			return s.inStore(ctx, spec.Store, toLook, troubled, func(o opened) error { return o.create(ctx, catalogue) })
 		})
+		s.uploads.hurry()
 	case api.StoreTest:
 		err = in(toLook, func(o opened) error { return within(ctx, testPatience, o.test) })
 	case api.StoreList:

@@ -1,0 +1,103 @@
+package e2e_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	h "github.com/localpath-csi/localpath/tests/internal/harness"
+)
+
+// It has clusters of its own, since it destroys a node and then the cluster.
+func TestPostgreSQLOutlivesItsNodeAndItsCluster(t *testing.T) {
+	t.Parallel()
+	old := h.UpFor(t, h.Latest, 2)
+	require.NoError(t, old.Install())
+	store, snapshotController := old.StartS3Store(t), old.StartSnapshotController(t)
+	s := old.NewSpace(t)
+	s.ApplyChart("--set", "controller.recreateLostClaims=true", "--set", "controller.replicas=1")
+	s.Kubectl(t, "-n", h.System, "patch", "deployment/localpath-controller", "-p", `{"spec":{"template":{"spec":{"nodeName":"`+n1+`"}}}}`)
+	s.Kubectl(t, "-n", h.System, "rollout", "status", "deployment/localpath-controller", "--timeout=3m")
+
+	class := s.Class(map[string]string{"nodeLoss": "restore", "nodeLossGrace": "2s"})
+	for _, claim := range []string{"data-db-0", "wal-db-0", "data-unsaved-0", "log-unsaved-0"} {
+		s.Claim(claim, class, "256Mi", h.On(n2))
+	}
+	statefulSet(s, "unsaved", class, n2, 1, appsv1.OrderedReadyPodManagement)
+	database := s.StartPostgres("db", class, h.OnRootMismatch, h.WithWALClaim)
+	modes, lost := database.Modes(), database.Ready()
+
+	settings := envFile(t, store)
+	s.Follow("docs/backups.md", "kubectl -n localpath-system create secret", "offsite.env", settings)
+	acknowledged := database.Acknowledged()
+	backups := s.Backup("statefulset/db")
+	require.Len(t, backups, 2)
+	require.Contains(t, s.Follow("docs/backups.md", "localpath backups", "BACKUP", backups[0]), "is whole")
+	database.Check()
+	requireNodesReadOnlyStores(s)
+
+	t.Log("Its node is destroyed.")
+	database.StopLoad()
+	s.Do(t, "remove", "n2")
+	deleteNode(s, n2)
+	s.AwaitGone(lost)
+	require.Equal(t, n1, database.Ready().Spec.NodeName)
+	database.RequireRows(acknowledged)
+	require.Equal(t, modes, database.Modes())
+	s.In(database.Pod, "pg_amcheck --install-missing --heapallindexed postgres")
+	s.Event("wal-db-0", `Restored: .*that is \w+ old`)
+
+	t.Log("A replica with no backup waits, and does not start empty.")
+	s.Event("data-unsaved-0", "NoBackup: .*there is no ready backup")
+	require.Equal(t, n2, s.Volume(s.Bound("data-unsaved-0")).Spec.NodeName)
+
+	t.Log("A new cluster has only the Secret.")
+	snapshotController.Kill()
+	s.Do(t, "remove", "n1")
+	fresh := &h.Space{Cluster: h.UpFor(t, h.Latest, 1), Name: s.Name, T: t}
+	store.MoveBeside(fresh.Cluster)
+	require.NoError(t, fresh.Install())
+	fresh.StartSnapshotController(t)
+	fresh.Kubectl(t, "-n", h.System, "create", "secret", "generic", "offsite", "--from-env-file", settings)
+	fresh.Class(nil, func(c *storagev1.StorageClass) { c.Name = class })
+	require.Regexp(t, `(?s)data-db-0.*Ready.*wal-db-0.*Ready.*The claims are made`, fresh.Follow("docs/backups.md", "localpath restore"))
+
+	database = database.ApplyIn(fresh)
+	database.RequireRows(acknowledged)
+	fresh.In(database.Pod, "pg_amcheck --install-missing --heapallindexed postgres")
+}
+
+// envFile is saved as an editor on Windows would.
+func envFile(t *testing.T, store *h.Store) string {
+	t.Helper()
+	text, path := "\ufeff", filepath.Join(t.TempDir(), "offsite.env")
+	for key, value := range store.Settings {
+		text += fmt.Sprintf("%s=%s\r\n", key, value)
+	}
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func requireNodesReadOnlyStores(s *h.Space) {
+	t, node := s.T, as(s, "localpath-node")
+	read := func(name string) error {
+		return node.Get(t.Context(), client.ObjectKey{Namespace: h.System, Name: name}, &corev1.Secret{})
+	}
+	s.Add(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: h.System, Name: "unrelated"}})
+	later := s.AddStore("later", map[string]string{"RESTIC_REPOSITORY": "/mnt/later"})
+	h.Eventually(t, func(c *assert.CollectT) { assert.NoError(c, read("later")) })
+	require.ErrorContains(t, read("unrelated"), "forbidden")
+	require.ErrorContains(t, node.List(t.Context(), &corev1.SecretList{}, client.InNamespace(h.System)), "forbidden")
+
+	s.Merge(later, `{"data":{"RESTIC_REPOSITORY":null}}`)
+	h.Eventually(t, func(c *assert.CollectT) { assert.ErrorContains(c, read("later"), "forbidden") })
+}
