@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"runtime"
+
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller"
@@ -9,6 +11,10 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
+// The collector runs whenever the heap has grown by a share of its size, which for a small one is every few claims.
+// Ballast counts towards that size, and takes no memory, since it is never touched.
+const controllerBallast = 32 << 20
+
 func controllerCommand() *cobra.Command {
 	var shared daemonFlags
 	options := controller.Options{Affinity: topology.Auto}
@@ -16,6 +22,7 @@ func controllerCommand() *cobra.Command {
 		Use: "controller", Short: "Run the cluster's controller", Args: cobra.NoArgs,
 		Example: "  localpath controller --hostname-affinity=split",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			defer runtime.KeepAlive(make([]byte, controllerBallast))
 			shared.logger()
 			config, err := shared.rest("controller")
 			if err != nil {

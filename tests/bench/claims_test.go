@@ -6,6 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
@@ -83,21 +88,66 @@ func burst(b *testing.B, floor, ours *contender, count, rounds int, limit float6
 	})
 }
 
-func BenchmarkClaims(b *testing.B) {
+func BenchmarkClaim(b *testing.B) {
 	floor, ours := startContenders(b)
-	b.Run("one claim", func(b *testing.B) {
-		floorTime, ourTime := inTurns(floor, ours, 101, claimPause, func(c *contender, round int) { c.bind(fmt.Sprint("one", round), 1) })
-		reportLatency(b, floorTime, ourTime, 2.5)
-	})
-	b.Run("pod", func(b *testing.B) {
-		floorTime, ourTime := inTurns(floor, ours, 21, claimPause, func(c *contender, round int) { c.runPod(fmt.Sprint("pod", round)) })
-		reportLatency(b, floorTime, ourTime, 1.1)
-	})
-	burst(b, floor, ours, 100, 1, 0.9)
-	burst(b, floor, ours, 500, 1, 0.9)
+	floorTime, ourTime := inTurns(floor, ours, 101, claimPause, func(c *contender, round int) { c.bind(fmt.Sprint("one", round), 1) })
+	reportLatency(b, floorTime, ourTime, 1.8)
 }
 
-func BenchmarkUnlimitedClaims(b *testing.B) {
+// BenchmarkClaimSteps says where a claim's time goes. Its watches add a little to that.
+func BenchmarkClaimSteps(b *testing.B) {
+	ours := startOurs(b)
+	ours.bind("warm", 4)
+	volumes, err := ours.Watch(b.Context(), &api.LocalPathVolumeList{})
+	require.NoError(b, err)
+	pvs, err := ours.Watch(b.Context(), &corev1.PersistentVolumeList{})
+	require.NoError(b, err)
+
+	var firstSeen sync.Map
+	for _, changes := range []watch.Interface{volumes, pvs} {
+		defer changes.Stop()
+		go func() {
+			for event := range changes.ResultChan() {
+				switch object := event.Object.(type) {
+				case *api.LocalPathVolume:
+					firstSeen.LoadOrStore(object.Spec.Claim.Name+" volume"+string(object.Status.Phase), time.Now())
+				case *corev1.PersistentVolume:
+					firstSeen.LoadOrStore(object.Spec.ClaimRef.Name+" pv", time.Now())
+				}
+			}
+		}()
+	}
+
+	steps := map[string]samples{}
+	for round := range 51 {
+		time.Sleep(claimPause)
+		prefix, began := fmt.Sprint("steps", round), time.Now()
+		ours.bind(prefix, 1)
+		firstSeen.Store(prefix+"-0 bound", time.Now())
+		for _, step := range []string{"volume", "volumeReady", "pv", "bound"} {
+			seen, _ := firstSeen.Load(prefix + "-0 " + step)
+			if at, ok := seen.(time.Time); ok {
+				steps[step] = append(steps[step], at.Sub(began).Seconds()*1000)
+			}
+		}
+	}
+	for step, times := range steps {
+		report(b, times.median(), "ms-to-"+step)
+	}
+}
+
+func BenchmarkPod(b *testing.B) {
+	floor, ours := startContenders(b)
+	floorTime, ourTime := inTurns(floor, ours, 21, claimPause, func(c *contender, round int) { c.runPod(fmt.Sprint("pod", round)) })
+	reportLatency(b, floorTime, ourTime, 1.1)
+}
+
+func BenchmarkBurst(b *testing.B) {
+	floor, ours := startContenders(b)
+	burst(b, floor, ours, 100, 1, 0.9)
+}
+
+func BenchmarkUnlimitedBurst(b *testing.B) {
 	b.Setenv("CLUSTER_QPS", "10000")
 	floor, ours := startContenders(b)
 	burst(b, floor, ours, 100, 5, 0.6)

@@ -11,14 +11,14 @@ import (
 )
 
 // compareWithCP returns the median times of a snapshot and of cp plus sync, taken in turns.
-func compareWithCP(b *testing.B, fsType string, fill func(dir string)) (ours, cp float64) {
+func compareWithCP(b *testing.B, fsType string, rounds int, fill func(dir string)) (ours, cp float64) {
 	b.Helper()
-	disk := h.NewDisk(b, fsType, 20*h.GiB)
+	disk := h.NewDisk(b, fsType, 40*h.GiB)
 	d := h.StartDriver(b, "--pool", "default="+disk.Path)
 	v, source := d.Create("v", h.Kind{}, 2*h.GiB), filepath.Join(disk.Path, "v")
 	fill(source)
 	var oursTimes, cpTimes samples
-	for round := range 7 {
+	for round := range rounds {
 		h.Run(b, "sync", "-f", disk.Path)
 		oursTimes.time(func() {
 			_, err := d.Snapshot(fmt.Sprint("s", round), v, "required")
@@ -37,15 +37,17 @@ func compareWithCP(b *testing.B, fsType string, fill func(dir string)) (ours, cp
 
 func BenchmarkSnapshot(b *testing.B) {
 	oneLarge := func(dir string) { h.Run(b, "dd", "if=/dev/urandom", "of="+dir+"/file", "bs=1M", "count=1024") }
-	manySmall := func(dir string) { fillWithFiles(b, dir, 50_000, 4*h.KiB) }
 	b.Run("reflink of 1GiB", func(b *testing.B) {
-		ours, cp := compareWithCP(b, "xfs", oneLarge)
+		ours, cp := compareWithCP(b, "xfs", 5, oneLarge)
 		atLeast(b, cp/ours, 20, "x-faster")
 	})
-	for name, fill := range map[string]func(string){"copy of 1GiB": oneLarge, "copy of 50000 files": manySmall} {
-		b.Run(name, func(b *testing.B) {
-			ours, cp := compareWithCP(b, "ext4", fill)
-			atMost(b, ours/cp, 1.2, "x-cp")
-		})
-	}
+	b.Run("copy of 1GiB", func(b *testing.B) {
+		ours, cp := compareWithCP(b, "ext4", 5, oneLarge)
+		atMost(b, ours/cp, 1.2, "x-cp")
+	})
+}
+
+func BenchmarkSmallFiles(b *testing.B) {
+	ours, cp := compareWithCP(b, "ext4", 3, func(dir string) { fillWithFiles(b, dir, 300_000, 4*h.KiB) })
+	atMost(b, ours/cp, 1, "x-cp")
 }

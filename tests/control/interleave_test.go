@@ -30,8 +30,8 @@ func awaitObject(s *h.Space, claim *h.Claim) {
 func TestANamesakeNeverGetsOrLosesTheOthersVolume(t *testing.T) {
 	for step, request := range map[string]string{
 		"before the node is asked": "POST .*/localpathvolumes$",
-		"before it is committed":   "PATCH .*/localpathvolumes/",
 		"before the PV is written": "POST .*/persistentvolumes$",
+		"before it is marked":      "PATCH .*/localpathvolumes/",
 	} {
 		t.Run(step, func(t *testing.T) {
 			s, controller, m := start(t, 10*h.MiB)
@@ -126,7 +126,8 @@ func TestAClaimThatLeavesADeadNodeLeavesNothingThere(t *testing.T) {
 	s, controller, dead := start(t, 10*h.MiB)
 	live := s.AddMachine(s.Name+"-b", 10*h.MiB, nil)
 	reached, _ := controller.Hold("PATCH .*/localpathvolumes/")
-	claim := s.Claim("data", "localpath", "1Mi", h.On(dead.Node.Name))
+	// A directory that may be reused is committed by a write of the controller's.
+	claim := s.Claim("data", s.Class(map[string]string{"pathPattern": "{{.PVC.Name}}", "reuseExisting": "true"}), "1Mi", h.On(dead.Node.Name))
 	reached()
 	controller.Kill()
 	dead.Kill()
@@ -137,6 +138,36 @@ func TestAClaimThatLeavesADeadNodeLeavesNothingThere(t *testing.T) {
 	dead.Start()
 	dead.AwaitVolumes(0)
 	require.Len(t, live.Volumes(t), 1)
+}
+
+func TestANodesAnswerAndAWithdrawalNeverBothWin(t *testing.T) {
+	for _, answersFirst := range []bool{true, false} {
+		t.Run(fmt.Sprint("the node answers first: ", answersFirst), func(t *testing.T) {
+			s, controller, first := start(t, 10*h.MiB)
+			second := s.AddMachine(s.Name+"-b", 10*h.MiB, nil)
+			first.Signal(syscall.SIGSTOP)
+			claim := s.Claim("data", "localpath", "1Mi", h.On(first.Node.Name))
+			awaitObject(s, claim)
+
+			reached, release := controller.Hold("PATCH .*/localpathvolumes/")
+			s.Merge(claim, `{"metadata":{"annotations":{%q:%q}}}`, h.SelectedNode, second.Node.Name)
+			reached()
+			winner, loser := second, first
+			if answersFirst {
+				winner, loser = first, second
+				first.Signal(syscall.SIGCONT)
+				s.Kubectl(t, "wait", "--for=jsonpath={.status.phase}=Ready", "localpathvolume/"+objectOf(claim).Name, "--timeout=3m")
+			}
+			release()
+
+			pv := s.Bound("data")
+			first.Signal(syscall.SIGCONT)
+			require.Equal(t, winner.ID, pv.Labels[api.NodeIDLabel])
+			require.DirExists(t, s.Volume(pv).Status.Path)
+			h.Eventually(t, func(c *assert.CollectT) { assert.NotContains(c, s.Kubectl(c, "get", "localpathvolumes"), "-left-") })
+			loser.AwaitVolumes(0)
+		})
+	}
 }
 
 func TestClaimsForADeadNodeDoNotHoldUpALiveOne(t *testing.T) {

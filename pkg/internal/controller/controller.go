@@ -101,6 +101,7 @@ func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clien
 	}
 
 	return errors.Join(
+		mgr.Add(view.Lull),
 		lifecycle.Add(mgr, view, provisioning.WakePV),
 		inherit.Add(mgr, view, provisioning.ServeRancher),
 		replace.Add(mgr, view, options.Affinity),

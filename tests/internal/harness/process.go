@@ -50,6 +50,13 @@ func (p *Process) Start() {
 	require.NoError(p.t, p.cmd.Start())
 }
 
+// StartAs starts another program with the same arguments.
+func (p *Process) StartAs(program string) {
+	p.t.Helper()
+	p.program = program
+	p.Start()
+}
+
 // Kill ends the program and its children with no warning, as the end of a container does.
 func (p *Process) Kill() {
 	if p.cmd != nil {

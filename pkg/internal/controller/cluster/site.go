@@ -106,6 +106,19 @@ func Changes[P client.Object, T any](part func(P) T) builder.Predicates {
 	return builder.WithPredicates(Changed(part))
 }
 
+// PastPending leaves out a new PV or claim while Kubernetes is still binding it, which it does in several writes.
+func PastPending() builder.Predicates {
+	return builder.WithPredicates(predicate.NewPredicateFuncs(func(object client.Object) bool {
+		switch object := object.(type) {
+		case *corev1.PersistentVolume:
+			return object.Status.Phase != corev1.VolumePending
+		case *corev1.PersistentVolumeClaim:
+			return object.Status.Phase != corev1.ClaimPending
+		}
+		return true
+	}))
+}
+
 // NodeChanges leaves out a Node's heartbeats.
 func NodeChanges() builder.Predicates {
 	return Changes(func(node *corev1.Node) corev1.Node {

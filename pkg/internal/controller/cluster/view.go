@@ -52,6 +52,7 @@ type View struct {
 	// Server reads past the cache. Every step towards deleting data is confirmed with it.
 	Server    client.Reader
 	Events    *Events
+	Lull      *Lull
 	Namespace string
 	// RancherFlag is the provisioner name of rancher's that a flag has us serve, or "".
 	RancherFlag string
@@ -64,7 +65,7 @@ type View struct {
 
 // NewView adds the shared indexes to the manager's cache.
 func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace string) (*View, error) {
-	view := &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, Namespace: namespace}
+	view := &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, Lull: NewLull(), Namespace: namespace}
 	return view, errors.Join(
 		kube.Index(ctx, mgr, byHandle, func(pv *corev1.PersistentVolume) []string { return []string{kube.HandleOf(pv)} }),
 		kube.Index(ctx, mgr, byHostPath, func(pv *corev1.PersistentVolume) []string {

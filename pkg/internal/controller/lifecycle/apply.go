@@ -22,6 +22,9 @@ func (r *reconciler) apply(ctx context.Context, handle string, f Facts, step Ste
 	case Rebuild:
 		return 0, r.rebuild(ctx, handle, step)
 	case Update:
+		if r.awaitsLull(f, step.State) {
+			return 0, nil
+		}
 		return 0, r.update(ctx, f, step.State)
 	case SetAside:
 		return 0, r.setAside(ctx, f.Volume)
@@ -37,10 +40,34 @@ func (r *reconciler) apply(ctx context.Context, handle string, f Facts, step Ste
 	return 0, nil
 }
 
+// awaitsLull puts off the mark that a new, empty volume has had a PV. Until it is written, that is remembered here.
+func (r *reconciler) awaitsLull(f Facts, next State) bool {
+	if !isCommittedByNode(f.Volume) || next.Stage != api.StageBound || f.livePV() == nil {
+		return false
+	}
+
+	const remembered = 20 * cluster.LongestDelay
+	uid, handle := f.Volume.UID, f.Volume.Spec.Handle
+	isDue, isKnown := r.unmarked.Get(uid)
+	if !isKnown {
+		r.unmarked.Set(uid, false, remembered)
+		r.Lull.Later(func() {
+			r.unmarked.Set(uid, true, remembered)
+			r.trigger.Pull(handle)
+		})
+	}
+	return isDue != true
+}
+
 func (r *reconciler) update(ctx context.Context, f Facts, next State) error {
 	isNewOrder := next.hasOrder() && !f.isOrdered(next.Order.Action)
 
-	err := kube.Change(ctx, r, f.Volume, func() { next.writeTo(f.Volume) })
+	err := kube.Change(ctx, r, f.Volume, func() {
+		if isCommittedByNode(f.Volume) {
+			endFieldTracking(f.Volume)
+		}
+		next.writeTo(f.Volume)
+	})
 	if err != nil {
 		return err
 	}

@@ -150,7 +150,7 @@ func nextState(f Facts) State {
 		return next
 	}
 
-	if len(f.PVs) > 0 || f.refusedToAbandon() || isBroughtBack(f.Volume) {
+	if len(f.PVs) > 0 || f.HadPV || f.refusedToAbandon() || isBroughtBack(f.Volume) {
 		next.Stage = api.StageBound
 	}
 	next.followPVs(f)

@@ -96,6 +96,7 @@ func TestWhichOrderIsGiven(t *testing.T) {
 	}{
 		"a bound PV":                              {bound(), noOrder},
 		"a reclaimed PV":                          {bound(reclaimed), deleteIt},
+		"a PV came and went before its mark":      {bound(requested, func(f *Facts) { f.HadPV = true }), noOrder},
 		"set to Retain in time":                   {bound(ordered(deleteIt)), noOrder},
 		"a second PV is bound":                    {bound(reclaimed, secondPV), noOrder},
 		"the second PV is being replaced":         {bound(reclaimed, journal), noOrder},

@@ -20,6 +20,8 @@ type Facts struct {
 	Volume *api.LocalPathVolume
 	// PVs are those that name the volume's handle, in order of name.
 	PVs []PV
+	// HadPV means that one has been seen, which the stage may not say yet.
+	HadPV bool
 	// Inherited is the PV of rancher's for whose reclaiming the object was made, while that PV is being reclaimed.
 	Inherited *PV
 	// PlainPVs are the names of the other hostPath and local PVs that lead into the volume's directory.

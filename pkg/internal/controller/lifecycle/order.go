@@ -22,7 +22,7 @@ func nextOrder(f Facts) api.Order {
 		return orderToDisown(f)
 	case len(f.PVs) > 0:
 		return orderToReclaim(f, f.PVs)
-	case f.Volume.Spec.Stage == api.StageBound:
+	case f.Volume.Spec.Stage == api.StageBound || f.HadPV:
 		return orderAfterPVs(f)
 	case f.Volume.Labels[InheritedLabel] != "":
 		return orderForInherited(f)

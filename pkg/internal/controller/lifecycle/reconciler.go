@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -23,17 +24,22 @@ type reconciler struct {
 
 	surveyor *surveyor
 	wakePV   func(*corev1.PersistentVolume)
+	trigger  kube.Trigger
+	// unmarked holds the UIDs of the new volumes whose PV has been seen, and whether it is time to write that.
+	unmarked *cache.Expiring
 }
 
 // Add registers the reconciler. It calls wakePV when a PV may go, so that the provisioner library deletes it.
 func Add(mgr manager.Manager, view *cluster.View, wakePV func(*corev1.PersistentVolume)) error {
-	r := &reconciler{View: view, wakePV: wakePV, surveyor: &surveyor{server: view.Server, namespace: view.Namespace}}
+	r := &reconciler{View: view, wakePV: wakePV, unmarked: cache.NewExpiring()}
+	r.surveyor = &surveyor{server: view.Server, namespace: view.Namespace}
 	return kube.NewController(mgr, "lifecycle", workers).
 		Watches(&api.LocalPathVolume{}, kube.Name(func(object *api.LocalPathVolume) string { return object.Spec.Handle })).
 		Watches(&corev1.PersistentVolume{}, kube.Names(r.handlesOfPV)).
 		Watches(&corev1.PersistentVolumeClaim{}, kube.Names(r.handlesOfClaim)).
 		Watches(&corev1.ConfigMap{}, kube.Names(handlesOfJournal)).
 		Watches(&api.LocalPathNode{}, kube.Names(r.handlesOnNode), cluster.BindingChanges()).
+		WatchesRawSource(&r.trigger).
 		Complete(kube.Step(r.step))
 }
 
@@ -75,6 +81,10 @@ func (r *reconciler) serve(ctx context.Context, handle string, object *api.Local
 		return 0, err
 	}
 
+	if object != nil {
+		_, facts.HadPV = r.unmarked.Get(object.UID)
+	}
+
 	step := Decide(facts)
 	if !needsFreshFacts(facts, step) {
 		return r.apply(ctx, handle, facts, step)
@@ -89,6 +99,8 @@ func (r *reconciler) serve(ctx context.Context, handle string, object *api.Local
 	if err != nil {
 		return 0, err
 	}
+
+	fresh.HadPV = facts.HadPV
 
 	// If the two differ the cache is behind, and is about to bring what it lacks.
 	confirmed := Decide(fresh)

@@ -47,7 +47,7 @@ func Add(mgr manager.Manager, view *cluster.View, allowed bool) error {
 	}
 	// One worker, so that two replicas never both find that it is their turn.
 	return kube.NewController(mgr, "node-loss", 1).
-		Watches(&corev1.PersistentVolume{}, kube.Name(client.Object.GetName)).
+		Watches(&corev1.PersistentVolume{}, kube.Name(client.Object.GetName), cluster.PastPending()).
 		Watches(&api.LocalPathVolume{}, kube.Names(func(ctx context.Context, v *api.LocalPathVolume) []string { return pvsOf(ctx, *v) }),
 			cluster.Changes(lossFactsOf)).
 		Watches(&api.LocalPathNode{}, kube.Names(func(ctx context.Context, node *api.LocalPathNode) []string {

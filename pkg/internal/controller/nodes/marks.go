@@ -13,6 +13,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -126,7 +127,7 @@ func (j *job) setWitness(id, name string) {
 
 // isKept reports whether a volume holds data that one of its PVs would not have made anew elsewhere.
 func isKept(v *api.LocalPathVolume, pvs []corev1.PersistentVolume) bool {
-	if v.Spec.Stage == api.StageRequested || v.Spec.Order != nil {
+	if !lifecycle.IsCommitted(v) || v.Spec.Order != nil {
 		return false
 	}
 

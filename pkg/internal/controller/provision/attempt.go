@@ -67,7 +67,7 @@ func (a attempt) giveUp(ctx context.Context) (err error) {
 
 	for _, r := range a.group {
 		object := a.objectOf(ctx, r)
-		isUncommitted := object == nil || object.Spec.Stage == api.StageRequested
+		isUncommitted := object == nil || !lifecycle.IsCommitted(object)
 		isOnSameNode := kube.SelectedNode(r.claim) == kube.SelectedNode(a.claim)
 		if r != a.request && isUncommitted && isOnSameNode {
 			err = errors.Join(err, a.selectNode(ctx, r.claim, ""))
@@ -221,7 +221,7 @@ func (j *job) groupIsReady(ctx context.Context, group []*request, id string) boo
 	return !slices.ContainsFunc(group, func(r *request) bool {
 		object := j.objectOf(ctx, r)
 		if object == nil || kube.NodeIDOf(object) != id {
-			return object == nil || object.Spec.Stage == api.StageRequested
+			return object == nil || !lifecycle.IsCommitted(object)
 		}
 		return !lifecycle.MayCommit(object)
 	})

@@ -78,7 +78,7 @@ func (j *job) step(ctx context.Context, key client.ObjectKey) (time.Duration, er
 		return 0, nil
 	}
 	object := j.objectOf(ctx, r)
-	if object != nil && object.Spec.Stage != api.StageRequested {
+	if object != nil && lifecycle.IsCommitted(object) {
 		j.library.claims.wake(claim)
 		return pvPatience, nil
 	}

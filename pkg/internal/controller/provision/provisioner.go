@@ -41,7 +41,7 @@ func (p *provisioner) ready(ctx context.Context, claim *corev1.PersistentVolumeC
 	if object == nil || !lifecycle.MayCommit(object) {
 		return nil, nil
 	}
-	if object.Spec.Stage != api.StageRequested {
+	if lifecycle.IsCommitted(object) {
 		return r, object
 	}
 
@@ -70,9 +70,9 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 	if err != nil {
 		return nil, lib.ProvisioningFinished, err
 	}
+	p.Lull.NoteBinding()
 	if !ptr.Deref(object.Status.Enforced, true) {
-		p.Events.Note(r.claim, "SizeNotEnforced", "Nothing holds this volume to its size of %s, as it is a directory with no project quota in pool %s. "+
-			"For a limit, use sizeLimit: preferred on a disk mounted with prjquota, or sizeLimit: required", &object.Status.Size, object.Status.Pool)
+		p.Lull.Later(func() { p.noteNotEnforced(r.claim, object) })
 	}
 	if !ptr.Deref(object.Status.Atomic, true) {
 		if err := p.markTorn(ctx, r.claim, object.Status.Torn); err != nil {
@@ -85,6 +85,12 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 		p.noteRestore(r.claim, pv, request.SourceBackup)
 	}
 	return pv, lib.ProvisioningFinished, nil
+}
+
+func (p *provisioner) noteNotEnforced(claim *corev1.PersistentVolumeClaim, object *api.LocalPathVolume) {
+	size := object.Status.Size
+	p.Events.Note(claim, "SizeNotEnforced", "Nothing holds this volume to its size of %s, as it is a directory with no project quota in pool %s. "+
+		"For a limit, use sizeLimit: preferred on a disk mounted with prjquota, or sizeLimit: required", &size, object.Status.Pool)
 }
 
 // markTorn also annotates the claim, since an Event is gone after an hour.

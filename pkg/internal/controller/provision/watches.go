@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -43,6 +44,10 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options O
 		return nil, err
 	}
 
+	if _, err := library.claims.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: j.noteIfBound}); err != nil {
+		return nil, err
+	}
+
 	ofPod := func(_ context.Context, pod *corev1.Pod) []client.ObjectKey { return claimKeys(pod) }
 	ofOurNode := func(ctx context.Context, node *api.LocalPathNode) []client.ObjectKey {
 		return j.waitingFor(ctx, node.Spec.NodeName)
@@ -60,6 +65,15 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options O
 		Watches(&corev1.ConfigMap{}, kube.Keys(j.everyClaim)).
 		Build(kube.Step(j.step))
 	return &Provisioning{job: j, mgr: mgr, claims: claims}, err
+}
+
+// noteIfBound keeps a lull from beginning while Kubernetes still works through a burst's new PVs.
+func (j *job) noteIfBound(old, changed any) {
+	before, _ := old.(*corev1.PersistentVolumeClaim)
+	after, _ := changed.(*corev1.PersistentVolumeClaim)
+	if before != nil && after != nil && before.Spec.VolumeName == "" && after.Spec.VolumeName != "" {
+		j.Lull.NoteBinding()
+	}
 }
 
 // WakePV has the library look at a PV again.

@@ -35,7 +35,7 @@ func (j *job) startRepinning(mgr manager.Manager) error {
 	}
 
 	return kube.NewController(mgr, "repin", 1).
-		Watches(&corev1.PersistentVolume{}, kube.Name(client.Object.GetName)).
+		Watches(&corev1.PersistentVolume{}, kube.Name(client.Object.GetName), cluster.PastPending()).
 		Watches(&api.LocalPathNode{}, kube.Names(pvsOnNode), cluster.BindingChanges()).
 		Complete(kube.Step(j.repin))
 }

@@ -42,8 +42,8 @@ func Add(mgr manager.Manager, view *cluster.View) error {
 	ofPV := func(pv *corev1.PersistentVolume) string { return pv.Name }
 
 	return kube.NewController(mgr, "resize", cluster.Workers).
-		Watches(&corev1.PersistentVolumeClaim{}, kube.Name(ofClaim)).
-		Watches(&corev1.PersistentVolume{}, kube.Name(ofPV)).
+		Watches(&corev1.PersistentVolumeClaim{}, kube.Name(ofClaim), cluster.PastPending()).
+		Watches(&corev1.PersistentVolume{}, kube.Name(ofPV), cluster.PastPending()).
 		Watches(&api.LocalPathVolume{}, kube.Names(j.pvNames)).
 		Complete(kube.Step(j.step))
 }

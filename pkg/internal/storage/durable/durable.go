@@ -64,7 +64,13 @@ func Decode[T any](data []byte) (document T, err error) {
 
 // Save replaces a document by temp file, fsync and rename. It never makes the directory,
 // so nothing is written where a disk has gone.
-func Save[T any](path string, document T) error {
+func Save[T any](path string, document T) error { return SaveAfter(path, document, nothing) }
+
+func nothing() error { return nil }
+
+// SaveAfter is Save for a document that must not count until something else is durable. That sync comes after the
+// temp file's, whose journal commit has then done its work too.
+func SaveAfter[T any](path string, document T, syncOther func() error) error {
 	fields, err := foreignFields(path, reflect.TypeFor[T]())
 	if err != nil {
 		return err
@@ -86,7 +92,7 @@ func Save[T any](path string, document T) error {
 	if err != nil {
 		return err
 	}
-	return WriteFile(path, append(data, '\n'))
+	return writeAfter(path, append(data, '\n'), syncOther)
 }
 
 // foreignFields returns the stored fields that the document's type does not have.
@@ -103,14 +109,16 @@ func foreignFields(path string, document reflect.Type) (map[string]json.RawMessa
 }
 
 // WriteFile replaces a file atomically and durably.
-func WriteFile(path string, data []byte) error {
+func WriteFile(path string, data []byte) error { return writeAfter(path, data, nothing) }
+
+func writeAfter(path string, data []byte, syncOther func() error) error {
 	temp := path + TempSuffix
 	file, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(data)
-	err = errors.Join(err, file.Sync(), file.Close())
+	err = errors.Join(err, file.Sync(), file.Close(), syncOther())
 	if err == nil {
 		err = whenUnshared(func() error { return os.Rename(temp, path) })
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,6 +16,32 @@ func SyncDir(path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// WriteBackDuring has a directory's filesystem written back while work fills it, so that the sync at the end has little to do.
+// The kernel by itself would wait for half a minute, with the disk idle.
+func WriteBackDuring(dir int, work func() error) error {
+	const rest = 500 * time.Millisecond
+	done, failure := make(chan struct{}), make(chan error, 1)
+	go func() {
+		defer close(failure)
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(rest):
+			}
+			// The kernel tells of a failed write only once.
+			if err := unix.Syncfs(dir); err != nil {
+				failure <- os.NewSyscallError("syncfs", err)
+				return
+			}
+		}
+	}()
+
+	err := work()
+	close(done)
+	return errors.Join(err, <-failure)
 }
 
 func renameNoReplace(from, to string) error {

@@ -101,7 +101,7 @@ func (m *Mirror) Run(options Pass) (Result, error) {
 	defer top.Close()
 
 	p := &pass{Pass: options, Mirror: m, linked: map[LinkID]struct{}{}, next: make([]uint64, 0, len(m.settled))}
-	if err := p.walk(top, "", 0); err != nil {
+	if err := p.walkAll(top); err != nil {
 		return Result{}, err
 	}
 	m.top, err = readAttributes(top.Stat(), xattrsOf(top.FD()))

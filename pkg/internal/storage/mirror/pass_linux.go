@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 )
 
@@ -56,6 +57,16 @@ func each(dir *tree.Dir, visit func(name string) error) error {
 		return visitErr
 	})
 	return cmp.Or(visitErr, unlessVanished(err))
+}
+
+// walkAll lets the disk work beside a first pass, which has the most to write. No pause waits for that.
+func (p *pass) walkAll(top *tree.Dir) error {
+	walk := func() error { return p.walk(top, "", 0) }
+	local, isLocal := p.to.(*Local)
+	if !isLocal || p.hasPassed || p.Writers == Paused {
+		return walk()
+	}
+	return durable.WriteBackDuring(local.path[0].FD(), walk)
 }
 
 func (p *pass) walk(dir *tree.Dir, dirName string, path pathID) error {

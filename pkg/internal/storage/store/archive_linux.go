@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -46,7 +47,10 @@ func (s *Store) fetch(ctx context.Context, archive *Archive, dir string, progres
 		disk.AvoidCopyOnWrite(int(root.Fd()))
 	}
 
-	if err := s.mounter.WithAlias(dir, ArchiveDir, func(parent string) error { return archive.Fetch(ctx, parent, progress) }); err != nil {
+	err = s.mounter.WithAlias(dir, ArchiveDir, func(parent string) error {
+		return durable.WriteBackDuring(int(root.Fd()), func() error { return archive.Fetch(ctx, parent, progress) })
+	})
+	if err != nil {
 		return err
 	}
 	files, length, err := tree.CountFiles(dir, ctx.Err)

@@ -86,9 +86,6 @@ func (s *Store) seal(p *plan) (tree.Usage, error) {
 	if err != nil {
 		return tree.Usage{}, err
 	}
-	if err := errors.Join(durable.SyncDir(i.stagedDir()), durable.SyncDir(filepath.Dir(i.stagedDir()))); err != nil {
-		return tree.Usage{}, err
-	}
 	if i.ref.Snapshot {
 		i.Footprint, i.Created = usage.Bytes, i.Instant
 	}
@@ -102,6 +99,11 @@ func (s *Store) seal(p *plan) (tree.Usage, error) {
 		return usage, s.checkStillThere(*p.source)
 	}
 	return usage, nil
+}
+
+// syncStaged must succeed before any record names the staged data.
+func (i item) syncStaged() error {
+	return errors.Join(durable.SyncDir(i.stagedDir()), durable.SyncDir(filepath.Dir(i.stagedDir())))
 }
 
 // prepare comes before the first write of new data.
@@ -141,7 +143,7 @@ func (s *Store) place(i item, usage tree.Usage) error {
 		return err
 	}
 
-	err := durable.Save(i.recordPath(), *i.Record)
+	err := durable.SaveAfter(i.recordPath(), *i.Record, i.syncStaged)
 	if err == nil {
 		err = durable.Move(i.stagedDir(), i.dir())
 	}

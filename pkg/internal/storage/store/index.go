@@ -44,7 +44,9 @@ type entry struct {
 	// inside is what the volume's own filesystem, if it has one, held when it was last seen mounted.
 	inside  int64
 	sampled time.Time
-	stale   bool
+	walked  walk
+	// stale means that usage must be measured again, and asked that someone would like it to be.
+	stale, asked bool
 	// missing is set while the data is not where the record says.
 	missing error
 	// enforced reports whether the volume was held to its size when last looked at.

@@ -32,12 +32,12 @@ func (m *sampler) run(ctx context.Context) time.Duration {
 	}
 
 	pace, pause := m.throttle(ctx), sampleInterval
-	for _, i := range due {
-		failure := m.upkeep(i, pace)
+	for _, d := range due {
+		failure := m.upkeep(d, pace)
 		if pace() != nil {
 			return firstRetry
 		}
-		if m.store.index.noteUpkeep(i, failure) {
+		if m.store.index.noteUpkeep(d.item, failure) {
 			m.store.options.Log.Warn("Cannot "+failure.Work+"; will try again", "pool", m.pool.name, "err", failure.Err)
 			pause = firstRetry
 		}
@@ -51,22 +51,41 @@ func (m *sampler) run(ctx context.Context) time.Duration {
 	return pause
 }
 
-// dueSamples returns the items to measure, and those of which it is enough to see that they are there.
-func (x *index) dueSamples(p *pool) (due, idle []item) {
+// dueItem is an item that needs its upkeep.
+type dueItem struct {
+	item
+
+	// resting leaves the measuring out of it.
+	resting bool
+}
+
+func (e *entry) isInUse() bool {
+	return e.damage == nil && (len(e.record.Publications) > 0 || e.record.Inline)
+}
+
+// dueSamples returns the items to keep up, and those of which it is enough to see that they are there.
+func (x *index) dueSamples(p *pool) (due []dueItem, idle []item) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+
+	now, weights := time.Now(), 0.0
+	for _, e := range x.entries {
+		if e.isInUse() {
+			weights += e.walked.weight()
+		}
+	}
 
 	for ref, e := range x.entries {
 		if e.pool != p || e.damage != nil || ref.IsSpare() {
 			continue
 		}
 
-		old := time.Since(e.sampled) >= sampleInterval
-		inUse := len(e.record.Publications) > 0 || e.record.Inline
+		old := now.Sub(e.sampled) >= sampleInterval
+		resting := !e.stale && !e.walked.mayRepeat(now, weights, p.space.Stat)
 		_, failing := p.failing[ref]
 		switch {
-		case e.stale || e.sampled.IsZero() || (old && (inUse || failing)):
-			due = append(due, e.item(ref))
+		case e.stale || e.asked || e.sampled.IsZero() || (old && (e.isInUse() || failing)):
+			due = append(due, dueItem{item: e.item(ref), resting: resting && !failing})
 		case old:
 			idle = append(idle, e.item(ref))
 		}
@@ -110,7 +129,8 @@ func (m *sampler) throttle(ctx context.Context) tree.Pace {
 }
 
 // upkeep returns the first of its steps that failed, or nil.
-func (m *sampler) upkeep(i item, pace tree.Pace) (failure *Failure) {
+func (m *sampler) upkeep(d dueItem, pace tree.Pace) (failure *Failure) {
+	i := d.item
 	note := func(work string, err error) {
 		// These are told of on the volume or the pool themselves.
 		toldElsewhere := errors.Is(err, volume.ErrDataLost) || errors.Is(err, volume.ErrOffline) || errors.Is(err, volume.ErrNotFound)
@@ -119,7 +139,7 @@ func (m *sampler) upkeep(i item, pace tree.Pace) (failure *Failure) {
 		}
 	}
 
-	usage, err := m.sample(i, pace)
+	usage, err := m.sample(d, pace)
 	note("measure", err)
 	if err == nil && i.isFile() && !i.ref.Snapshot && usage.Bytes < i.Length() {
 		note("allocate the image of", m.refill(i.ref))
@@ -128,23 +148,33 @@ func (m *sampler) upkeep(i item, pace tree.Pace) (failure *Failure) {
 	return failure
 }
 
-func (m *sampler) sample(i item, pace tree.Pace) (tree.Usage, error) {
-	x := m.store.index
-	x.edit(i, func(e *entry) { e.stale, e.sampled = false, time.Now() })
-	if err := m.store.noteData(i); err != nil {
-		return tree.Usage{}, err
+func (m *sampler) sample(d dueItem, pace tree.Pace) (usage tree.Usage, err error) {
+	x, i := m.store.index, d.item
+	var next walk
+	x.edit(i, func(e *entry) {
+		e.stale, e.asked, e.sampled = e.stale && d.resting, false, time.Now()
+		usage, next.diskUsed = e.usage, e.pool.space.Used
+	})
+	if err := m.store.noteData(i); err != nil || d.resting {
+		return usage, err
 	}
 
-	usage, err := i.backend().Measure(i.data(), pace)
+	// A quota or an image is measured in one step, and so needs no rest.
+	usage, err = i.backend().Measure(i.data(), func() error {
+		next.entries++
+		return pace()
+	})
 	if err != nil {
 		return tree.Usage{}, err
 	}
+	next.ended = time.Now()
+
 	x.edit(i, func(e *entry) {
 		if e.usage != usage {
 			x.watcher.Item(i.ref)
 			x.watcher.Room()
 		}
-		e.usage, e.sampled = usage, time.Now()
+		e.usage, e.sampled, e.walked = usage, next.ended, next
 	})
 
 	m.sampleInside(i)

@@ -105,6 +105,9 @@ func (s *Store) stageIncoming(ctx context.Context, j *job, i item, p *plan, arch
 	if err != nil {
 		return err
 	}
+	if err := p.item().syncStaged(); err != nil {
+		return err
+	}
 
 	unlock, err := s.locks.Lock(ctx, i.ref)
 	if err != nil {

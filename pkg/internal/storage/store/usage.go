@@ -60,7 +60,7 @@ func (x *index) lastSample(i item) (usage tree.Usage) {
 	x.edit(i, func(e *entry) {
 		usage = e.usage
 		if time.Since(e.sampled) > sampleFreshness {
-			e.stale = true
+			e.asked = true
 			e.pool.sampleDue.send()
 		}
 	})

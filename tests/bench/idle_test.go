@@ -1,0 +1,71 @@
+package bench_test
+
+import (
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/container-storage-interface/spec/lib/go/csi"
+	"github.com/stretchr/testify/require"
+
+	h "github.com/localpath-csi/localpath/tests/internal/harness"
+)
+
+// BenchmarkIdleCPU counts one whole walk in a stretch that is shorter than the rest between two, so it overstates the share.
+func BenchmarkIdleCPU(b *testing.B) {
+	const files, minutes = 1_000_000, 7
+	s := bareCluster(b)
+	s.StartController()
+	node := s.NewMachine(0)
+	node.Join("idle", nil, "--pool", "default="+h.NewDisk(b, "ext4", 40*h.GiB).Path)
+	driver, v := node.Driver(), h.VolumeOf(provision(s, node, "data"))
+	target := driver.Publish(v)
+	fillWithFiles(b, target, files, 0)
+
+	var stats *csi.NodeGetVolumeStatsResponse
+	before, _ := cpuOf(node.PID())
+	// Kubelet asks once a minute.
+	for range minutes {
+		var err error
+		stats, err = driver.NodeGetVolumeStats(b.Context(), &csi.NodeGetVolumeStatsRequest{VolumeId: v.GetVolumeId(), VolumePath: target})
+		require.NoError(b, err)
+		time.Sleep(time.Minute)
+	}
+	after, _ := cpuOf(node.PID())
+
+	require.Greater(b, stats.GetUsage()[1].GetUsed(), int64(files), "the volume was not measured")
+	atMost(b, 100*(after-before)/(minutes*60_000), 1, "percent-of-a-core")
+}
+
+// compareWithRelease starts a process as the last release and as this code, in turns, and lets each come to rest.
+func compareWithRelease(b *testing.B, s *h.Space, p *h.Process, rounds int, rest time.Duration) {
+	b.Helper()
+	h.Run(b, h.Project("tests", "setup.sh"), "release="+h.ReleasedCommit)
+	released := filepath.Join(s.State, "tools", "release-"+h.ReleasedCommit, "bin", "localpath")
+
+	var anon, resident [2]samples
+	for range rounds {
+		for i, program := range []string{released, h.Binary()} {
+			p.Kill()
+			p.StartAs(program)
+			time.Sleep(rest)
+			status := statusOf(b, p)
+			anon[i], resident[i] = append(anon[i], inMiB(status.RssAnon)), append(resident[i], inMiB(status.VmHWM))
+		}
+	}
+	for name, both := range map[string][2]samples{"anon": anon, "peak-rss": resident} {
+		report(b, both[0].median(), "MiB-"+name+"-released")
+		report(b, both[1].median(), "MiB-"+name)
+		atMost(b, both[1].median()/both[0].median(), 1.25, "x-"+name)
+	}
+}
+
+func BenchmarkIdleMemory(b *testing.B) {
+	s := bareCluster(b)
+	controller := s.StartController()
+	n := &loadedNode{space: s, Machine: s.NewMachine(0), count: 100}
+	n.Join("idle", nil, "--pool", "default="+h.NewDisk(b, "ext4", h.GiB).Path)
+	controller.Kill()
+	n.fill(b)
+	compareWithRelease(b, s, n.Process, 3, 20*time.Second)
+}
