@@ -23,7 +23,7 @@ image: build ## Write dist/localpath.tar, with no container engine; IMAGE names 
 	deploy/image/archive.sh dist/rootfs '$(IMAGE)' '["localpath"]' dist/localpath.tar
 	@rm -rf dist/rootfs
 
-demo: image ## Run the StatefulSet example on a throwaway cluster; KEEP=1 leaves it up
+demo: image ## Move a running PostgreSQL between the nodes of a throwaway cluster; KEEP=1 leaves it up
 	@tests/demo.sh
 
 quick: ## Run the fast unit tests, for the inner loop
@@ -48,11 +48,11 @@ lint-conformance: ## Run go vet and every linter on the entry point of Kubernete
 	go -C tests/conformance/suite vet ./...
 	eval "$$(tests/setup.sh golangci-lint)"; cd tests/conformance/suite; golangci-lint run
 
-generate: ## Write the deep copies, the CRDs and the plain manifests
+generate: ## Write the deep copies, the CRDs, the plain manifests and the reference
 	deploy/generate.sh
 
 check-generated: ## Fail if a generated file is out of date
-	@sums() { find deploy pkg/api -type f -exec sha256sum {} + | sort -k2; }; before=$$(sums); deploy/generate.sh; \
+	@sums() { find deploy docs pkg/api -type f -exec sha256sum {} + | sort -k2; }; before=$$(sums); deploy/generate.sh; \
 	diff <(echo "$$before") <(sums) || { echo "These files were out of date: commit them as they are now." >&2; exit 1; }
 	go mod tidy -diff
 	go -C tests mod tidy -diff

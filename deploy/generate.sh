@@ -1,5 +1,6 @@
 #!/bin/bash
-# Writes the files that are generated: from pkg/api the deep copies and CRDs, and from the chart the plain manifests.
+# Writes the files that are generated: from pkg/api the deep copies and CRDs, from the chart the plain manifests,
+# and from the chart and the commands the end of docs/reference.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 eval "$(tests/setup.sh controller-gen helm)"
@@ -18,3 +19,5 @@ render base/localpath.yaml --set admissionPolicy=false
 render policy.yaml --show-only templates/policy.yaml
 render monitoring.yaml --set serviceMonitor.enabled=true --show-only templates/monitoring.yaml
 render windows/daemonset.yaml --set windows.enabled=true --show-only templates/windows.yaml
+
+go test -count=1 -vet=off -run TestTheReferenceIsCurrent ./pkg/cli -update >/dev/null

@@ -1,4 +1,4 @@
-# Copies the claim of pod.yaml. The copy lies on the same node, and so will any pod that uses it.
+# Copies the claim of pod.yaml. The copy is made on the node that its first pod gets.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Shows a StatefulSet keeping its data, on a throwaway cluster. KEEP=1 leaves the cluster up.
+# Shows a running PostgreSQL being moved to another node, on a throwaway cluster. KEEP=1 leaves the cluster up.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 cluster=tests/cluster/cluster
@@ -10,6 +10,26 @@ kubectl() {
 	local word shown=()
 	for word; do [[ $word == *' '* ]] && shown+=("${word@Q}") || shown+=("$word"); done
 	echo "\$ kubectl ${shown[*]}" >&2 && $cluster kubectl "$@"
+}
+localpath() { echo "\$ localpath $*" >&2 && bin/localpath "$@" --kubeconfig "$CLUSTER_STATE/kubeconfig"; }
+sql() { $cluster kubectl exec db-0 -- psql -XAtqc "$1"; }
+node_of_database() { $cluster kubectl get pod db-0 -o 'jsonpath={.spec.nodeName}'; }
+
+# commit_rows prints the number of each row that the server acknowledges. It ends with the cluster, if not before.
+commit_rows() {
+	local id=0
+	while [[ -e $CLUSTER_STATE/kubeconfig && ! -e $CLUSTER_STATE/enough ]]; do
+		if sql "insert into orders values ($((++id)))" 2>/dev/null; then echo $id; fi
+	done
+}
+
+await_commits() {
+	local before end=$((SECONDS + 180))
+	before=$(wc -l <"$CLUSTER_STATE/acknowledged")
+	until (($(wc -l <"$CLUSTER_STATE/acknowledged") >= before + 20)); do
+		((SECONDS < end)) || { echo "The database takes no commits." >&2 && exit 1; }
+		sleep 0.2
+	done
 }
 
 step "Start a cluster of two nodes"
@@ -27,29 +47,36 @@ case ${KUBERNETES:-} in
 esac
 kubectl -n localpath-system rollout status daemonset/localpath-node --timeout 3m
 
-step "Run the StatefulSet"
-kubectl apply -f examples/statefulset.yaml
+step "Start PostgreSQL"
+eval "$(tests/setup.sh postgres)"
+$cluster make-image localhost/postgres:debian "$LOCALPATH_CACHE/postgresql/root"
+kubectl apply -f tests/demo.yaml
 kubectl rollout status statefulset/db --timeout 3m
-kubectl get localpathvolumes
+localpath ls
+from=$(node_of_database)
 
-step "Write data"
-written="written at $(date +%T)"
-kubectl exec db-0 -- sh -c "echo $written >/data/proof"
+step "Keep committing rows to it"
+sql 'create table orders (id int primary key)'
+touch "$CLUSTER_STATE/acknowledged"
+commit_rows >>"$CLUSTER_STATE/acknowledged" &
+client=$!
+await_commits
 
-step "Replace the pod"
-kubectl delete pod db-0
-until $cluster kubectl get pod db-0 >/dev/null 2>&1; do sleep 0.2; done
-kubectl wait --for=condition=Ready pod/db-0 --timeout 3m
+step "Move it to the other node"
+localpath move pod/db-0
+await_commits
+touch "$CLUSTER_STATE/enough" && wait $client
+kubectl get pod db-0 -o wide
 
-step "Read the data in its replacement"
-found=$(kubectl exec db-0 -- cat /data/proof)
-echo "$found"
-[[ $found == "$written" ]] || { echo "The data differs from what was written." >&2 && exit 1; }
+step "Look for every row that it has acknowledged"
+lost=$(comm -23 <(sort "$CLUSTER_STATE/acknowledged") <(sql 'select id from orders' | sort) | wc -l)
+echo "It has moved from $from to $(node_of_database). Of $(wc -l <"$CLUSTER_STATE/acknowledged") acknowledged rows, $lost are lost."
+[[ $lost == 0 && $(node_of_database) != "$from" ]]
 
 if [[ ${KEEP:-} == 1 ]]; then
 	trap - EXIT
 	step "The cluster is still up"
-	echo "export KUBECONFIG=$CLUSTER_STATE/kubeconfig PATH=$CLUSTER_STATE/bin:\$PATH"
+	echo "export KUBECONFIG=$CLUSTER_STATE/kubeconfig PATH=$PWD/bin:$CLUSTER_STATE/bin:\$PATH"
 	echo "Remove it with: CLUSTER_STATE=$CLUSTER_STATE $cluster down"
 else
 	step "Remove the cluster"

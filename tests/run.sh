@@ -19,6 +19,7 @@ suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS
 suite_rollback() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v -run RollbackUnderKills ./control; }
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
+suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
 suite_upgrade() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }
 suite_bench() { prepare cluster disks fio rsync sqlite postgres snapshot-controller stores kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
@@ -70,7 +71,7 @@ run_lane() {
 }
 
 suites=("$@") with_race=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(unit control e2e upgrade moves backups windows packaging csi instant guest soak)
+((${#suites[@]})) || suites=(unit control e2e upgrade moves backups demo windows packaging csi instant guest soak)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
@@ -78,7 +79,7 @@ for suite in "${suites[@]}"; do
 		left_out+=("$suite (${why%%$'\n'*})")
 	elif [[ $suite == @(unit|control|backups) ]]; then
 		with_race+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|moves|conformance|bench) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")

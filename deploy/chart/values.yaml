@@ -54,6 +54,7 @@ node:
   inlineLimit: "0"
   # The longest that a volume's writers are paused for a snapshot or clone.
   freezeLimit: 30s
+  # Empty for none.
   priorityClassName: system-node-critical
   nodeSelector: {}
   tolerations:
@@ -65,6 +66,7 @@ controller:
   # One works, and the other takes over if that one's node dies.
   replicas: 2
   priorityClassName: system-cluster-critical
+  # How a PV names a node whose hostname label differs from its name. See docs/placement.md.
   hostnameAffinity: auto
   # Annotate nodes that hold data, so that cluster-autoscaler and Karpenter keep them.
   guardScaleDown: true
@@ -84,11 +86,12 @@ controller:
   resources:
     requests: {cpu: 10m, memory: 64Mi}
 
-# Serve the classes of rancher's local-path-provisioner. See docs/migration.md.
+# Serve the classes of rancher's local-path-provisioner. See docs/switch.md.
 rancher:
   # Set enabled to true or false. With neither, an upgrade keeps what is installed.
   provisioner: rancher.io/local-path
 
+# See docs/windows.md.
 windows:
   enabled: false
   repository: localhost/localpath-windows

@@ -28,10 +28,7 @@ import (
 // version is set by the Makefile.
 var version string
 
-// Main runs the command that the process was started with, and returns its exit status.
-func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use: "localpath", Short: "Kubernetes volumes on a node's own disks", Version: buildVersion(),
 		SilenceUsage: true, SilenceErrors: true,
@@ -43,8 +40,15 @@ func Main() int {
 		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand(),
 		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand(),
 		backupCommand(), backupsCommand(), restoreCommand())
+	return root
+}
 
-	err := root.ExecuteContext(ctx)
+// Main runs the command that the process was started with, and returns its exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	err := rootCommand().ExecuteContext(ctx)
 	switch {
 	case err == nil:
 		return 0

@@ -122,7 +122,7 @@ func TestAPartialCopyIsAcceptedOnlyWithItsVolumesKept(t *testing.T) {
 	require.ErrorContains(t, err, "add --keep-volumes")
 
 	findings := `(?s)checked: .*; 2 have.*not checked: that every file has arrived.*`
-	output := s.Localpath("accept-disk", m.Node.Name, "default", "--keep-volumes", "--dry-run")
+	output := s.Follow("docs/pools.md", "localpath accept-disk", "n1.example.test fast", m.Node.Name+" default")
 	require.Regexp(t, findings, output)
 	require.Contains(t, output, half.Name+" holds 4Ki, but held 4Mi")
 	require.Contains(t, output, s.Bound("unrecorded").Name+" has no record here")
@@ -187,7 +187,7 @@ func TestAPurgeThatCannotFinishIsReportedAndItsPoolForgottenOnlyWhenEmpty(t *tes
 	awaitPool(s, m, "old", api.PoolDiskMissing)
 	_, err := s.CLI("accept-disk", s.Name, "old")
 	require.ErrorContains(t, err, "run localpath forget-pool")
-	require.Contains(t, s.Localpath("forget-pool", s.Name, "old"), "has forgotten pool old")
+	require.Contains(t, s.Follow("docs/pools.md", "localpath forget-pool", "n1.example.test bulk", s.Name+" old"), "has forgotten pool old")
 	require.NoDirExists(t, disk.Path+"/old")
 
 	// A removed pool that is lost with its volumes is given up, and not made again either.

@@ -127,7 +127,7 @@ func TestAVolumeThatFormat1AdoptedIsGivenRanchersBehaviour(t *testing.T) {
 	proof := seed(t, s.Volume(pv).Status.Path)
 
 	s.Add(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: driver.Name}, Spec: driver.Spec})
-	s.Localpath("adopt", "--keep-ownership", pv.Name)
+	s.Follow("docs/switch.md", "localpath adopt --keep-ownership", "local-path", class)
 	pv = s.Bound("data")
 	require.Equal(t, hostPathDriver, pv.Spec.CSI.Driver)
 	require.FileExists(t, proof)

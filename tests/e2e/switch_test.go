@@ -29,7 +29,7 @@ func TestPostgreSQLGoesFromRancherToUsAndBack(t *testing.T) {
 	t.Log("The switch is one command, on an install that knows nothing of rancher.")
 	_, err := s.CLI("adopt", "--from-rancher")
 	require.ErrorContains(t, err, "give --restart-pods")
-	s.Localpath("adopt", "--from-rancher", "--restart-pods")
+	s.Follow("docs/switch.md", "localpath adopt --from-rancher")
 	require.NotNil(t, s.Bound(db.Claim).Spec.CSI)
 	restartAndCheck(db)
 	s.Merge(&h.Claim{ObjectMeta: s.Meta(db.Claim)}, `{"spec":{"resources":{"requests":{"storage":"1Gi"}}}}`)
@@ -40,7 +40,7 @@ func TestPostgreSQLGoesFromRancherToUsAndBack(t *testing.T) {
 	restartAndCheck(fresh)
 
 	t.Log("Both go back.")
-	s.Localpath("adopt", "--undo", "--restart-pods")
+	s.Follow("docs/switch.md", "localpath adopt --undo")
 	for _, each := range []*h.Postgres{db, fresh} {
 		require.NotNil(t, s.Bound(each.Claim).Spec.HostPath)
 		restartAndCheck(each)

@@ -1,9 +1,11 @@
 package packaging_test
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,5 +64,50 @@ func TestEveryCellOfOursInTheComparisonNamesATest(t *testing.T) {
 	require.NotEmpty(t, rows)
 	for _, row := range rows {
 		assert.Regexp(t, `_test\.go "Test\w+"\)`, strings.Split(row, "|")[2])
+	}
+}
+
+var followed = regexp.MustCompile(`(?:Follow\(|Documented\(t, )"([\w/.]+)", "([^"]+)"`)
+
+// No test can run these: make is what runs the tests, and the others need a registry or a container engine.
+var notFollowed = regexp.MustCompile(`^(make|docker) `)
+
+func TestEveryBlockOfCommandsInTheDocsIsRunByATest(t *testing.T) {
+	beginnings := map[string][]string{}
+	sources, err := filepath.Glob(h.Project("tests", "*", "*_test.go"))
+	require.NoError(t, err)
+	for _, source := range sources {
+		for _, match := range followed.FindAllStringSubmatch(read(t, source), -1) {
+			beginnings[match[1]] = append(beginnings[match[1]], match[2])
+		}
+	}
+
+	pages, err := fs.Glob(os.DirFS(h.Project()), "docs/*.md")
+	require.NoError(t, err)
+	for _, page := range append(pages, "README.md") {
+		var run []string
+		for _, beginning := range beginnings[page] {
+			run = append(run, h.Documented(t, page, beginning))
+		}
+		for _, block := range h.ShellBlocks(t, page) {
+			assert.True(t, slices.Contains(run, block) || notFollowed.MatchString(block), "no test runs this block of %s:\n%s", page, block)
+		}
+		for _, target := range makeTarget.FindAllStringSubmatch(read(t, h.Project(page)), -1) {
+			assert.Regexp(t, `(?m)^`+target[1]+`:`, read(t, h.Project("Makefile")), page)
+		}
+	}
+}
+
+var makeTarget = regexp.MustCompile("(?m)(?:^|`)make ([a-z-]+)")
+
+func TestTheArchitectureNamesTheOwnerOfEveryPackage(t *testing.T) {
+	pages := read(t, h.Project("docs", "architecture.md")) + strings.ReplaceAll(read(t, h.Project("docs", "storage.md")), "`", "`storage/")
+	for _, pattern := range []string{"*/*.go", "*/*/*.go"} {
+		files, err := fs.Glob(os.DirFS(h.Project("pkg", "internal")), pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, files)
+		for _, file := range files {
+			assert.True(t, strings.Contains(pages, "`"+filepath.Dir(file)+"`"), "the docs do not name the package of %s", file)
+		}
 	}
 }

@@ -42,7 +42,7 @@ func (s *Space) Follow(page, beginning string, pairs ...string) string {
 	cmd := Command("bash", "-ec", script)
 	cmd.Dir = Project()
 	path := strings.Join([]string{filepath.Dir(Binary()), filepath.Join(s.State, "bin"), os.Getenv("PATH")}, ":")
-	cmd.Env = []string{"PATH=" + path, "HOME=" + TempDir(s.T), "KUBECONFIG=" + s.Kubeconfig()}
+	cmd.Env = append(os.Environ(), "PATH="+path, "KUBECACHEDIR="+filepath.Join(s.State, "cache"), "KUBECONFIG="+s.Kubeconfig())
 	output, err := Output(cmd)
 	require.NoError(s.T, err)
 	return output

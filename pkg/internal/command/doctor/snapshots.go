@@ -114,8 +114,10 @@ func (e *exam) judgeSnapshotData(object *api.LocalPathSnapshot) []verdict {
 		return e.judgeReason(host, status).alone()
 	case !ptr.Deref(status.Atomic, true):
 		return open("it is torn, so a database may not recover from it: %s", cmp.Or(status.Torn, "its volume was in use")).alone()
+	case status.Phase == api.PhaseCopying && object.Spec.Backup != nil && object.Status.Taken != nil:
+		return open("it is being uploaded: %d%% is done", status.Progress).alone()
 	case status.Phase == api.PhaseCopying:
-		return open("it is %s: %d%% is done", cmp.Or(status.Message, "being copied"), status.Progress).alone()
+		return open("it is being copied: %d%% is done", status.Progress).alone()
 	}
 	return nil
 }
