@@ -3,6 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 cluster=tests/cluster/cluster
+snapshot_api=github.com/kubernetes-csi/external-snapshotter/client/v8
 export CLUSTER_STATE=${CLUSTER_STATE:-/tmp/localpath-cluster}
 
 step() { printf '\n== %s\n' "$*"; }
@@ -74,6 +75,12 @@ echo "It has moved from $from to $(node_of_database). Of $(wc -l <"$CLUSTER_STAT
 [[ $lost == 0 && $(node_of_database) != "$from" ]]
 
 if [[ ${KEEP:-} == 1 ]]; then
+	step "Start Kubernetes' snapshot-controller, for snapshots and backups"
+	eval "$(tests/setup.sh snapshot-controller)"
+	kubectl apply -k "$(go -C tests mod download -json "$snapshot_api" | sed -n 's/.*"Dir": "\(.*\)",/\1/p')/config/crd"
+	# Among the control plane's processes, it ends with them.
+	nsenter -p -t "$(cut -d' ' -f1 "$CLUSTER_STATE/cp/pid")" setsid -f snapshot-controller --kubeconfig "$CLUSTER_STATE/kubeconfig" &>"$CLUSTER_STATE/cp/snapshots.log"
+
 	trap - EXIT
 	step "The cluster is still up"
 	echo "export KUBECONFIG=$CLUSTER_STATE/kubeconfig PATH=$PWD/bin:$CLUSTER_STATE/bin:\$PATH"

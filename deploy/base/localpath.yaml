@@ -1292,6 +1292,9 @@ spec:
                     - name
                     - namespace
                     type: object
+                  damaged:
+                    description: Damaged means that its last check has failed.
+                    type: boolean
                   files:
                     description: Files counts the regular files, and Bytes adds up
                       their lengths.
@@ -1569,6 +1572,9 @@ spec:
                       - name
                       - namespace
                       type: object
+                    damaged:
+                      description: Damaged means that its last check has failed.
+                      type: boolean
                     files:
                       description: Files counts the regular files, and Bytes adds
                         up their lengths.
@@ -2170,6 +2176,9 @@ spec:
                         - name
                         - namespace
                         type: object
+                      damaged:
+                        description: Damaged means that its last check has failed.
+                        type: boolean
                       files:
                         description: Files counts the regular files, and Bytes adds
                           up their lengths.
@@ -2316,6 +2325,9 @@ spec:
                               - name
                               - namespace
                               type: object
+                            damaged:
+                              description: Damaged means that its last check has failed.
+                              type: boolean
                             files:
                               description: Files counts the regular files, and Bytes
                                 adds up their lengths.

@@ -113,7 +113,7 @@ func backupsCommand() *cobra.Command {
 		}
 		return writeBackups(cmd, output, rows)
 	}
-	cmd.AddCommand(checkCommand())
+	cmd.AddCommand(checkCommand(), forgetCommand())
 	return cmd
 }
 
@@ -135,6 +135,18 @@ func checkCommand() *cobra.Command {
 			err = errors.Join(err, backups.Command{Admin: c.Admin}.Check(cmd.Context(), namespace, name[strings.LastIndex(name, "/")+1:]))
 		}
 		return err
+	}
+	return cmd
+}
+
+func forgetCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "forget HANDLE", Short: "Delete from its store a backup that has no VolumeSnapshot", Args: cobra.ExactArgs(1),
+		Long: "This is for one that was retained, or is another cluster's. localpath backups --store STORE -o wide shows the handles.",
+	}
+	c := clusterCommand(cmd).waiting(cmd, time.Hour, "How long to wait for the store")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return backups.Command{Admin: c.Admin}.Forget(cmd.Context(), args[0])
 	}
 	return cmd
 }

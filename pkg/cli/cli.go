@@ -40,7 +40,29 @@ func rootCommand() *cobra.Command {
 		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand(),
 		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand(),
 		backupCommand(), backupsCommand(), restoreCommand())
+
+	root.SetFlagErrorFunc(withUsage)
+	explainArguments(root)
 	return root
+}
+
+// withUsage adds how a command is written to a mistake in its flags or arguments.
+func withUsage(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nUsage: %s; see %s --help", err, cmd.UseLine(), cmd.CommandPath())
+}
+
+func explainArguments(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		if check := cmd.Args; check != nil {
+			cmd.Args = func(cmd *cobra.Command, args []string) error {
+				if err := check(cmd, args); err != nil {
+					return withUsage(cmd, err)
+				}
+				return nil
+			}
+		}
+		explainArguments(cmd)
+	}
 }
 
 // Main runs the command that the process was started with, and returns its exit status.

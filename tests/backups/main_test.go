@@ -118,11 +118,11 @@ func (s *site) restore(name, backup string) *h.Claim {
 	return s.Claim(name, "localpath", "64Mi", h.On(s.b.name), h.From("VolumeSnapshot", backup))
 }
 
-// ask makes a VolumeSnapshot as a user would with kubectl.
-func (s *site) ask(name, claim, class string) *snapshotv1.VolumeSnapshot {
+// ask makes a VolumeSnapshot of the claim data, as a user would with kubectl.
+func (s *site) ask(name, class string) *snapshotv1.VolumeSnapshot {
 	s.T.Helper()
 	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: s.Meta(name), Spec: snapshotv1.VolumeSnapshotSpec{
-		VolumeSnapshotClassName: &class, Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: &claim},
+		VolumeSnapshotClassName: &class, Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: new("data")},
 	}}
 	s.Add(snapshot)
 	return snapshot
@@ -130,8 +130,8 @@ func (s *site) ask(name, claim, class string) *snapshotv1.VolumeSnapshot {
 
 // row is a line of localpath backups.
 type row struct {
-	Name, Claim, Store, State, Message, ResticID string
-	Size, Uploaded                               int64
+	Name, Claim, Store, State, Message, Handle string
+	Size, Uploaded                             int64
 }
 
 func (s *site) listed(t require.TestingT, flags ...string) (rows []row) {
@@ -178,7 +178,7 @@ func (s *site) awaitNothingLeft(nodes ...*node) {
 		for _, n := range nodes {
 			for _, dir := range []string{"snapshots", "staging", "trash"} {
 				entries, err := os.ReadDir(filepath.Join(n.pool, ".localpath", dir))
-				assert.NoError(c, err)
+				require.NoError(c, err)
 				assert.Empty(c, entries, "%s on %s", dir, n.name)
 			}
 		}

@@ -145,6 +145,22 @@ func TestADamagedBackupFailsItsRestoreLoudly(t *testing.T) {
 	require.Equal(t, corev1.ClaimPending, claim.Status.Phase)
 	require.NoDirExists(t, filepath.Join(s.b.pool, "pvc-"+string(claim.UID)+"_"+s.Name+"_again"))
 
+	s.await(backup, "^Damaged")
+	s.Diagnosis("found it damaged", "-n", s.Name, "volumesnapshot/"+backup)
+	s.Remove(claim)
+
+	t.Log("Once the repository is mended, a new backup does not share the damage.")
+	mend := store.Command("bash", "-ec", strings.ReplaceAll(h.Documented(t, "docs/backups.md", "# To mend a repository."), "VOLUME", repository))
+	mend.Dir = h.TempDir(t)
+	_, err := h.Output(mend)
+	require.NoError(t, err)
+	s.Localpath("backups", "check", "-n", s.Name, s.Backup("data")[0], backup)
+	s.await(backup, "^Ready")
+
+	t.Log("Nor does one count on what the store has lost.")
+	h.Run(t, "find", filepath.Join(store.Dir, repository, "data"), "-type", "f", "-delete")
+	s.Localpath("backups", "check", "-n", s.Name, s.Backup("data")[0])
+
 	require.NoError(t, os.RemoveAll(filepath.Join(store.Dir, repository)))
 	s.restore("missing", backup)
 	s.Event("missing", "MISSING")
@@ -175,6 +191,7 @@ func TestAStoreAloneBringsClaimsAndFilesBack(t *testing.T) {
 	s.AwaitGone(pv)
 	require.Equal(t, 2, strings.Count(s.Localpath("restore", "rest"), "Ready"))
 	s.refused("there is no backup of claim other", "restore", "rest", "-n", s.Name, "other")
+	s.refused("there is no store typo", "restore", "typo")
 	s.refused("no such backup", "restore", "rest", "-n", s.Name, "--before", "2020-01-01")
 
 	for range 2 {

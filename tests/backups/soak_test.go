@@ -118,7 +118,7 @@ func (r *trial) change() string {
 
 func (r *trial) backUp(name, victim string) {
 	sums := r.change()
-	r.ask(name, "data", "s3")
+	r.ask(name, "s3")
 	r.strike(victim, r.a, "backup", 400)
 	r.awaitStored(name)
 	r.keep(name, sums)
@@ -140,7 +140,7 @@ func (r *trial) requireWhole(claim *h.Claim, backup string) {
 func (r *trial) prune(name, victim string) {
 	if len(r.order) < 2 || r.random.IntN(4) == 0 {
 		sums := r.change()
-		r.ask(name, "data", "s3")
+		r.ask(name, "s3")
 		r.awaitStored(name)
 		r.keep(name, sums)
 	}

@@ -74,7 +74,7 @@ func TestDoctorNamesWhatIsWrongWithAStore(t *testing.T) {
 	} {
 		s.AddStore(name, c.settings)
 		output, err := s.CLI("doctor", "store/"+name)
-		assert.Error(t, err, name)
+		require.Error(t, err, name)
 		assert.Regexp(t, c.finding, output, name)
 		assert.NotContains(t, output, rest.Credentials[1])
 	}
@@ -83,7 +83,7 @@ func TestDoctorNamesWhatIsWrongWithAStore(t *testing.T) {
 	s.requireNoCredentials(s3, rest)
 
 	t.Log("A backup goes through by itself once the Secret is mended.")
-	s.ask("late", "data", "password")
+	s.ask("late", "password")
 	s.await("late", "Unavailable .*the password is wrong")
 	s.Diagnosis("the password is wrong", "-n", s.Name, "volumesnapshot/late")
 	s.Kubectl(t, "-n", h.System, "patch", "secret", "password", "-p", `{"stringData":{"RESTIC_PASSWORD":"`+s3.Settings["RESTIC_PASSWORD"]+`\r\n"}}`)
@@ -100,12 +100,12 @@ func TestAStoreThatIsHungOrFullHoldsUpNothingElse(t *testing.T) {
 	s.awaitNothingLeft(s.a)
 
 	hung.Signal(syscall.SIGSTOP)
-	s.ask("stuck", "data", "hung")
-	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, resticsOf(s.a), "backup") })
+	s.ask("stuck", "hung")
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, resticsOf(s.a), "snapshots") })
 	for _, credential := range hung.Credentials {
 		require.NotContains(t, resticsOf(s.a), credential)
 	}
-	s.ask("queued", "data", "hung")
+	s.ask("queued", "hung")
 	s.await("queued", "waits for an earlier backup")
 	s.Remove(&snapshotv1.VolumeSnapshot{ObjectMeta: s.Meta(first)})
 
@@ -118,7 +118,7 @@ func TestAStoreThatIsHungOrFullHoldsUpNothingElse(t *testing.T) {
 	s.awaitStored("queued")
 
 	free := h.Fill(t, full.Dir)
-	s.ask("no-room", "data", "full")
+	s.ask("no-room", "full")
 	s.await("no-room", "Unavailable .*the store is full")
 	free()
 	s.awaitStored("no-room")
@@ -134,7 +134,7 @@ func TestAStoreThatIsNotMountedIsNotWritten(t *testing.T) {
 	s.Backup("data")
 
 	disk.Unmount()
-	s.ask("second", "data", "nas")
+	s.ask("second", "nas")
 	s.await("second", "finds store nas .* empty.*mount the store")
 	s.Diagnosis("finds it empty, but the cluster has backups in it", "store/nas")
 	entries, err := os.ReadDir(disk.Path)
@@ -166,7 +166,7 @@ func TestOnlyChangesAreUploadedAndDeletingFreesTheRoom(t *testing.T) {
 
 	s.Kubectl(t, "patch", "volumesnapshotclass", "nas", "--type=merge", "-p", `{"deletionPolicy":"Retain"}`)
 	s.in(s.a, "data", `rm "$0"/stays`)
-	s.ask("retained", "data", "nas")
+	s.ask("retained", "nas")
 	retained := s.awaitStored("retained")
 	s.awaitNothingLeft(s.a)
 	s.destroy(s.a)
@@ -176,4 +176,11 @@ func TestOnlyChangesAreUploadedAndDeletingFreesTheRoom(t *testing.T) {
 	s.awaitNothingLeft(s.b)
 	require.Equal(t, []row{retained}, s.listed(t, "--store", "nas"))
 	require.Contains(t, store.Restic(t, repository, "check", "--read-data"), "no errors were found")
+
+	t.Log("A retained backup can be deleted by its handle.")
+	s.refused("names that backup", "backups", "forget", retained.Handle)
+	s.Kubectl(t, "delete", "volumesnapshotcontents", "--all", "--timeout", h.Patience.String())
+	s.Localpath("backups", "forget", retained.Handle, "--dry-run")
+	s.Localpath("backups", "forget", retained.Handle)
+	require.Less(t, store.Size(t, repository), h.MiB)
 }

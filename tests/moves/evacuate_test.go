@@ -102,7 +102,7 @@ func TestAPoolIsEvacuatedFromADrainedNode(t *testing.T) {
 	s.Kubectl(t, "delete", "storageclass", class)
 	require.Contains(t, s.run("evacuate", a.name, "--pool", "old"), "its disk can be taken away")
 	require.Equal(t, a, s.ready("db-0"))
-	require.Equal(t, 2, s.kubelet.starts("db-0"), "both claims change disks with one eviction")
+	require.Equal(t, 2, s.kubelet.starts(), "both claims change disks with one eviction")
 	require.Equal(t, "new", s.Volume(s.Bound("wal-db-0")).Status.Pool)
 
 	t.Log("After a drain, doctor's cure brings the pod back.")

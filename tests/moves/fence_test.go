@@ -117,7 +117,7 @@ func requireReleaseRefuses(t *testing.T, n *node, pv *corev1.PersistentVolume) {
 func TestThePortGivesNothingToAStranger(t *testing.T) {
 	s, a, b := start(t)
 	s.database(a)
-	s.budget("db", 1)
+	s.budget("db")
 	s.run("move", "data-db-0", "--wait=false")
 	s.awaitMessage("data-db-0", "disruption budget")
 	var transfers api.LocalPathTransferList

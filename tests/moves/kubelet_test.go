@@ -219,7 +219,8 @@ func (k *kubelet) setRunning(pod *h.Pod, isRunning bool) {
 
 func (k *kubelet) write(life context.Context, pod *h.Pod, mounts []mount) {
 	for _, m := range mounts {
-		if !assert.NoError(k.site.T, m.verify(m.request.GetTargetPath()), "pod %s on %s", pod.Name, pod.Spec.NodeName) {
+		if err := m.verify(m.request.GetTargetPath()); err != nil {
+			k.site.T.Errorf("pod %s on %s: %v", pod.Name, pod.Spec.NodeName, err)
 			return
 		}
 	}
@@ -310,12 +311,12 @@ func (l *ledger) verify(target string) error {
 	return err
 }
 
-// starts counts the pods of a name that have been given a node.
-func (k *kubelet) starts(name string) (count int) {
+// starts counts the pods named db-0 that have been given a node.
+func (k *kubelet) starts() (count int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, state := range k.pods {
-		if state.name == name {
+		if state.name == "db-0" {
 			count++
 		}
 	}
@@ -388,9 +389,9 @@ func (s *site) statefulSet(name string, replicas int, on *node, claims []h.Claim
 }
 
 // database is a pod db-0 with the claim data-db-0.
-func (s *site) database(on *node, changes ...func(*h.Pod)) *appsv1.StatefulSet {
+func (s *site) database(on *node) *appsv1.StatefulSet {
 	s.T.Helper()
-	return s.statefulSet("db", 1, on, []h.Claim{template("data", "localpath")}, changes...)
+	return s.statefulSet("db", 1, on, []h.Claim{template("data", "localpath")})
 }
 
 // canMount asks a node for a PV's volume, whatever the PV's affinity says.

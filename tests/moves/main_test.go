@@ -164,7 +164,7 @@ func (s *site) awaitNothingLeft() {
 			for _, pool := range n.pools {
 				for _, dir := range []string{"moves", "staging"} {
 					entries, err := os.ReadDir(filepath.Join(pool, ".localpath", dir))
-					assert.NoError(c, err)
+					require.NoError(c, err)
 					assert.Empty(c, entries, "%s on %s", dir, n.name)
 				}
 			}

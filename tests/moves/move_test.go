@@ -54,7 +54,7 @@ func TestEveryKindMovesWithItsPodAndBack(t *testing.T) {
 	requireOn := func(n *node, starts int) {
 		t.Helper()
 		require.Equal(t, n, s.ready("db-0"))
-		require.Equal(t, starts, s.kubelet.starts("db-0"), "each move evicts the pod once")
+		require.Equal(t, starts, s.kubelet.starts(), "each move evicts the pod once")
 		for _, name := range names {
 			pv := s.Bound(name)
 			before, object := pvs[name], s.Volume(pv)
@@ -115,10 +115,10 @@ func listPool(t require.TestingT, pool string) string {
 	return output
 }
 
-func (s *site) budget(app string, minAvailable int32) *policyv1.PodDisruptionBudget {
+func (s *site) budget(app string) *policyv1.PodDisruptionBudget {
 	s.T.Helper()
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: s.Meta(app), Spec: policyv1.PodDisruptionBudgetSpec{
-		MinAvailable: new(intstr.FromInt32(minAvailable)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
+		MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}},
 	}}
 	s.Add(budget)
 	return budget
@@ -131,13 +131,13 @@ func TestAMoveWaitsWithoutTouchingThePod(t *testing.T) {
 	requireUntouched := func() {
 		t.Helper()
 		require.Equal(t, pv.UID, s.Bound("data-db-0").UID)
-		require.Equal(t, 1, s.kubelet.starts("db-0"))
+		require.Equal(t, 1, s.kubelet.starts())
 		require.Equal(t, a, s.ready("db-0"))
 	}
 
 	t.Log("A peer that cannot be reached is an Event with both addresses and the port.")
 	mend := s.cut(b, resetting...)
-	budget := s.budget("db", 1)
+	budget := s.budget("db")
 	move := []string{"move", "data-db-0", "--to", b.name}
 	s.run(append(move, "--wait=false")...)
 	s.Event("data-db-0", "PeerUnreachable: .*node "+a.name+" at "+a.ip+" cannot reach node "+b.name+" at "+b.ip+":"+port)
@@ -173,7 +173,7 @@ func TestPodsThatShareAVolumeMoveTogether(t *testing.T) {
 	s.Claim("shared", "localpath", "32Mi", h.On(a.name))
 	s.Bound("shared")
 	s.statefulSet("web", 2, a, []h.Claim{template("own", "localpath")}, h.Using("shared"))
-	budget := s.budget("web", 1)
+	budget := s.budget("web")
 
 	s.run("move", "own-web-0", "--wait=false")
 	s.awaitMessage("own-web-0", "2 pods share the data and must be down together")
@@ -192,7 +192,7 @@ func TestPodsThatShareAVolumeMoveTogether(t *testing.T) {
 func TestACancelAfterTheEvictionBringsThePodBack(t *testing.T) {
 	s, a, b := start(t)
 	s.database(a)
-	budget := s.budget("db", 1)
+	budget := s.budget("db")
 	s.run("move", "data-db-0", "--wait=false")
 	s.awaitMessage("data-db-0", "disruption budget")
 
@@ -200,7 +200,7 @@ func TestACancelAfterTheEvictionBringsThePodBack(t *testing.T) {
 	v := h.VolumeOf(s.Bound("data-db-0"))
 	target := a.driver.Publish(v)
 	s.Remove(budget)
-	h.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, s.kubelet.starts("db-0")) })
+	h.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, s.kubelet.starts()) })
 	require.Equal(t, b.name, s.Scheduled("db-0"))
 
 	s.Remove(s.moveOf("data-db-0"))

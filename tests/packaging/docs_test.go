@@ -107,7 +107,7 @@ func TestTheArchitectureNamesTheOwnerOfEveryPackage(t *testing.T) {
 		require.NoError(t, err)
 		require.NotEmpty(t, files)
 		for _, file := range files {
-			assert.True(t, strings.Contains(pages, "`"+filepath.Dir(file)+"`"), "the docs do not name the package of %s", file)
+			assert.Contains(t, pages, "`"+filepath.Dir(file)+"`")
 		}
 	}
 }

@@ -1213,6 +1213,9 @@ spec:
                     - name
                     - namespace
                     type: object
+                  damaged:
+                    description: Damaged means that its last check has failed.
+                    type: boolean
                   files:
                     description: Files counts the regular files, and Bytes adds up
                       their lengths.
@@ -1490,6 +1493,9 @@ spec:
                       - name
                       - namespace
                       type: object
+                    damaged:
+                      description: Damaged means that its last check has failed.
+                      type: boolean
                     files:
                       description: Files counts the regular files, and Bytes adds
                         up their lengths.
@@ -2091,6 +2097,9 @@ spec:
                         - name
                         - namespace
                         type: object
+                      damaged:
+                        description: Damaged means that its last check has failed.
+                        type: boolean
                       files:
                         description: Files counts the regular files, and Bytes adds
                           up their lengths.
@@ -2237,6 +2246,9 @@ spec:
                               - name
                               - namespace
                               type: object
+                            damaged:
+                              description: Damaged means that its last check has failed.
+                              type: boolean
                             files:
                               description: Files counts the regular files, and Bytes
                                 adds up their lengths.

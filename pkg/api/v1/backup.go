@@ -50,6 +50,9 @@ type Backup struct {
 	// Torn says why it shows no one instant.
 	// +optional
 	Torn string `json:"torn,omitempty"`
+	// Damaged means that its last check has failed.
+	// +optional
+	Damaged bool `json:"damaged,omitempty"`
 
 	// Form is directory, image or block.
 	Form string `json:"form"`

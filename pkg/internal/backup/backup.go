@@ -51,10 +51,10 @@ type Held struct {
 	Content *snapshotv1.VolumeSnapshotContent
 }
 
-// Ready returns the backups that can be restored, the newest first.
+// Ready returns the backups that can be restored, the newest first. One that is known to be damaged is left out.
 func Ready(contents []snapshotv1.VolumeSnapshotContent) (ready []Held) {
 	for i := range contents {
-		if b := kube.BackupIn(&contents[i]); b != nil && contents[i].DeletionTimestamp == nil {
+		if b := kube.BackupIn(&contents[i]); b != nil && !b.Damaged && contents[i].DeletionTimestamp == nil {
 			ready = append(ready, Held{Backup: *b, Content: &contents[i]})
 		}
 	}

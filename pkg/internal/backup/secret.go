@@ -97,7 +97,7 @@ func ParseStore(secret *corev1.Secret) (*Store, error) {
 	for _, key := range []string{repositoryKey, passwordKey} {
 		if value(key) == "" {
 			return nil, fmt.Errorf("its key %s is missing or empty, and it has the keys %q: "+
-				"give each setting a key of its own, as kubectl's --from-env-file does", key, slices.Sorted(maps.Keys(secret.Data)))
+				"add it; each setting needs a key of its own, as kubectl's --from-env-file gives", key, slices.Sorted(maps.Keys(secret.Data)))
 		}
 	}
 
@@ -132,6 +132,10 @@ func (s *Store) setVariable(key, value string) error {
 	}
 	if strings.ContainsRune(value, 0) {
 		return fmt.Errorf("%s holds a NUL, as text in UTF-16 does: save it as UTF-8", key)
+	}
+	// A shell would take them off, and then the password would not open its own backups.
+	if len(value) > 1 && strings.ContainsAny(value[:1], `"'`) && strings.HasSuffix(value, value[:1]) {
+		return fmt.Errorf("%s is in quotes, which kubectl keeps: take them off every value in the file", key)
 	}
 
 	s.Environment = append(s.Environment, key+"="+value)

@@ -52,6 +52,7 @@ func TestABadSecretIsRefusedWithItsCauseAndNoValue(t *testing.T) {
 		{repositoryKey, "s3:https://hidden", "names no bucket"},
 		{repositoryKey, "rest:https://user:hidden%@host/", "no address that can be read"},
 		{repositoryKey, "\xff\xfes\x003\x00", "control character"},
+		{passwordKey, "'hidden'", "in quotes"},
 		{passwordKey, " \n", "missing or empty"},
 		{passwordKey, "h\x00i\x00", "UTF-16"},
 		{"ca.crt", "/etc/hidden.pem", "not a path"},

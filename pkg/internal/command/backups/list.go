@@ -45,6 +45,9 @@ func rowOf(b api.Backup) Row {
 	if b.Torn != "" {
 		row.State = "Torn"
 	}
+	if b.Damaged {
+		row.State, row.Message = "Damaged", "its last check has failed"
+	}
 	return row
 }
 

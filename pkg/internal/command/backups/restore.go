@@ -59,6 +59,9 @@ func (c Command) Restore(ctx context.Context, r Restoration) error {
 			c.Say("  That backup is TORN, so a database may not recover from it: %s", p.Torn)
 		}
 	}
+	if namespace, err := kube.Find[corev1.Namespace](ctx, c, "", r.Into); namespace == nil && err == nil {
+		c.Say("Namespace %s does not exist, and is made.", r.Into)
+	}
 	if c.DryRun {
 		return nil
 	}

@@ -22,6 +22,11 @@ type Command struct{ admin.Admin }
 
 // run has a node do a task, and returns its answer, which may be a failure.
 func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTaskStatus, error) {
+	// A node can only say that it may not read a Secret, also of one that does not exist.
+	if _, err := backup.ReadStore(ctx, c, c.Namespace, spec.Store); err != nil && !errors.Is(err, backup.ErrForbidden) {
+		return api.StoreTaskStatus{}, err
+	}
+
 	task := &api.LocalPathStoreTask{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-"}, Spec: spec}
 	err := c.Create(ctx, task)
 	if apierrors.IsNotFound(err) {
@@ -59,28 +64,6 @@ func failureOf(status api.StoreTaskStatus) error {
 		return nil
 	}
 	return fmt.Errorf("node %s: %s", status.NodeName, status.Message)
-}
-
-// Check has a node read a backup's data back.
-func (c Command) Check(ctx context.Context, namespace, name string) error {
-	_, content, err := kube.ReadyContent(ctx, c, namespace, name)
-	if err != nil {
-		return err
-	}
-	b := kube.BackupIn(content)
-	if b == nil {
-		return fmt.Errorf("VolumeSnapshot %s is a local snapshot, and no backup: see localpath backups -n %s", name, namespace)
-	}
-
-	status, err := c.run(ctx, api.StoreTaskSpec{Store: b.Store, Action: api.StoreCheck, Volume: b.Volume, Snapshot: b.Snapshot})
-	if err == nil {
-		err = failureOf(status)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	c.Say("%s is whole: node %s has read all of its data from store %s, and every block has its hash", name, status.NodeName, b.Store)
-	return nil
 }
 
 // Test has a node try a store. Ignored are the keys of its Secret that mean nothing, if the user may read that.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -87,10 +88,28 @@ func (e *exam) judgeHost(host inventory.Host, role string) []verdict {
 
 	gone := blocks("%s is gone", node).fixedBy("bring the node back, under any name")
 	if host.Local != nil && e.holdsClaims(host.ID) {
-		gone = gone.orGiveUp("it will never return", "localpath release "+host.ID,
-			"the data of every StatefulSet pod that has a volume there: each starts empty")
+		gone = gone.orGiveUp("it will never return", "localpath release "+host.ID, e.lossOfRelease(host.ID))
 	}
 	return gone.alone()
+}
+
+func (e *exam) lossOfRelease(id string) string {
+	const starting = "the data of every StatefulSet pod that has a volume there: each starts empty"
+	ready, hasBackup := backup.Ready(e.Contents), false
+	for i := range e.PVs {
+		pv := &e.PVs[i]
+		if topology.IDOf(pv) != id {
+			continue
+		}
+		if policy, _ := volume.PolicyOf(pv.Annotations); policy.NodeLoss == volume.NodeLossRestore {
+			return "all that was written since the newest backup, for a volume with nodeLoss: restore; any other StatefulSet pod there starts empty"
+		}
+		hasBackup = hasBackup || slices.ContainsFunc(ready, func(held backup.Held) bool { return backup.IsOf(held.Backup, pv) })
+	}
+	if hasBackup {
+		return starting + ". To have one start from its backup, first annotate its PV with localpath.io/node-loss=restore"
+	}
+	return starting
 }
 
 func (e *exam) holdsClaims(id string) bool {

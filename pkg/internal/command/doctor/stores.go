@@ -90,6 +90,10 @@ func (e *exam) hasBackupIn(store string) bool {
 
 // judgeBackup is for one that is in its store, and so needs no node.
 func (e *exam) judgeBackup(b *api.Backup) []verdict {
+	if b.Damaged {
+		return harms("its last check has found it damaged").
+			fixedBy("mend repository %s as docs/backups.md says, take a new backup, and check or delete this one", b.Volume).alone()
+	}
 	if b.Torn != "" {
 		return open("it is torn, so a database may not recover from it: %s", b.Torn).alone()
 	}

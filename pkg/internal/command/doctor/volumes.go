@@ -137,7 +137,7 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 	case api.ReasonNoRoom:
 		return problem.fixedBy("make room on that node; see what takes it with: localpath df --node %s", host.Name)
 	case api.ReasonStoreUnusable:
-		return problem.fixedBy("do what that says, and the node tries again by itself; to test the store: localpath doctor store/NAME")
+		return problem.fixedBy("do what that says, and the node tries again by itself")
 	case api.ReasonBackupDamaged:
 		return problem.fixedBy("delete the claim, and restore another backup; localpath backups check tells whether one is whole")
 	case api.ReasonMoved:

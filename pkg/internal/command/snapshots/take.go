@@ -114,6 +114,8 @@ func (c Command) checkClass(ctx context.Context, request Request) error {
 		return nil // The snapshot-controller checks it too.
 	case err != nil:
 		return err
+	case class == nil && request.Backup:
+		return fmt.Errorf("VolumeSnapshotClass %s does not exist: see kubectl get volumesnapshotclasses, or make it as docs/backups.md shows", request.Class)
 	case class == nil:
 		return fmt.Errorf("there is no VolumeSnapshotClass %q: give --class one of kubectl get volumesnapshotclasses. "+
 			"localpath's controller makes %s, if it is of this release", request.Class, kube.SnapshotClass)

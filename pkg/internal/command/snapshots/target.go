@@ -108,7 +108,7 @@ func (c Command) ownClaims(ctx context.Context, namespace string, u unit) (own [
 			return nil, err
 		}
 		if claim == nil {
-			return nil, fmt.Errorf("there is no claim %s in namespace %s", name, namespace)
+			return nil, fmt.Errorf("there is no claim %s in namespace %s: correct that, or write pod/NAME or statefulset/NAME", name, namespace)
 		}
 		if claim.Status.Phase != corev1.ClaimBound || claim.DeletionTimestamp != nil {
 			return nil, fmt.Errorf("claim %s is not bound, or is being deleted: see localpath doctor pvc/%s", name, name)

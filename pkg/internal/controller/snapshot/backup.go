@@ -86,7 +86,7 @@ func (j job) checkNoneUploads(ctx context.Context, nodeID string, r request) err
 	for _, other := range j.SnapshotsOn(ctx, nodeID) {
 		isAlike := other.Spec.Backup != nil && other.Spec.Backup.Store == r.Store && other.Spec.SourceVolume == r.source
 		isUnderWay := other.Status.Phase == api.PhaseCopying || other.Status.Phase == api.PhaseUnavailable
-		if isAlike && isUnderWay && other.Spec.Order == nil && other.Status.Backup == nil {
+		if other.Spec.Handle != r.handle && isAlike && isUnderWay && other.Spec.Order == nil && other.Status.Backup == nil {
 			return fmt.Errorf("%w for an earlier backup of its claim to reach store %s: see kubectl get localpathsnapshot %s -o yaml",
 				errQueued, r.Store, other.Name)
 		}
@@ -138,7 +138,7 @@ func (j job) reportBackup(ctx context.Context, c *content, object *api.LocalPath
 	switch {
 	case isReleased(c) && object.Spec.Backup != nil && !isBackup(c):
 		return j.releaseBackup(ctx, c, kube.BackupHandleFor(object))
-	case !isReleased(c) && c.Spec.Source.SnapshotHandle == nil && status.Backup != nil:
+	case !isReleased(c) && c.Spec.Source.SnapshotHandle == nil && kube.BackupIn(c) == nil && status.Backup != nil:
 		return j.reportStored(ctx, c, status.Backup)
 	case isReleased(c) || needsNoCopy(c):
 		_, err := j.withoutCopy(ctx, []content{*c})

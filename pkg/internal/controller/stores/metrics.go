@@ -2,6 +2,7 @@ package stores
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -45,7 +46,9 @@ func (c collector) Collect(values chan<- prometheus.Metric) {
 		asked[c.volumeBackedUpBy(ctx, &contents.Items[i])] = true
 	}
 	byVolume := map[string][]backup.Held{}
-	for _, held := range backup.Ready(contents.Items) {
+	// Several contents may name one backup.
+	isSame := func(a, b backup.Held) bool { return a.Snapshot == b.Snapshot }
+	for _, held := range slices.CompactFunc(backup.Ready(contents.Items), isSame) {
 		byVolume[held.Volume] = append(byVolume[held.Volume], held)
 	}
 

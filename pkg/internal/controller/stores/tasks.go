@@ -49,8 +49,8 @@ func decide(f facts) decision {
 	current, held := kube.NodeIDOf(f.task), f.now.Sub(spec.Assigned.Time)
 	switch {
 	case status.Ended != nil:
-		// Nobody waits for the answer to a deletion.
-		isSpent := status.Phase == api.TaskDone && spec.Action == api.StoreForget
+		// Nobody waits for the answer to a deletion that the controller has asked for. A command's has a generated name.
+		isSpent := status.Phase == api.TaskDone && spec.Action == api.StoreForget && f.task.GenerateName == ""
 		return decision{remove: isSpent || f.now.Sub(status.Ended.Time) > keepEnded}
 	case spec.Action == api.StoreInit && current != "":
 		return decision{remove: held > initPatience}

@@ -65,19 +65,19 @@ func (o opened) write(ctx context.Context, name string, work func(restic.Reposit
 }
 
 // create makes a repository, unless it is there.
-func (o opened) create(ctx context.Context, name string) (err error) {
+func (o opened) create(ctx context.Context, name string) (isNew bool, err error) {
 	unlock, err := o.writing.Lock(ctx, repositoryKey{o.settings.Location(), name})
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer unlock()
 
 	for _, spelling := range spellings(name) {
-		if err = o.repository(spelling).Init(ctx); !errors.Is(err, restic.ErrHalfMade) {
-			return err
+		if isNew, err = o.repository(spelling).Init(ctx); !errors.Is(err, restic.ErrHalfMade) {
+			return isNew, err
 		}
 	}
-	return fmt.Errorf("%w: remove what is left of %v", err, spellings(name))
+	return false, fmt.Errorf("%w: remove what is left of %v", err, spellings(name))
 }
 
 // listing is an entry of a catalogue.
@@ -119,29 +119,26 @@ func (o opened) explainNoCatalogue() error {
 	return volume.Errorf(volume.ErrStoreNew, "it has no catalogue of backups")
 }
 
-// enlist sees that a backup's repository exists and is in the catalogue.
-func (o opened) enlist(ctx context.Context, b api.Backup) error {
+// enlist sees that a backup's repository exists and is in the catalogue. It reports whether it has made the repository.
+// It looks each time, since a store that had lost either would hide all later backups from a new cluster.
+func (o opened) enlist(ctx context.Context, b api.Backup) (isNew bool, err error) {
 	wanted := o.listingOf(b)
-	if _, known := o.listed.Load(wanted); known {
-		return nil
-	}
-
 	// An entry that is damaged is no reason to stop backing up.
 	present, err := o.listings(ctx)
 	if err != nil && !errors.Is(err, volume.ErrBadBackup) {
-		return err
+		return false, err
 	}
-	if err := o.create(ctx, b.Volume); err != nil {
-		return err
+	isNew, err = o.create(ctx, b.Volume)
+	if err != nil {
+		return false, err
 	}
 	if !slices.Contains(present, wanted) {
 		entry := api.Backup{Volume: b.Volume}
 		entry.Claim = api.BackupClaim{Namespace: b.Claim.Namespace, Name: b.Claim.Name}
 		if err := o.write(ctx, catalogue, func(r restic.Repository) error { return r.Note(ctx, backup.Tags(entry)) }); err != nil {
-			return err
+			return false, err
 		}
 	}
 
-	o.listed.Store(wanted, true)
-	return nil
+	return isNew, nil
 }

@@ -45,8 +45,6 @@ type Service struct {
 	trigger kube.Trigger
 
 	writing lock.Set[repositoryKey]
-	// listed holds each listing that a catalogue is known to have.
-	listed sync.Map
 
 	mu    sync.Mutex
 	lanes map[laneKey]*semaphore.Weighted

@@ -72,7 +72,10 @@ func (s *Service) do(ctx context.Context, spec api.StoreTaskSpec, troubled func(
 	switch spec.Action {
 	case api.StoreInit:
 		err = within(ctx, initPatience, func(ctx context.Context) error {
-			return s.inStore(ctx, spec.Store, toLook, troubled, func(o opened) error { return o.create(ctx, catalogue) })
+			return s.inStore(ctx, spec.Store, toLook, troubled, func(o opened) error {
+				_, err := o.create(ctx, catalogue)
+				return err
+			})
 		})
 		s.uploads.hurry()
 	case api.StoreTest:

@@ -35,22 +35,25 @@ func (s *Service) Upload(ctx context.Context, object *api.LocalPathSnapshot) Sta
 func (s *Service) StopUpload(snapshot string) { s.uploads.stop(snapshot) }
 
 func (o opened) upload(ctx context.Context, b api.Backup, advance func(done, total int64)) (api.Backup, error) {
-	if err := o.enlist(ctx, b); err != nil {
+	isNew, err := o.enlist(ctx, b)
+	if err != nil {
 		return b, err
 	}
 
 	var made restic.Snapshot
-	err := o.Store.Export(ctx, volume.ID(b.Snapshot), func(parent string, m store.Make) error {
+	err = o.Store.Export(ctx, volume.ID(b.Snapshot), func(parent string, m store.Make) error {
 		describe(&b, m)
 		source := restic.Source{Parent: parent, Name: store.ArchiveDir, Time: m.Instant, Tags: backup.Tags(b)}
 		return o.write(ctx, b.Volume, func(r restic.Repository) (err error) {
+			if !isNew {
+				if err := r.RepairIndex(ctx); err != nil {
+					return err
+				}
+			}
 			made, err = r.Backup(ctx, source, func(done int64) { advance(done, m.Bytes) })
 			return err
 		})
 	})
-	if errors.Is(err, restic.ErrNoRepository) {
-		o.listed.Delete(o.listingOf(b))
-	}
 	if err != nil {
 		return b, err
 	}
@@ -93,8 +96,9 @@ func (o opened) explainMissing(ctx context.Context, err error) error {
 	if !errors.Is(err, restic.ErrNoRepository) {
 		return err
 	}
+	// The causes are not wrapped: a store that has had backups is not new, and a missing backup is no fault of the store.
 	if _, noCatalogue := o.listings(ctx); errors.Is(noCatalogue, volume.ErrStore) {
-		return volume.Errorf(volume.ErrStore, "%v: see that RESTIC_REPOSITORY is what it was, and that this node has the store mounted", noCatalogue) //nolint:errorlint // A store that has had backups is not new.
+		return volume.Errorf(volume.ErrStore, "%v: see that RESTIC_REPOSITORY is what it was, and that this node has the store mounted", noCatalogue)
 	}
-	return volume.Errorf(volume.ErrBadBackup, "the backup is MISSING, since %v: use another one", err) //nolint:errorlint // It is no longer an error of the store's.
+	return volume.Errorf(volume.ErrBadBackup, "the backup is MISSING, since %v: use another one", err)
 }

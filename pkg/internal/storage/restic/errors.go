@@ -125,8 +125,9 @@ var knownCauses = []struct {
 }{
 	{regexp.MustCompile(`(?i)bucket does not exist`), "the bucket is missing: create it, or correct RESTIC_REPOSITORY"},
 	{regexp.MustCompile(`x509:`), "the server's certificate is not trusted: put its CA in the Secret as ca.crt, and use a name that it has"},
+	{regexp.MustCompile(`server gave HTTP response`), "the server does not speak TLS: turn that on, or write http:// in RESTIC_REPOSITORY"},
 	{
-		regexp.MustCompile(`dial tcp|no such host|i/o timeout|connection re(fused|set)|server gave HTTP response`),
+		regexp.MustCompile(`dial tcp|no such host|i/o timeout|connection re(fused|set)`),
 		"the host is unreachable: see that the server runs and that node pods may reach it, or correct RESTIC_REPOSITORY",
 	},
 	{

@@ -62,12 +62,17 @@ type Summary struct {
 const snapshotHost = "localpath"
 
 // Init makes the repository, unless it is there. With ErrHalfMade its location can never be used.
-func (r Repository) Init(ctx context.Context) error {
-	err := r.run(ctx, call{args: []string{"init"}})
+func (r Repository) Init(ctx context.Context) (isNew bool, err error) {
+	err = r.run(ctx, call{args: []string{"init"}})
 	if errors.Is(err, errExists) {
-		return nil
+		return false, nil
 	}
-	return err
+	return err == nil, err
+}
+
+// RepairIndex makes the index agree with the packs that the store has. A backup uploads nothing that the index lists.
+func (r Repository) RepairIndex(ctx context.Context) error {
+	return r.write(ctx, call{args: []string{"repair", "index"}})
 }
 
 // Snapshots takes no lock, so it works in a store that is full or read-only.

@@ -131,19 +131,29 @@ func (s *Store) prepare(i item) error {
 	return nil
 }
 
-func (s *Store) place(i item, usage tree.Usage) error {
-	defer i.pool.holdRecords()()
+// holdPlace makes the directories above a new item's, and keeps them and the pool's records from other work until release.
+func (i item) holdPlace() (release func(), err error) {
+	releaseRecords := i.pool.holdRecords()
 	i.pool.parents.RLock()
-	defer i.pool.parents.RUnlock()
+	release = func() {
+		i.pool.parents.RUnlock()
+		releaseRecords()
+	}
 
 	if err := i.pool.checkCurrent(); err != nil {
-		return err
+		return release, err
 	}
-	if err := i.makeParents(); err != nil {
+	return release, i.makeParents()
+}
+
+func (s *Store) place(i item, usage tree.Usage) error {
+	release, err := i.holdPlace()
+	defer release()
+	if err != nil {
 		return err
 	}
 
-	err := durable.SaveAfter(i.recordPath(), *i.Record, i.syncStaged)
+	err = durable.SaveAfter(i.recordPath(), *i.Record, i.syncStaged)
 	if err == nil {
 		err = durable.Move(i.stagedDir(), i.dir())
 	}

@@ -114,20 +114,16 @@ func (s *Store) takeOver(p *plan) error {
 		return err
 	}
 
-	defer i.pool.holdRecords()()
-	i.pool.parents.RLock()
-	defer i.pool.parents.RUnlock()
-	if err := i.pool.checkCurrent(); err != nil {
-		return err
-	}
-	if err := i.makeParents(); err != nil {
+	release, err := i.holdPlace()
+	defer release()
+	if err != nil {
 		return err
 	}
 	if err := durable.Save(i.recordPath(), *i.Record); err != nil {
 		return err
 	}
 
-	err := i.finishUndelete()
+	err = i.finishUndelete()
 	s.index.enter(i.ref, &entry{pool: i.pool, record: i.Record, enforced: i.isEnforced()})
 	i.pool.sampleDue.send()
 	i.pool.trashDue.send()
