@@ -35,7 +35,7 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	s.In("db-0", "echo kept >/data/proof")
 	config := filepath.Join(t.TempDir(), "config.yaml")
 	require.NoError(t, os.WriteFile(config, []byte("pools: {default: {path: /var/lib/localpath, requireMount: false}, "+
-		"fast: {path: /mnt/fast, requireMount: false, reserved: 90%}}"), 0o600))
+		"fast: {path: /mnt/fast, requireMount: false, reserved: 50%}}"), 0o600))
 	s.Follow("docs/pools.md", "kubectl -n localpath-system create configmap", "config.yaml", config)
 
 	s.StartSnapshotController(t)

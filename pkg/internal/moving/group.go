@@ -155,7 +155,7 @@ func IsEphemeral(claim *corev1.PersistentVolumeClaim) bool {
 }
 
 func (p *Planner) volumeItem(ctx context.Context, handle string) (item, error) {
-	object, err := kube.Find[api.LocalPathVolume](ctx, p.Server, "", topology.ObjectName(handle))
+	object, err := p.readVolume(ctx, handle)
 	if object == nil {
 		return item{}, cmp.Or(err, kube.Refuse("no node is known to hold volume %s: see localpath doctor", handle))
 	}

@@ -3,6 +3,7 @@ package moving
 import (
 	"context"
 	"errors"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // Planner plans moves in one cluster. It lists each kind once, so it is for one moment.
@@ -72,6 +74,18 @@ func (p *Planner) load(ctx context.Context) (err error) {
 		p.pvs[handle] = append(p.pvs[handle], &pvs.Items[i])
 	}
 	return nil
+}
+
+// readVolume waits for a new volume to be marked Bound, which the controller puts off for up to half a minute.
+func (p *Planner) readVolume(ctx context.Context, handle string) (object *api.LocalPathVolume, err error) {
+	const interval, patience = 100 * time.Millisecond, 40 * time.Second
+	for began := time.Now(); ; time.Sleep(interval) {
+		object, err = kube.Find[api.LocalPathVolume](ctx, p.Server, "", topology.ObjectName(handle))
+		isUnmarked := object != nil && object.Spec.Stage != api.StageBound && len(p.pvs[handle]) > 0
+		if !isUnmarked || time.Since(began) > patience {
+			return object, err
+		}
+	}
 }
 
 func (p *Planner) siteOf(id string) (placement.Site, error) {
