@@ -119,15 +119,26 @@ func readAttributes(stat *unix.Stat_t, x xattrs) (Attributes, error) {
 }
 
 // applyTo goes in this order because chown clears capabilities and setuid, and an ACL changes the mode.
+// Each change is a write to the journal, so it first looks whether one is needed.
 func (a Attributes) applyTo(fd int) error {
-	if err := unix.Fchown(fd, int(a.UID), int(a.GID)); err != nil {
+	var now unix.Stat_t
+	if err := unix.Fstat(fd, &now); err != nil {
 		return err
+	}
+
+	if now.Uid != a.UID || now.Gid != a.GID {
+		if err := unix.Fchown(fd, int(a.UID), int(a.GID)); err != nil {
+			return err
+		}
 	}
 	if err := xattrsOf(fd).write(a.Extended); err != nil {
 		return err
 	}
-	if err := unix.Fchmod(fd, a.Mode&permissions); err != nil {
-		return err
+	mayHaveChanged := len(a.Extended) > 0 || a.Mode&(unix.S_ISUID|unix.S_ISGID) != 0
+	if mayHaveChanged || now.Mode&permissions != a.Mode&permissions {
+		if err := unix.Fchmod(fd, a.Mode&permissions); err != nil {
+			return err
+		}
 	}
 
 	// This is futimens, which x/sys lacks.

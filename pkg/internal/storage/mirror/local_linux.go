@@ -166,7 +166,7 @@ func (l *Local) Open(entry Entry) (File, error) {
 	const flags = unix.O_RDWR | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	file := &localFile{}
 	file.made, err = ensure(dir, name, entry.mayBecome, func() (err error) {
-		file.fd, err = unix.Openat(dir.FD(), name, flags|unix.O_CREAT|unix.O_EXCL, 0o600)
+		file.fd, err = unix.Openat(dir.FD(), name, flags|unix.O_CREAT|unix.O_EXCL, entry.Mode&0o777|0o600)
 		return err
 	})
 	if err == nil && !file.made {

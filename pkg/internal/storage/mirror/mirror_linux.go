@@ -100,7 +100,7 @@ func (m *Mirror) Run(options Pass) (Result, error) {
 	}
 	defer top.Close()
 
-	p := &pass{Pass: options, Mirror: m, linked: map[LinkID]struct{}{}, next: make([]uint64, 0, len(m.settled))}
+	p := &pass{Pass: options, Mirror: m, to: m.to, linked: map[LinkID]struct{}{}, next: make([]uint64, 0, len(m.settled))}
 	if err := p.walkAll(top); err != nil {
 		return Result{}, err
 	}

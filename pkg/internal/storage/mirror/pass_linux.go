@@ -20,6 +20,10 @@ type pass struct {
 	Pass
 	*Mirror
 
+	// to is the mirror's destination, or else behind, which stands before that.
+	to     Destination
+	behind *behind
+
 	result Result
 	// next has the fingerprints that the next pass may skip.
 	next []uint64
@@ -59,14 +63,19 @@ func each(dir *tree.Dir, visit func(name string) error) error {
 	return cmp.Or(visitErr, unlessVanished(err))
 }
 
-// walkAll lets the disk work beside a first pass, which has the most to write. No pause waits for that.
+// walkAll has a second core and the disk work beside a local copy's first pass, which has the most to write.
 func (p *pass) walkAll(top *tree.Dir) error {
-	walk := func() error { return p.walk(top, "", 0) }
 	local, isLocal := p.to.(*Local)
-	if !isLocal || p.hasPassed || p.Writers == Paused {
-		return walk()
+	if !isLocal || p.hasPassed || p.resumes || p.Writers == Paused {
+		return p.walk(top, "", 0)
 	}
-	return durable.WriteBackDuring(local.path[0].FD(), walk)
+
+	p.behind = newBehind(local)
+	p.to = p.behind
+	return durable.WriteBackDuring(local.path[0].FD(), func() error {
+		err := p.walk(top, "", 0)
+		return cmp.Or(err, p.behind.drain())
+	})
 }
 
 func (p *pass) walk(dir *tree.Dir, dirName string, path pathID) error {
@@ -243,6 +252,10 @@ func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID)
 		return err
 	}
 
+	if p.mayLeaveBehind(stat) {
+		return p.leaveBehind(from, stat, entry)
+	}
+
 	to, err := p.to.Open(entry)
 	if err != nil {
 		return err
@@ -254,6 +267,21 @@ func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID)
 		return err
 	}
 	return to.SetAttributes(entry.Attributes)
+}
+
+// mayLeaveBehind is false for a file that has holes or other names, or whose blocks may be shared.
+func (p *pass) mayLeaveBehind(stat *unix.Stat_t) bool {
+	isPlain := stat.Size <= smallFile && stat.Blocks*tree.BlockSize >= stat.Size && stat.Nlink == 1
+	return p.behind != nil && isPlain && (p.noReflinks || stat.Size == 0)
+}
+
+func (p *pass) leaveBehind(from int, stat *unix.Stat_t, entry Entry) error {
+	contents := p.behind.room(stat.Size)
+	if err := readChunk(from, contents, 0); err != nil {
+		return err
+	}
+	p.copied.Add(stat.Size)
+	return p.behind.add(wholeFile{Entry: entry, contents: contents})
 }
 
 func (p *pass) settle(path pathID, stat *unix.Stat_t) {
