@@ -119,13 +119,11 @@ func (s *site) restore(name, backup string) *h.Claim {
 }
 
 // ask makes a VolumeSnapshot of the claim data, as a user would with kubectl.
-func (s *site) ask(name, class string) *snapshotv1.VolumeSnapshot {
+func (s *site) ask(name, class string) {
 	s.T.Helper()
-	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: s.Meta(name), Spec: snapshotv1.VolumeSnapshotSpec{
+	s.Add(&snapshotv1.VolumeSnapshot{ObjectMeta: s.Meta(name), Spec: snapshotv1.VolumeSnapshotSpec{
 		VolumeSnapshotClassName: &class, Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: new("data")},
-	}}
-	s.Add(snapshot)
-	return snapshot
+	}})
 }
 
 // row is a line of localpath backups.

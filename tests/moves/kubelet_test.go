@@ -389,9 +389,9 @@ func (s *site) statefulSet(name string, replicas int, on *node, claims []h.Claim
 }
 
 // database is a pod db-0 with the claim data-db-0.
-func (s *site) database(on *node) *appsv1.StatefulSet {
+func (s *site) database(on *node) {
 	s.T.Helper()
-	return s.statefulSet("db", 1, on, []h.Claim{template("data", "localpath")})
+	s.statefulSet("db", 1, on, []h.Claim{template("data", "localpath")})
 }
 
 // canMount asks a node for a PV's volume, whatever the PV's affinity says.

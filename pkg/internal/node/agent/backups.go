@@ -31,7 +31,7 @@ func (a *Agent) prepareBackups(mgr manager.Manager) (err error) {
 	}
 
 	// The manifests of an earlier release lack the kind, and a cache of that would never fill.
-	var isServed wait.ConditionWithContextFunc = func(ctx context.Context) (bool, error) { //nolint:unparam // An error would end the polling.
+	var isServed wait.ConditionWithContextFunc = func(ctx context.Context) (bool, error) {
 		own := client.MatchingLabels{api.NodeIDLabel: a.State.ID()}
 		return a.server.List(ctx, &api.LocalPathStoreTaskList{}, own, client.Limit(1)) == nil, nil
 	}
