@@ -11,9 +11,9 @@ import (
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
-// BenchmarkIdleCPU counts one whole walk in a stretch that is shorter than the rest between two, so it overstates the share.
+// BenchmarkIdleCPU measures one walk and some minutes of the rest after it, as the whole cycle would take too long.
 func BenchmarkIdleCPU(b *testing.B) {
-	const files, minutes = 1_000_000, 7
+	const files, minutes = 1_000_000, 5
 	s := bareCluster(b)
 	s.StartController()
 	node := s.NewMachine(0)
@@ -22,19 +22,32 @@ func BenchmarkIdleCPU(b *testing.B) {
 	target := driver.Publish(v)
 	fillWithFiles(b, target, files, 0)
 
+	// A new process begins with a walk.
+	driver.Restart()
+	var perMinute samples
 	var stats *csi.NodeGetVolumeStatsResponse
-	before, _ := cpuOf(node.PID())
-	// Kubelet asks once a minute.
 	for range minutes {
+		before, _ := cpuOf(node.PID())
+		// Kubelet asks once a minute.
+		time.Sleep(time.Minute)
 		var err error
 		stats, err = driver.NodeGetVolumeStats(b.Context(), &csi.NodeGetVolumeStatsRequest{VolumeId: v.GetVolumeId(), VolumePath: target})
 		require.NoError(b, err)
-		time.Sleep(time.Minute)
+		after, _ := cpuOf(node.PID())
+		perMinute = append(perMinute, after-before)
 	}
-	after, _ := cpuOf(node.PID())
-
 	require.Greater(b, stats.GetUsage()[1].GetUsed(), int64(files), "the volume was not measured")
-	atMost(b, 100*(after-before)/(minutes*60_000), 1, "percent-of-a-core")
+
+	// The node rests a millisecond for each file. All that the minutes took beyond their median counts as the walk's.
+	const restMillis = files
+	idle, walk := perMinute.median(), 0.0
+	for _, used := range perMinute {
+		walk += used - idle
+	}
+	b.Logf("ms of CPU in each minute: %.0f", perMinute)
+	report(b, walk, "walk-cpu-ms")
+	report(b, 100*idle/60_000, "percent-at-rest")
+	atMost(b, 100*(idle/60_000+walk/restMillis), 1, "percent-of-a-core")
 }
 
 // compareWithRelease starts a process as the last release and as this code, in turns, and lets each come to rest.
