@@ -70,15 +70,15 @@ run_lane() {
 	return $status
 }
 
-suites=("$@") with_race=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(unit control e2e upgrade moves backups demo windows packaging csi instant guest soak)
+suites=("$@") with_control=() with_kubelets=() others=() left_out=()
+((${#suites[@]})) || suites=(unit control e2e upgrade moves demo windows packaging csi instant guest soak backups)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(unit|control|backups) ]]; then
-		with_race+=("$suite")
+	elif [[ $suite == @(unit|control|rollback) ]]; then
+		with_control+=("$suite")
 	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench) ]]; then
 		with_kubelets+=("$suite")
 	else
@@ -88,10 +88,11 @@ done
 
 if ((${#with_kubelets[@]})); then make -s image; else make -s build; fi
 
-# The cluster suites mostly wait, so three lanes run side by side. control follows unit, whose race build it shares.
+# The cluster suites mostly wait, so three lanes of about one length run side by side.
+# control follows unit, whose race build it shares. backups comes last in its lane, to find that build done.
 status=0
 exec 5>&1
-exec 3< <(run_lane "${with_race[@]}" >&5 && echo passed)
+exec 3< <(run_lane "${with_control[@]}" >&5 && echo passed)
 exec 4< <(run_lane "${others[@]}" >&5 && echo passed)
 run_lane "${with_kubelets[@]}" || status=1
 [[ $(cat <&3) == passed ]] || status=1
