@@ -53,6 +53,37 @@ func TestANamesakeNeverGetsOrLosesTheOthersVolume(t *testing.T) {
 	}
 }
 
+func TestAPodsClaimsAreAdmittedTogetherThoughACacheLags(t *testing.T) {
+	for _, resource := range []string{"pods", "storageclasses"} {
+		t.Run(resource, func(t *testing.T) {
+			s, controller, small := start(t, 100*h.MiB)
+			// The scheduler then needs nothing from the controller to choose the node.
+			trackCapacity(s, false)
+			defer trackCapacity(s, true)
+			bindAnotherClaim := func(name string) {
+				s.Claim(name, "localpath", "1Mi", h.On(small.Node.Name))
+				s.Bound(name)
+			}
+			bindAnotherClaim("before")
+
+			catchUp := controller.Lag(resource)
+			first := s.Claim("x", "localpath", "60Mi")
+			s.Claim("y", s.Class(nil), "60Mi")
+			s.Pod("pod", h.Using("x"), h.Using("y"))
+			s.Event("x", "ExternalProvisioning")
+			// The controller has looked at the pod's claims once it has served a later one.
+			bindAnotherClaim("after")
+			require.NotContains(t, s.Kubectl(t, "get", "localpathvolumes", "-o", "name"), objectOf(first).Name)
+
+			catchUp()
+			h.Eventually(t, func(c *assert.CollectT) {
+				assert.Contains(c, s.Kubectl(c, "-n", s.Name, "get", "events"), "2 new volumes must fit together")
+			})
+			require.Len(t, small.Volumes(t), 2)
+		})
+	}
+}
+
 func TestReschedulingNeverTakesANamesakesNode(t *testing.T) {
 	s, controller, m := start(t, 10*h.MiB)
 	reached, release := controller.Hold("PATCH .*/persistentvolumeclaims/data$")

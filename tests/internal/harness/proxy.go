@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -43,6 +44,8 @@ type Proxy struct {
 	blind    chan struct{}
 	// stale holds the paths whose next watch is told that its version has expired.
 	stale map[string]bool
+	// lags holds, by resource, what its watches wait for before they pass an event on.
+	lags map[string]chan struct{}
 }
 
 type hold struct {
@@ -66,9 +69,10 @@ func (s *Space) NewProxy(token string) *Proxy {
 	require.NoError(s.T, err)
 	target, err := url.Parse(config.Host)
 	require.NoError(s.T, err)
-	p := &Proxy{t: s.T, Kubeconfig: filepath.Join(TempDir(s.T), "kubeconfig"), stale: map[string]bool{}, forward: &httputil.ReverseProxy{
+	p := &Proxy{t: s.T, Kubeconfig: filepath.Join(TempDir(s.T), "kubeconfig"), stale: map[string]bool{}, lags: map[string]chan struct{}{}}
+	p.forward = &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-	}}
+	}
 	p.watching, p.cut = context.WithCancel(context.Background())
 	server := httptest.NewServer(p)
 	s.T.Cleanup(func() {
@@ -113,6 +117,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer cancel()
 	if isWatch {
 		defer context.AfterFunc(watching, cancel)()
+		w = laggingWatch{ResponseWriter: w, proxy: p, resource: path.Base(r.URL.Path), ended: ctx.Done()}
 	}
 	if p.recording.Load() {
 		r.Header.Del("Accept-Encoding")

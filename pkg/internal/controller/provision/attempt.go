@@ -150,6 +150,10 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 	if _, justAsked := a.written.Get(key); justAsked {
 		return cacheLag, nil
 	}
+	if isEarly, err := a.mayLackCompanions(ctx); isEarly || err != nil {
+		return cacheLag, err
+	}
+
 	object := kube.NewVolume(spec.Name, site.Disks, api.StageRequested)
 	object.Spec.Claim = api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID}
 	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), kube.RequestOf(spec)
