@@ -69,10 +69,10 @@ func NewVolume(handle string, node *api.LocalPathNode, stage api.Stage) *api.Loc
 	}
 }
 
-// PodsUsing returns the pods that name a claim and have not ended.
-func PodsUsing(ctx context.Context, reader client.Reader, namespace, claim string) ([]corev1.Pod, error) {
+// PodsUsing returns the pods that name a claim and have not ended. Selectors narrow what is read.
+func PodsUsing(ctx context.Context, reader client.Reader, namespace, claim string, selectors ...client.ListOption) ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := reader.List(ctx, &pods, client.InNamespace(namespace))
+	err := reader.List(ctx, &pods, append(selectors, client.InNamespace(namespace))...)
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
 		return HasPodEnded(&pod) || !slices.Contains(ClaimsOf(&pod), claim)
 	}), err

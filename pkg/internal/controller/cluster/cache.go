@@ -24,13 +24,18 @@ const DriverLabel = "csi.storage.k8s.io/drivername"
 // StoresRole lets the nodes read the Secrets that are backup stores.
 const StoresRole = "localpath-stores"
 
+// CachedPods selects the only pods that the cache holds.
+func CachedPods() fields.Selector {
+	return fields.OneTermEqualSelector("status.phase", string(corev1.PodPending))
+}
+
 // CacheOptions keep only what the controller reads, so that its memory does not follow the size of pods and Nodes.
 func CacheOptions(namespace string) cache.Options {
 	own := map[string]cache.Config{namespace: {}}
 	return cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
-			&corev1.Pod{}:                   {Field: fields.OneTermEqualSelector("status.phase", string(corev1.PodPending)), Transform: trimPod},
+			&corev1.Pod{}:                   {Field: CachedPods(), Transform: trimPod},
 			&corev1.Node{}:                  {Transform: trimNode},
 			&corev1.ConfigMap{}:             kube.ConfigMapsAndJournalsIn(namespace),
 			&corev1.Secret{}:                {Namespaces: own, Transform: trimSecret},

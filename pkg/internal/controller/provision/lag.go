@@ -44,12 +44,9 @@ func (a attempt) mayLackCompanions(ctx context.Context) (bool, error) {
 }
 
 func (a attempt) hasPodOnServer(ctx context.Context) (bool, error) {
-	var pods corev1.PodList
-	err := a.Server.List(ctx, &pods, client.InNamespace(a.claim.Namespace), client.MatchingFields{"status.phase": string(corev1.PodPending)})
-
-	return slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
-		return pod.DeletionTimestamp == nil && slices.Contains(kube.ClaimsOf(&pod), a.claim.Name)
-	}), err
+	cached := client.MatchingFieldsSelector{Selector: cluster.CachedPods()}
+	pods, err := kube.PodsUsing(ctx, a.Server, a.claim.Namespace, a.claim.Name, cached)
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }), err
 }
 
 func (a attempt) isClassOnlyOnServer(ctx context.Context, name string) (bool, error) {
