@@ -1,12 +1,9 @@
 package moves_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -15,13 +12,9 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -45,20 +38,6 @@ type podState struct {
 	name      string
 	isRunning bool
 }
-
-// ledger is what is known of one claim.
-type ledger struct {
-	mu           sync.Mutex
-	acknowledged uint64
-	// mounts counts, by node, the pods that have it mounted.
-	mounts map[string]int
-}
-
-// A writer goes round the blocks of one file, and writes its count into each.
-const (
-	blockSize  = 8 << 10
-	blockCount = 384
-)
 
 func newKubelet(s *site) *kubelet {
 	return &kubelet{site: s, nodes: map[string]*node{}, pods: map[types.UID]*podState{}, ledgers: map[types.UID]*ledger{}}
@@ -250,67 +229,6 @@ func (k *kubelet) appendToAll(mounts []mount) {
 	}
 }
 
-func blocksIn(target string) string {
-	if info, err := os.Stat(target); err == nil && !info.IsDir() {
-		return target
-	}
-	return filepath.Join(target, "blocks")
-}
-
-func blockFor(count uint64) []byte {
-	return bytes.Repeat(binary.LittleEndian.AppendUint64(nil, count), blockSize/8)
-}
-
-// append also renames a small file each time, if the volume has files.
-func (l *ledger) append(target string) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	next := l.acknowledged + 1
-	file, err := os.OpenFile(blocksIn(target), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteAt(blockFor(next), int64(next%blockCount*blockSize))
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	if blocksIn(target) != target {
-		if err := os.WriteFile(markerIn(target, next), nil, 0o600); err != nil {
-			return err
-		}
-		err = os.RemoveAll(markerIn(target, next-1))
-	}
-	l.acknowledged = next
-	return err
-}
-
-func markerIn(target string, count uint64) string { return fmt.Sprint(target, "/count-", count) }
-
-func (l *ledger) verify(target string) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.acknowledged == 0 {
-		return nil
-	}
-	file, err := os.Open(blocksIn(target))
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-
-	block := make([]byte, blockSize)
-	for count := l.acknowledged; count > 0 && count+blockCount > l.acknowledged; count-- {
-		if _, err := file.ReadAt(block, int64(count%blockCount*blockSize)); err != nil || !bytes.Equal(block, blockFor(count)) {
-			return errors.Join(err, fmt.Errorf("write %d of %d is lost", count, l.acknowledged))
-		}
-	}
-	markers, err := filepath.Glob(target + "/count-*")
-	if blocksIn(target) != target && !slices.Equal(markers, []string{markerIn(target, l.acknowledged)}) {
-		return fmt.Errorf("after %d writes the volume has %v", l.acknowledged, markers)
-	}
-	return err
-}
-
 // starts counts the pods named db-0 that have been given a node.
 func (k *kubelet) starts() (count int) {
 	k.mu.Lock()
@@ -333,65 +251,6 @@ func (k *kubelet) running() (count int) {
 		}
 	}
 	return count
-}
-
-// ready waits until a pod has checked its data and writes, and returns its node.
-func (s *site) ready(name string) *node {
-	s.T.Helper()
-	var pod h.Pod
-	h.Eventually(s.T, func(c *assert.CollectT) {
-		pod = h.Pod{}
-		s.Read(c, name, &pod)
-		require.Nil(c, pod.DeletionTimestamp)
-		require.Equal(c, corev1.PodRunning, pod.Status.Phase, "pod %s on %q: %v", name, pod.Spec.NodeName, pod.Status.Conditions)
-	})
-	return s.nodes[slices.IndexFunc(s.nodes, func(n *node) bool { return n.name == pod.Spec.NodeName })]
-}
-
-func template(name, class string, changes ...func(*h.Claim)) h.Claim {
-	claim := h.Claim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeClaimSpec{
-		StorageClassName: &class, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("32Mi")}},
-	}}
-	for _, change := range changes {
-		change(&claim)
-	}
-	return claim
-}
-
-// statefulSet starts its replicas on a node, and leaves them free to go elsewhere.
-func (s *site) statefulSet(name string, replicas int, on *node, claims []h.Claim, changes ...func(*h.Pod)) *appsv1.StatefulSet {
-	s.T.Helper()
-	labels := map[string]string{"app": name}
-	pod := &h.Pod{Spec: corev1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []corev1.Container{{Name: "main", Image: "none"}}}}
-	for _, change := range changes {
-		change(pod)
-	}
-	for ordinal := range replicas {
-		for _, claim := range claims {
-			claim.Namespace, claim.Name = s.Name, fmt.Sprintf("%s-%s-%d", claim.Name, name, ordinal)
-			own := claim.DeepCopy()
-			h.On(on.name)(own)
-			s.Add(own)
-			s.Volume(s.Bound(own.Name))
-		}
-	}
-
-	set := &appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
-		ServiceName: name, Replicas: new(int32(replicas)), Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec}, VolumeClaimTemplates: claims,
-	}}
-	s.Add(set)
-	for ordinal := range replicas {
-		require.Equal(s.T, on, s.ready(fmt.Sprint(name, "-", ordinal)))
-	}
-	return set
-}
-
-// database is a pod db-0 with the claim data-db-0.
-func (s *site) database(on *node) {
-	s.T.Helper()
-	s.statefulSet("db", 1, on, []h.Claim{template("data", "localpath")})
 }
 
 // canMount asks a node for a PV's volume, whatever the PV's affinity says.
