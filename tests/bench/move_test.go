@@ -14,8 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
@@ -257,11 +255,7 @@ func startAppender(s *h.Space, name string, mibAtRest int) mover {
 	spec := *model.Spec.DeepCopy()
 	s.Remove(model)
 
-	labels := map[string]string{"app": name}
-	s.Add(&appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
-		ServiceName: name, Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
-	}})
+	s.Add(s.NewStatefulSet(name, spec))
 	m.gap = func() float64 {
 		s.Running(m.pod)
 		time.Sleep(restTime)

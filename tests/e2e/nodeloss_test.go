@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
@@ -19,7 +17,6 @@ import (
 // statefulSet starts replicas that prefer a node and have two claims each. A pod is Ready once /data/proof exists.
 func statefulSet(s *h.Space, name, class, node string, replicas int32, policy appsv1.PodManagementPolicyType) {
 	s.T.Helper()
-	labels := map[string]string{"app": name}
 	pod := h.Pod{Spec: corev1.PodSpec{TerminationGracePeriodSeconds: new(int64(1)), Containers: []corev1.Container{{
 		Name: "main", Image: "busybox:1.37", Command: []string{"sleep", "2147483647"},
 		ReadinessProbe: &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"test", "-e", "/data/proof"}}}},
@@ -28,15 +25,11 @@ func statefulSet(s *h.Space, name, class, node string, replicas int32, policy ap
 	var templates []h.Claim
 	for _, claim := range []string{"data", "log"} {
 		pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: claim, MountPath: "/" + claim})
-		templates = append(templates, h.Claim{ObjectMeta: metav1.ObjectMeta{Name: claim}, Spec: corev1.PersistentVolumeClaimSpec{
-			StorageClassName: &class, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Mi")}},
-		}})
+		templates = append(templates, h.ClaimTemplate(claim, class, "1Mi"))
 	}
-	s.Add(&appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
-		Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, PodManagementPolicy: policy,
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec}, VolumeClaimTemplates: templates,
-	}})
+	set := s.NewStatefulSet(name, pod.Spec, templates...)
+	set.Spec.Replicas, set.Spec.PodManagementPolicy = &replicas, policy
+	s.Add(set)
 	for i := range replicas {
 		require.Equal(s.T, node, s.Running(fmt.Sprint(name, "-", i)).Spec.NodeName)
 		s.In(fmt.Sprint(name, "-", i), "echo kept >/data/proof; sync /data/proof /data")

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -87,15 +86,12 @@ func checkSharedUnderBudget(t *testing.T, s *h.Space) {
 	s.Taken("s")
 	s.Remove(pod)
 
-	labels := map[string]string{"app": "web"}
-	selector := &metav1.LabelSelector{MatchLabels: labels}
 	pod.Spec.NodeName = ""
-	s.Add(&appsv1.StatefulSet{ObjectMeta: s.Meta("web"), Spec: appsv1.StatefulSetSpec{
-		Replicas: new(int32(2)), Selector: selector, ServiceName: "web", PodManagementPolicy: appsv1.ParallelPodManagement,
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec},
-	}})
+	set := s.NewStatefulSet("web", pod.Spec)
+	set.Spec.Replicas, set.Spec.PodManagementPolicy = new(int32(2)), appsv1.ParallelPodManagement
+	s.Add(set)
 	budget := &policyv1.PodDisruptionBudget{ObjectMeta: s.Meta("web"), Spec: policyv1.PodDisruptionBudgetSpec{
-		MinAvailable: new(intstr.FromInt32(1)), Selector: selector,
+		MinAvailable: new(intstr.FromInt32(1)), Selector: set.Spec.Selector,
 	}}
 	s.Add(budget)
 	awaitBoth := func() {

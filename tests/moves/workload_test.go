@@ -8,8 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
@@ -28,20 +26,12 @@ func (s *site) ready(name string) *node {
 }
 
 func template(name, class string, changes ...func(*h.Claim)) h.Claim {
-	claim := h.Claim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeClaimSpec{
-		StorageClassName: &class, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("32Mi")}},
-	}}
-	for _, change := range changes {
-		change(&claim)
-	}
-	return claim
+	return h.ClaimTemplate(name, class, "32Mi", changes...)
 }
 
 // statefulSet starts its replicas on a node, and leaves them free to go elsewhere.
 func (s *site) statefulSet(name string, replicas int, on *node, claims []h.Claim, changes ...func(*h.Pod)) *appsv1.StatefulSet {
 	s.T.Helper()
-	labels := map[string]string{"app": name}
 	pod := &h.Pod{Spec: corev1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []corev1.Container{{Name: "main", Image: "none"}}}}
 	for _, change := range changes {
 		change(pod)
@@ -56,10 +46,8 @@ func (s *site) statefulSet(name string, replicas int, on *node, claims []h.Claim
 		}
 	}
 
-	set := &appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
-		ServiceName: name, Replicas: new(int32(replicas)), Selector: &metav1.LabelSelector{MatchLabels: labels},
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: pod.Spec}, VolumeClaimTemplates: claims,
-	}}
+	set := s.NewStatefulSet(name, pod.Spec, claims...)
+	set.Spec.Replicas = new(int32(replicas))
 	s.Add(set)
 	for ordinal := range replicas {
 		require.Equal(s.T, on, s.ready(fmt.Sprint(name, "-", ordinal)))

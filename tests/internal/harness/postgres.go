@@ -8,8 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Where the database's pod mounts its claim, and who it runs as.
@@ -51,25 +49,16 @@ func (s *Space) StartPostgres(name, class string, changes ...func(*Pod)) *Postgr
 	s.T.Helper()
 	keyAndCertificate := Run(s.T, "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
 		"-nodes", "-subj", "/CN=postgres", "-keyout", "-", "-out", "-")
-	pod := postgresPod(name, keyAndCertificate)
+	pod := postgresPod(keyAndCertificate)
 	for _, change := range changes {
 		change(pod)
 	}
 
-	room := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("256Mi")}
-	set := &appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
-		ServiceName: name,
-		Selector:    &metav1.LabelSelector{MatchLabels: pod.Labels},
-		Template:    corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec},
-	}}
+	var claims []Claim
 	for _, mount := range pod.Spec.Containers[0].VolumeMounts {
-		claim := Claim{ObjectMeta: metav1.ObjectMeta{Name: mount.Name}, Spec: corev1.PersistentVolumeClaimSpec{
-			StorageClassName: &class,
-			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:        corev1.VolumeResourceRequirements{Requests: room},
-		}}
-		set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, claim)
+		claims = append(claims, ClaimTemplate(mount.Name, class, "256Mi"))
 	}
+	set := s.NewStatefulSet(name, pod.Spec, claims...)
 
 	p := (&Postgres{Pod: name + "-0", Claim: "data-" + name + "-0", set: set}).ApplyIn(s)
 	p.load = startPostgresLoad(s, p.Pod)
@@ -97,7 +86,7 @@ func WithWALClaim(pod *Pod) {
 	server.Env = append(server.Env, corev1.EnvVar{Name: "WAL", Value: "/wal/segments"})
 }
 
-func postgresPod(name, keyAndCertificate string) *Pod {
+func postgresPod(keyAndCertificate string) *Pod {
 	user := new(int64(PostgresUser))
 	server := corev1.Container{
 		Name:    "main",
@@ -119,7 +108,7 @@ func postgresPod(name, keyAndCertificate string) *Pod {
 		}},
 	}
 
-	return &Pod{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}}, Spec: corev1.PodSpec{
+	return &Pod{Spec: corev1.PodSpec{
 		AutomountServiceAccountToken: new(false),
 		DNSPolicy:                    corev1.DNSDefault,
 		Containers:                   []corev1.Container{server},

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -132,18 +133,25 @@ func Retain(class *storagev1.StorageClass) {
 // Claim is the usual name of the type.
 type Claim = corev1.PersistentVolumeClaim
 
-// Claim makes a claim.
-func (s *Space) Claim(name, class, size string, changes ...func(*Claim)) *Claim {
-	s.T.Helper()
-	claim := &Claim{ObjectMeta: s.Meta(name), Spec: corev1.PersistentVolumeClaimSpec{
+// ClaimTemplate describes a claim that has no namespace yet.
+func ClaimTemplate(name, class, size string, changes ...func(*Claim)) Claim {
+	claim := Claim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeClaimSpec{
 		StorageClassName: &class, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}},
 	}}
 	for _, change := range changes {
-		change(claim)
+		change(&claim)
 	}
-	s.Add(claim)
 	return claim
+}
+
+// Claim makes a claim.
+func (s *Space) Claim(name, class, size string, changes ...func(*Claim)) *Claim {
+	s.T.Helper()
+	claim := ClaimTemplate(name, class, size, changes...)
+	claim.Namespace = cmp.Or(claim.Namespace, s.Name)
+	s.Add(&claim)
+	return &claim
 }
 
 // Annotated is a change to a claim.
