@@ -1,5 +1,24 @@
 # Generated from deploy/chart by make generate. Do not edit.
 ---
+# While there is a backup store, the controller keeps a policy that guards this namespace, and that outlasts an uninstall.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpath-store-guard
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [localpath-stores]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localpath-store-guard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpath-store-guard}
+subjects:
+  - {kind: ServiceAccount, name: localpath-controller, namespace: localpath-system}
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -4,7 +4,7 @@ kind: VolumeSnapshotClass
 metadata:
   name: offsite
 driver: csi.localpath.io
-# With Retain, a backup outlives its VolumeSnapshot and its namespace, and --keep frees no room.
+# Deleting a VolumeSnapshot by name deletes its backup. Deleting its namespace does not.
 deletionPolicy: Delete
 parameters:
   store: offsite

@@ -296,6 +296,10 @@ spec:
               message:
                 description: Message says what the work waits for, or how it ended.
                 type: string
+              obstacle:
+                description: Obstacle is why the pods may not be evicted, while that
+                  is all that the move waits for.
+                type: string
               phase:
                 description: MovePhase says how far a move has come.
                 type: string
@@ -437,6 +441,12 @@ spec:
               nodeName:
                 description: NodeName is the one Node that may serve this id.
                 type: string
+              purged:
+                description: Purged are the incarnations of the deleted volumes that
+                  an admin has told the node to keep no longer.
+                items:
+                  type: string
+                type: array
             type: object
           status:
             description: NodeStatus is what the nodes that hold this id report.
@@ -742,6 +752,11 @@ spec:
                       description: Size is in bytes.
                       format: int64
                       type: integer
+                    used:
+                      description: Used is the room that a deleted volume takes, in
+                        bytes.
+                      format: int64
+                      type: integer
                   required:
                   - handle
                   - incarnation
@@ -1000,6 +1015,11 @@ spec:
                 description: RestartPods lets the controller evict the pods that use
                   the claims. Their successors wait until the rollback has ended.
                 type: boolean
+              startWithin:
+                description: StartWithin is how long the claims' pods may go on writing
+                  before the request lapses. The default is an hour.
+                pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                type: string
             required:
             - members
             - namespace
@@ -1010,6 +1030,10 @@ spec:
           status:
             description: RollbackStatus is what the controller reports.
             properties:
+              begun:
+                description: Begun means that no pod was left running on the claims,
+                  in time. The request then no longer lapses.
+                type: boolean
               ended:
                 description: Ended is when the phase became Done or Refused. The controller
                   deletes the object an hour later.
@@ -1144,12 +1168,41 @@ spec:
                         type: string
                       namespace:
                         type: string
+                      request:
+                        description: Request is the size that the claim asks for,
+                          in bytes. Its volume may be larger.
+                        format: int64
+                        type: integer
+                      source:
+                        description: Source is the claim's own data source.
+                        properties:
+                          apiGroup:
+                            description: |-
+                              APIGroup is the group for the resource being referenced.
+                              If APIGroup is not specified, the specified Kind must be in the core API group.
+                              For any other third-party types, APIGroup is required.
+                            type: string
+                          kind:
+                            description: Kind is the type of resource being referenced
+                            type: string
+                          name:
+                            description: Name is the name of resource being referenced
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                        x-kubernetes-map-type: atomic
                     required:
                     - name
                     - namespace
                     type: object
                   name:
                     description: Name is that of the VolumeSnapshot.
+                    type: string
+                  origin:
+                    description: Origin is the handle of the volume from whose backup
+                      this volume was made.
                     type: string
                   store:
                     description: Store is the name of a Secret in localpath's namespace.
@@ -1211,6 +1264,10 @@ spec:
                     - Abandon
                     - Disown
                     type: string
+                  claimManifest:
+                    description: ClaimManifest is kept with the deleted data, to make
+                      its claim again.
+                    type: string
                   incarnation:
                     description: Incarnation must be that of the data on disk, so
                       that a stale order cannot hit data that was brought back.
@@ -1219,6 +1276,11 @@ spec:
                     description: KeepFor is how long the deleted data can be brought
                       back.
                     type: string
+                  whileAway:
+                    description: WhileAway means that the data's node or disk has
+                      been away since the order was given, so KeepFor is some days
+                      at least.
+                    type: boolean
                 required:
                 - action
                 type: object
@@ -1242,6 +1304,10 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                 type: object
+              shortLived:
+                description: ShortLived lets the snapshot borrow room that is promised
+                  to others, and still free.
+                type: boolean
               sourceVolume:
                 description: SourceVolume is the handle of the volume to copy.
                 type: string
@@ -1266,6 +1332,10 @@ spec:
                   bytes:
                     format: int64
                     type: integer
+                  checked:
+                    description: Checked is when it was last read back.
+                    format: date-time
+                    type: string
                   claim:
                     description: BackupClaim is enough to make a claim again in another
                       cluster.
@@ -1288,13 +1358,44 @@ spec:
                         type: string
                       namespace:
                         type: string
+                      request:
+                        description: Request is the size that the claim asks for,
+                          in bytes. Its volume may be larger.
+                        format: int64
+                        type: integer
+                      source:
+                        description: Source is the claim's own data source.
+                        properties:
+                          apiGroup:
+                            description: |-
+                              APIGroup is the group for the resource being referenced.
+                              If APIGroup is not specified, the specified Kind must be in the core API group.
+                              For any other third-party types, APIGroup is required.
+                            type: string
+                          kind:
+                            description: Kind is the type of resource being referenced
+                            type: string
+                          name:
+                            description: Name is the name of resource being referenced
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                        x-kubernetes-map-type: atomic
                     required:
                     - name
                     - namespace
                     type: object
                   damaged:
-                    description: Damaged means that its last check has failed.
+                    description: Damaged means that it could not be read whole, when
+                      that was last tried.
                     type: boolean
+                  extras:
+                    description: Extras is the length of the file that carries what
+                      restic cannot, or 0 if there is none.
+                    format: int64
+                    type: integer
                   files:
                     description: Files counts the regular files, and Bytes adds up
                       their lengths.
@@ -1326,6 +1427,10 @@ spec:
                     type: integer
                   name:
                     description: Name is that of the VolumeSnapshot.
+                    type: string
+                  origin:
+                    description: Origin is the handle of the volume from whose backup
+                      this volume was made.
                     type: string
                   size:
                     format: int64
@@ -1546,6 +1651,10 @@ spec:
                     bytes:
                       format: int64
                       type: integer
+                    checked:
+                      description: Checked is when it was last read back.
+                      format: date-time
+                      type: string
                     claim:
                       description: BackupClaim is enough to make a claim again in
                         another cluster.
@@ -1568,13 +1677,44 @@ spec:
                           type: string
                         namespace:
                           type: string
+                        request:
+                          description: Request is the size that the claim asks for,
+                            in bytes. Its volume may be larger.
+                          format: int64
+                          type: integer
+                        source:
+                          description: Source is the claim's own data source.
+                          properties:
+                            apiGroup:
+                              description: |-
+                                APIGroup is the group for the resource being referenced.
+                                If APIGroup is not specified, the specified Kind must be in the core API group.
+                                For any other third-party types, APIGroup is required.
+                              type: string
+                            kind:
+                              description: Kind is the type of resource being referenced
+                              type: string
+                            name:
+                              description: Name is the name of resource being referenced
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                          x-kubernetes-map-type: atomic
                       required:
                       - name
                       - namespace
                       type: object
                     damaged:
-                      description: Damaged means that its last check has failed.
+                      description: Damaged means that it could not be read whole,
+                        when that was last tried.
                       type: boolean
+                    extras:
+                      description: Extras is the length of the file that carries what
+                        restic cannot, or 0 if there is none.
+                      format: int64
+                      type: integer
                     files:
                       description: Files counts the regular files, and Bytes adds
                         up their lengths.
@@ -1606,6 +1746,10 @@ spec:
                       type: integer
                     name:
                       description: Name is that of the VolumeSnapshot.
+                      type: string
+                    origin:
+                      description: Origin is the handle of the volume from whose backup
+                        this volume was made.
                       type: string
                     size:
                       format: int64
@@ -2067,6 +2211,10 @@ spec:
                     - Abandon
                     - Disown
                     type: string
+                  claimManifest:
+                    description: ClaimManifest is kept with the deleted data, to make
+                      its claim again.
+                    type: string
                   incarnation:
                     description: Incarnation must be that of the data on disk, so
                       that a stale order cannot hit data that was brought back.
@@ -2075,6 +2223,11 @@ spec:
                     description: KeepFor is how long the deleted data can be brought
                       back.
                     type: string
+                  whileAway:
+                    description: WhileAway means that the data's node or disk has
+                      been away since the order was given, so KeepFor is some days
+                      at least.
+                    type: boolean
                 required:
                 - action
                 type: object
@@ -2121,6 +2274,10 @@ spec:
                     description: Recipe is what a PV needs besides the data. The node
                       keeps it, for a cluster that has forgotten the volume.
                     properties:
+                      claimManifest:
+                        description: ClaimManifest is reported of data that has been
+                          in the trash.
+                        type: string
                       class:
                         type: string
                       keepOwnership:
@@ -2150,6 +2307,10 @@ spec:
                       bytes:
                         format: int64
                         type: integer
+                      checked:
+                        description: Checked is when it was last read back.
+                        format: date-time
+                        type: string
                       claim:
                         description: BackupClaim is enough to make a claim again in
                           another cluster.
@@ -2172,13 +2333,44 @@ spec:
                             type: string
                           namespace:
                             type: string
+                          request:
+                            description: Request is the size that the claim asks for,
+                              in bytes. Its volume may be larger.
+                            format: int64
+                            type: integer
+                          source:
+                            description: Source is the claim's own data source.
+                            properties:
+                              apiGroup:
+                                description: |-
+                                  APIGroup is the group for the resource being referenced.
+                                  If APIGroup is not specified, the specified Kind must be in the core API group.
+                                  For any other third-party types, APIGroup is required.
+                                type: string
+                              kind:
+                                description: Kind is the type of resource being referenced
+                                type: string
+                              name:
+                                description: Name is the name of resource being referenced
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                            x-kubernetes-map-type: atomic
                         required:
                         - name
                         - namespace
                         type: object
                       damaged:
-                        description: Damaged means that its last check has failed.
+                        description: Damaged means that it could not be read whole,
+                          when that was last tried.
                         type: boolean
+                      extras:
+                        description: Extras is the length of the file that carries
+                          what restic cannot, or 0 if there is none.
+                        format: int64
+                        type: integer
                       files:
                         description: Files counts the regular files, and Bytes adds
                           up their lengths.
@@ -2210,6 +2402,10 @@ spec:
                         type: integer
                       name:
                         description: Name is that of the VolumeSnapshot.
+                        type: string
+                      origin:
+                        description: Origin is the handle of the volume from whose
+                          backup this volume was made.
                         type: string
                       size:
                         format: int64
@@ -2299,6 +2495,10 @@ spec:
                             bytes:
                               format: int64
                               type: integer
+                            checked:
+                              description: Checked is when it was last read back.
+                              format: date-time
+                              type: string
                             claim:
                               description: BackupClaim is enough to make a claim again
                                 in another cluster.
@@ -2321,13 +2521,46 @@ spec:
                                   type: string
                                 namespace:
                                   type: string
+                                request:
+                                  description: Request is the size that the claim
+                                    asks for, in bytes. Its volume may be larger.
+                                  format: int64
+                                  type: integer
+                                source:
+                                  description: Source is the claim's own data source.
+                                  properties:
+                                    apiGroup:
+                                      description: |-
+                                        APIGroup is the group for the resource being referenced.
+                                        If APIGroup is not specified, the specified Kind must be in the core API group.
+                                        For any other third-party types, APIGroup is required.
+                                      type: string
+                                    kind:
+                                      description: Kind is the type of resource being
+                                        referenced
+                                      type: string
+                                    name:
+                                      description: Name is the name of resource being
+                                        referenced
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                  x-kubernetes-map-type: atomic
                               required:
                               - name
                               - namespace
                               type: object
                             damaged:
-                              description: Damaged means that its last check has failed.
+                              description: Damaged means that it could not be read
+                                whole, when that was last tried.
                               type: boolean
+                            extras:
+                              description: Extras is the length of the file that carries
+                                what restic cannot, or 0 if there is none.
+                              format: int64
+                              type: integer
                             files:
                               description: Files counts the regular files, and Bytes
                                 adds up their lengths.
@@ -2360,6 +2593,10 @@ spec:
                               type: integer
                             name:
                               description: Name is that of the VolumeSnapshot.
+                              type: string
+                            origin:
+                              description: Origin is the handle of the volume from
+                                whose backup this volume was made.
                               type: string
                             size:
                               format: int64
@@ -2506,6 +2743,10 @@ spec:
               recipe:
                 description: Recipe is reported of a volume that has no PV.
                 properties:
+                  claimManifest:
+                    description: ClaimManifest is reported of data that has been in
+                      the trash.
+                    type: string
                   class:
                     type: string
                   keepOwnership:
@@ -2602,9 +2843,11 @@ rules:
   # To notice when the VolumeSnapshot API is installed.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotclasses], verbs: [list, watch, create]}
-  # A rollback keeps the present data in a snapshot, and deletes that if it could not be taken.
+  # A rollback keeps the present data in a snapshot, and --keep prunes.
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, patch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, create, patch, delete]}
+  # To keep the backups of a namespace that is being deleted.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotclasses], verbs: [list, watch, create]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents], verbs: [get, list, watch, patch]}
@@ -2626,6 +2869,8 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # To expand a subPathExpr.
   - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [get]}
+  # To keep a pause shorter than the pods' probes allow.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -2743,7 +2988,7 @@ spec:
             - --http-address=:9808
             - --kubelet-dir=/var/lib/kubelet
             - --inline-limit=0
-            - --freeze-limit=30s
+            - --freeze-limit=5s
             - --cgroup-root=/host/cgroup
             - --transfer-ip=$(POD_IP)
             - --transfer-port=9809
@@ -2770,8 +3015,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests:
-              cpu: 10m
-              memory: 32Mi
+              cpu: 500m
+              memory: 128Mi
           securityContext:
             privileged: true
             readOnlyRootFilesystem: true

@@ -52,15 +52,18 @@ admissionPolicy: true
 node:
   # The most that inline volumes may hold on one node. 0 turns them off.
   inlineLimit: "0"
-  # The longest that a volume's writers are paused for a snapshot or clone.
-  freezeLimit: 30s
+  # The longest that a volume's writers are paused for a copy, unless their probes allow less.
+  freezeLimit: 5s
+  # For a web identity, with which backups reach S3 without keys.
+  serviceAccountAnnotations: {}
   # Empty for none.
   priorityClassName: system-node-critical
   nodeSelector: {}
   tolerations:
     - operator: Exists
   resources:
-    requests: {cpu: 10m, memory: 32Mi}
+    # A paused pod waits for the driver, which gets a busy node's processors in proportion to this.
+    requests: {cpu: 500m, memory: 128Mi}
 
 controller:
   # One works, and the other takes over if that one's node dies.

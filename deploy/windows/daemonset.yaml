@@ -61,5 +61,5 @@ spec:
             timeoutSeconds: 5
           resources:
             requests:
-              cpu: 10m
-              memory: 32Mi
+              cpu: 500m
+              memory: 128Mi

@@ -141,12 +141,16 @@ func checkCommand() *cobra.Command {
 
 func forgetCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "forget HANDLE", Short: "Delete from its store a backup that has no VolumeSnapshot", Args: cobra.ExactArgs(1),
-		Long: "This is for one that was retained, or is another cluster's. localpath backups --store STORE -o wide shows the handles.",
+		Use: "forget BACKUP | HANDLE", Short: "Delete from its store a backup that has no VolumeSnapshot", Args: cobra.ExactArgs(1),
+		Long: "This is for one that is Kept, or is another cluster's. localpath backups --store STORE -o wide shows the handles.",
 	}
 	c := clusterCommand(cmd).waiting(cmd, time.Hour, "How long to wait for the store")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return backups.Command{Admin: c.Admin}.Forget(cmd.Context(), args[0])
+		namespace, _, err := c.config().Namespace()
+		if err != nil {
+			return err
+		}
+		return backups.Command{Admin: c.Admin}.Forget(cmd.Context(), namespace, args[0])
 	}
 	return cmd
 }

@@ -39,7 +39,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(nodeCommand(), controllerCommand(), lsCommand(), dfCommand(), doctorCommand(),
 		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand(),
 		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand(),
-		backupCommand(), backupsCommand(), restoreCommand())
+		backupCommand(), backupsCommand(), restoreCommand(), purgeCommand(), thawCommand())
 
 	root.SetFlagErrorFunc(withUsage)
 	explainArguments(root)

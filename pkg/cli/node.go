@@ -17,6 +17,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/health"
 	"github.com/localpath-csi/localpath/pkg/internal/node/daemon"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -50,14 +51,11 @@ func nodeCommand() *cobra.Command {
 			return f.node.Run(cmd.Context())
 		},
 	}
-	kubeletDir := "/var/lib/kubelet"
-	if runtime.GOOS == "windows" {
-		kubeletDir = `C:\var\lib\kubelet`
-	}
+
 	f.addTo(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.node.Name, "node-name", "", "this node's name, from the downward API")
-	flags.StringVar(&f.node.KubeletDir, "kubelet-dir", kubeletDir, "kubelet's root directory, mounted at the same path")
+	flags.StringVar(&f.node.KubeletDir, "kubelet-dir", usualKubeletDir(), "kubelet's root directory, mounted at the same path")
 	flags.StringVar(&f.endpoint, "endpoint", "", "CSI socket (default: unix://<kubelet dir>/plugins/csi.localpath.io/csi.sock)")
 	flags.StringVar(&f.node.StateDir, "state-dir", "", "where the node's id is kept (default: <kubelet dir>/plugins/csi.localpath.io/state)")
 	flags.BoolVar(&f.standalone, "standalone", false, "serve plain CSI, without Kubernetes")
@@ -65,7 +63,7 @@ func nodeCommand() *cobra.Command {
 	flags.StringVar(&f.configFile, "config", "", "a file of pools, read once, in place of the ConfigMap")
 	flags.StringArrayVar(&f.node.Roots.Paths, "pool-root", nil, "a host directory that is mounted here at the same path; pools must lie beneath one; may be repeated")
 	flags.Var((*sizeFlag)(&f.node.InlineLimit), "inline-limit", "the most that inline volumes may hold together; 0 turns them off")
-	flags.DurationVar(&f.node.FreezeLimit, "freeze-limit", 30*time.Second, "the longest that a volume's writers are paused for a snapshot or clone; 0 pauses none")
+	flags.DurationVar(&f.node.FreezeLimit, "freeze-limit", 5*time.Second, "the longest that a volume's writers are paused for a copy, unless their probes allow less; 0 pauses none")
 	flags.StringVar(&f.node.CgroupRoot, "cgroup-root", "", "where the host's cgroups are mounted, for pausing pods; a pod needs hostPID too (default with --standalone: "+hostCgroups+")")
 	flags.Uint16Var(&f.node.Transfers.Port, "transfer-port", 0, "the port on which volumes' data comes from other nodes; 0 turns moves, and copies between nodes, off")
 	flags.IPVar(&f.node.Transfers.IP, "transfer-ip", nil, "the address at which other nodes reach that port: in a pod, the downward API's status.podIP")
@@ -133,4 +131,36 @@ func (f *nodeFlags) fixedPools() ([]volume.PoolConfig, error) {
 		return nil, fmt.Errorf("%s: %w", f.configFile, err)
 	}
 	return parsed.PoolsFor(f.node.Name, nil), nil
+}
+
+func usualKubeletDir() string {
+	if runtime.GOOS == "windows" {
+		return `C:\var\lib\kubelet`
+	}
+	return "/var/lib/kubelet"
+}
+
+func thawCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "thaw", Short: "On a node whose driver stays away, let the pods that it has left frozen go on", Args: cobra.NoArgs,
+		Long: "Run it as root on the node itself. It needs no API server. A driver that starts again does the same by itself.",
+	}
+	kubeletDir := cmd.Flags().String("kubelet-dir", usualKubeletDir(), "kubelet's root directory")
+	stateDir := cmd.Flags().String("state-dir", "", "the driver's state (default: <kubelet dir>/plugins/csi.localpath.io/state)")
+	cgroupRoot := cmd.Flags().String("cgroup-root", hostCgroups, "where the host's cgroups are mounted")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		pauser := &pause.Pauser{CgroupRoot: *cgroupRoot, StateDir: cmp.Or(*stateDir, filepath.Join(*kubeletDir, "plugins", volume.DriverName, "state"))}
+		if _, err := os.Stat(pauser.StateDir); err != nil {
+			return fmt.Errorf("%w: run this as root on the node, and give --kubelet-dir if kubelet's is another", err)
+		}
+		thawed, err := pauser.Thaw()
+		for _, what := range thawed {
+			fmt.Fprintln(cmd.OutOrStdout(), "Thawed", printable(what))
+		}
+		if len(thawed) == 0 && err == nil {
+			fmt.Fprintln(cmd.OutOrStdout(), "The driver has left nothing frozen.")
+		}
+		return err
+	}
+	return cmd
 }

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/heal"
 )
 
 func importCommand() *cobra.Command {
@@ -83,14 +85,48 @@ func (c *connection) choose(volumes []admin.Volume, args []string, state string)
 	return chosen, nil
 }
 
-func releaseCommand() *cobra.Command {
+func purgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "release NODE", Short: "Give up a node's volumes, so that their StatefulSet pods start empty elsewhere", Args: cobra.ExactArgs(1),
-		Long:    "Replaces each StatefulSet pod that has a volume on the node, with its claims, one replica at a time. The data stays on the node, where import finds it.",
-		Example: "  localpath release n2.example.test --dry-run",
+		Use: "purge VOLUME|CLAIM...", Short: "Remove deleted volumes from the trash now, and free their room", Args: cobra.MinimumNArgs(1),
+		Example: "  localpath purge -n shop data-db-0",
 	}
 	c := clusterCommand(cmd).changing(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		volumes, err := admin.Volumes(cmd.Context(), c)
+		if err != nil {
+			return err
+		}
+		volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return v.State != admin.Trashed })
+		if volumes, err = c.choose(volumes, args, admin.Trashed); err != nil {
+			return err
+		}
+		for _, v := range volumes {
+			err = errors.Join(err, c.Purge(cmd.Context(), v))
+		}
+		return err
+	}
+	return cmd
+}
+
+func releaseCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "release NODE | pvc/NAME", Short: "Give up lost volumes, so that their pods start again from their backups", Args: cobra.ExactArgs(1),
+		Long: "Replaces each claim that has a volume on the node, or the one whose data is gone, together with its pod's other claims. " +
+			"A claim with no backup starts empty. A StatefulSet goes one replica at a time. What is left of the data stays on the node, where import finds it.",
+		Example: "  localpath release n2.example.test --dry-run\n  localpath release -n shop pvc/data-db-0",
+	}
+	c := clusterCommand(cmd).changing(cmd)
+	empty := cmd.Flags().Bool("empty", false, "Start empty even where there is a backup")
 	cmd.ValidArgsFunction = c.completing("Node")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.Release(cmd.Context(), args[0]) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		start := heal.FromBackups
+		if *empty {
+			start = heal.Empty
+		}
+		if claim, isClaim := strings.CutPrefix(args[0], "pvc/"); isClaim {
+			return c.ReleaseClaim(cmd.Context(), c.claimKey(claim), start)
+		}
+		return c.Release(cmd.Context(), strings.TrimPrefix(args[0], "node/"), start)
+	}
 	return cmd
 }

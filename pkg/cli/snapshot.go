@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -40,7 +42,8 @@ func takingCommand(cmd *cobra.Command, request snapshots.Request, classHelp stri
 	cmd.Args = cobra.ExactArgs(1)
 	c := clusterCommand(cmd).copying(cmd, &request.Wait)
 	cmd.Flags().StringVar(&request.Class, "class", request.Class, classHelp)
-	cmd.Flags().IntVar(&request.Keep, "keep", 0, "Once the new one is ready, keep only so many of those that this command took of this target (default: all)")
+	cmd.Flags().IntVar(&request.Keep, "keep", 0, "Once the new one is ready, keep only so many of its series (default: it is of no series, and is never pruned)")
+	cmd.Flags().StringVar(&request.Series, "series", "", "The series that --keep counts in (default: the CronJob that this runs in, or else one for each value of --keep)")
 	cmd.ValidArgsFunction = c.completingTargets
 	completeFlag(cmd, "class", c.completing("VolumeSnapshotClass"))
 
@@ -48,9 +51,14 @@ func takingCommand(cmd *cobra.Command, request snapshots.Request, classHelp stri
 		switch {
 		case cmd.Flags().Changed("keep") && request.Keep < 1:
 			return fmt.Errorf("--keep %d would keep no snapshot: give 1 or more, or leave it out to keep all", request.Keep)
-		case request.Keep > 0 && !request.Wait:
-			return errors.New("--keep prunes only once the new snapshot is ready: leave out --wait=false")
+		case request.Keep == 0 && request.Series != "":
+			return errors.New("--series says what --keep counts in: give --keep too")
 		}
+		if err := checkGiven(cmd, "series"); err != nil {
+			return err
+		}
+		hostname, _ := os.Hostname() // With none, the command runs in no CronJob.
+		request.Series = cmp.Or(request.Series, snapshots.DefaultSeries(hostname, request.Keep))
 
 		request.Target, err = c.target(args[0])
 		if err != nil {

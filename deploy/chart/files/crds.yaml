@@ -217,6 +217,10 @@ spec:
               message:
                 description: Message says what the work waits for, or how it ended.
                 type: string
+              obstacle:
+                description: Obstacle is why the pods may not be evicted, while that
+                  is all that the move waits for.
+                type: string
               phase:
                 description: MovePhase says how far a move has come.
                 type: string
@@ -358,6 +362,12 @@ spec:
               nodeName:
                 description: NodeName is the one Node that may serve this id.
                 type: string
+              purged:
+                description: Purged are the incarnations of the deleted volumes that
+                  an admin has told the node to keep no longer.
+                items:
+                  type: string
+                type: array
             type: object
           status:
             description: NodeStatus is what the nodes that hold this id report.
@@ -663,6 +673,11 @@ spec:
                       description: Size is in bytes.
                       format: int64
                       type: integer
+                    used:
+                      description: Used is the room that a deleted volume takes, in
+                        bytes.
+                      format: int64
+                      type: integer
                   required:
                   - handle
                   - incarnation
@@ -921,6 +936,11 @@ spec:
                 description: RestartPods lets the controller evict the pods that use
                   the claims. Their successors wait until the rollback has ended.
                 type: boolean
+              startWithin:
+                description: StartWithin is how long the claims' pods may go on writing
+                  before the request lapses. The default is an hour.
+                pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                type: string
             required:
             - members
             - namespace
@@ -931,6 +951,10 @@ spec:
           status:
             description: RollbackStatus is what the controller reports.
             properties:
+              begun:
+                description: Begun means that no pod was left running on the claims,
+                  in time. The request then no longer lapses.
+                type: boolean
               ended:
                 description: Ended is when the phase became Done or Refused. The controller
                   deletes the object an hour later.
@@ -1065,12 +1089,41 @@ spec:
                         type: string
                       namespace:
                         type: string
+                      request:
+                        description: Request is the size that the claim asks for,
+                          in bytes. Its volume may be larger.
+                        format: int64
+                        type: integer
+                      source:
+                        description: Source is the claim's own data source.
+                        properties:
+                          apiGroup:
+                            description: |-
+                              APIGroup is the group for the resource being referenced.
+                              If APIGroup is not specified, the specified Kind must be in the core API group.
+                              For any other third-party types, APIGroup is required.
+                            type: string
+                          kind:
+                            description: Kind is the type of resource being referenced
+                            type: string
+                          name:
+                            description: Name is the name of resource being referenced
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                        x-kubernetes-map-type: atomic
                     required:
                     - name
                     - namespace
                     type: object
                   name:
                     description: Name is that of the VolumeSnapshot.
+                    type: string
+                  origin:
+                    description: Origin is the handle of the volume from whose backup
+                      this volume was made.
                     type: string
                   store:
                     description: Store is the name of a Secret in localpath's namespace.
@@ -1132,6 +1185,10 @@ spec:
                     - Abandon
                     - Disown
                     type: string
+                  claimManifest:
+                    description: ClaimManifest is kept with the deleted data, to make
+                      its claim again.
+                    type: string
                   incarnation:
                     description: Incarnation must be that of the data on disk, so
                       that a stale order cannot hit data that was brought back.
@@ -1140,6 +1197,11 @@ spec:
                     description: KeepFor is how long the deleted data can be brought
                       back.
                     type: string
+                  whileAway:
+                    description: WhileAway means that the data's node or disk has
+                      been away since the order was given, so KeepFor is some days
+                      at least.
+                    type: boolean
                 required:
                 - action
                 type: object
@@ -1163,6 +1225,10 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                 type: object
+              shortLived:
+                description: ShortLived lets the snapshot borrow room that is promised
+                  to others, and still free.
+                type: boolean
               sourceVolume:
                 description: SourceVolume is the handle of the volume to copy.
                 type: string
@@ -1187,6 +1253,10 @@ spec:
                   bytes:
                     format: int64
                     type: integer
+                  checked:
+                    description: Checked is when it was last read back.
+                    format: date-time
+                    type: string
                   claim:
                     description: BackupClaim is enough to make a claim again in another
                       cluster.
@@ -1209,13 +1279,44 @@ spec:
                         type: string
                       namespace:
                         type: string
+                      request:
+                        description: Request is the size that the claim asks for,
+                          in bytes. Its volume may be larger.
+                        format: int64
+                        type: integer
+                      source:
+                        description: Source is the claim's own data source.
+                        properties:
+                          apiGroup:
+                            description: |-
+                              APIGroup is the group for the resource being referenced.
+                              If APIGroup is not specified, the specified Kind must be in the core API group.
+                              For any other third-party types, APIGroup is required.
+                            type: string
+                          kind:
+                            description: Kind is the type of resource being referenced
+                            type: string
+                          name:
+                            description: Name is the name of resource being referenced
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                        x-kubernetes-map-type: atomic
                     required:
                     - name
                     - namespace
                     type: object
                   damaged:
-                    description: Damaged means that its last check has failed.
+                    description: Damaged means that it could not be read whole, when
+                      that was last tried.
                     type: boolean
+                  extras:
+                    description: Extras is the length of the file that carries what
+                      restic cannot, or 0 if there is none.
+                    format: int64
+                    type: integer
                   files:
                     description: Files counts the regular files, and Bytes adds up
                       their lengths.
@@ -1247,6 +1348,10 @@ spec:
                     type: integer
                   name:
                     description: Name is that of the VolumeSnapshot.
+                    type: string
+                  origin:
+                    description: Origin is the handle of the volume from whose backup
+                      this volume was made.
                     type: string
                   size:
                     format: int64
@@ -1467,6 +1572,10 @@ spec:
                     bytes:
                       format: int64
                       type: integer
+                    checked:
+                      description: Checked is when it was last read back.
+                      format: date-time
+                      type: string
                     claim:
                       description: BackupClaim is enough to make a claim again in
                         another cluster.
@@ -1489,13 +1598,44 @@ spec:
                           type: string
                         namespace:
                           type: string
+                        request:
+                          description: Request is the size that the claim asks for,
+                            in bytes. Its volume may be larger.
+                          format: int64
+                          type: integer
+                        source:
+                          description: Source is the claim's own data source.
+                          properties:
+                            apiGroup:
+                              description: |-
+                                APIGroup is the group for the resource being referenced.
+                                If APIGroup is not specified, the specified Kind must be in the core API group.
+                                For any other third-party types, APIGroup is required.
+                              type: string
+                            kind:
+                              description: Kind is the type of resource being referenced
+                              type: string
+                            name:
+                              description: Name is the name of resource being referenced
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                          x-kubernetes-map-type: atomic
                       required:
                       - name
                       - namespace
                       type: object
                     damaged:
-                      description: Damaged means that its last check has failed.
+                      description: Damaged means that it could not be read whole,
+                        when that was last tried.
                       type: boolean
+                    extras:
+                      description: Extras is the length of the file that carries what
+                        restic cannot, or 0 if there is none.
+                      format: int64
+                      type: integer
                     files:
                       description: Files counts the regular files, and Bytes adds
                         up their lengths.
@@ -1527,6 +1667,10 @@ spec:
                       type: integer
                     name:
                       description: Name is that of the VolumeSnapshot.
+                      type: string
+                    origin:
+                      description: Origin is the handle of the volume from whose backup
+                        this volume was made.
                       type: string
                     size:
                       format: int64
@@ -1988,6 +2132,10 @@ spec:
                     - Abandon
                     - Disown
                     type: string
+                  claimManifest:
+                    description: ClaimManifest is kept with the deleted data, to make
+                      its claim again.
+                    type: string
                   incarnation:
                     description: Incarnation must be that of the data on disk, so
                       that a stale order cannot hit data that was brought back.
@@ -1996,6 +2144,11 @@ spec:
                     description: KeepFor is how long the deleted data can be brought
                       back.
                     type: string
+                  whileAway:
+                    description: WhileAway means that the data's node or disk has
+                      been away since the order was given, so KeepFor is some days
+                      at least.
+                    type: boolean
                 required:
                 - action
                 type: object
@@ -2042,6 +2195,10 @@ spec:
                     description: Recipe is what a PV needs besides the data. The node
                       keeps it, for a cluster that has forgotten the volume.
                     properties:
+                      claimManifest:
+                        description: ClaimManifest is reported of data that has been
+                          in the trash.
+                        type: string
                       class:
                         type: string
                       keepOwnership:
@@ -2071,6 +2228,10 @@ spec:
                       bytes:
                         format: int64
                         type: integer
+                      checked:
+                        description: Checked is when it was last read back.
+                        format: date-time
+                        type: string
                       claim:
                         description: BackupClaim is enough to make a claim again in
                           another cluster.
@@ -2093,13 +2254,44 @@ spec:
                             type: string
                           namespace:
                             type: string
+                          request:
+                            description: Request is the size that the claim asks for,
+                              in bytes. Its volume may be larger.
+                            format: int64
+                            type: integer
+                          source:
+                            description: Source is the claim's own data source.
+                            properties:
+                              apiGroup:
+                                description: |-
+                                  APIGroup is the group for the resource being referenced.
+                                  If APIGroup is not specified, the specified Kind must be in the core API group.
+                                  For any other third-party types, APIGroup is required.
+                                type: string
+                              kind:
+                                description: Kind is the type of resource being referenced
+                                type: string
+                              name:
+                                description: Name is the name of resource being referenced
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                            x-kubernetes-map-type: atomic
                         required:
                         - name
                         - namespace
                         type: object
                       damaged:
-                        description: Damaged means that its last check has failed.
+                        description: Damaged means that it could not be read whole,
+                          when that was last tried.
                         type: boolean
+                      extras:
+                        description: Extras is the length of the file that carries
+                          what restic cannot, or 0 if there is none.
+                        format: int64
+                        type: integer
                       files:
                         description: Files counts the regular files, and Bytes adds
                           up their lengths.
@@ -2131,6 +2323,10 @@ spec:
                         type: integer
                       name:
                         description: Name is that of the VolumeSnapshot.
+                        type: string
+                      origin:
+                        description: Origin is the handle of the volume from whose
+                          backup this volume was made.
                         type: string
                       size:
                         format: int64
@@ -2220,6 +2416,10 @@ spec:
                             bytes:
                               format: int64
                               type: integer
+                            checked:
+                              description: Checked is when it was last read back.
+                              format: date-time
+                              type: string
                             claim:
                               description: BackupClaim is enough to make a claim again
                                 in another cluster.
@@ -2242,13 +2442,46 @@ spec:
                                   type: string
                                 namespace:
                                   type: string
+                                request:
+                                  description: Request is the size that the claim
+                                    asks for, in bytes. Its volume may be larger.
+                                  format: int64
+                                  type: integer
+                                source:
+                                  description: Source is the claim's own data source.
+                                  properties:
+                                    apiGroup:
+                                      description: |-
+                                        APIGroup is the group for the resource being referenced.
+                                        If APIGroup is not specified, the specified Kind must be in the core API group.
+                                        For any other third-party types, APIGroup is required.
+                                      type: string
+                                    kind:
+                                      description: Kind is the type of resource being
+                                        referenced
+                                      type: string
+                                    name:
+                                      description: Name is the name of resource being
+                                        referenced
+                                      type: string
+                                  required:
+                                  - kind
+                                  - name
+                                  type: object
+                                  x-kubernetes-map-type: atomic
                               required:
                               - name
                               - namespace
                               type: object
                             damaged:
-                              description: Damaged means that its last check has failed.
+                              description: Damaged means that it could not be read
+                                whole, when that was last tried.
                               type: boolean
+                            extras:
+                              description: Extras is the length of the file that carries
+                                what restic cannot, or 0 if there is none.
+                              format: int64
+                              type: integer
                             files:
                               description: Files counts the regular files, and Bytes
                                 adds up their lengths.
@@ -2281,6 +2514,10 @@ spec:
                               type: integer
                             name:
                               description: Name is that of the VolumeSnapshot.
+                              type: string
+                            origin:
+                              description: Origin is the handle of the volume from
+                                whose backup this volume was made.
                               type: string
                             size:
                               format: int64
@@ -2427,6 +2664,10 @@ spec:
               recipe:
                 description: Recipe is reported of a volume that has no PV.
                 properties:
+                  claimManifest:
+                    description: ClaimManifest is reported of data that has been in
+                      the trash.
+                    type: string
                   class:
                     type: string
                   keepOwnership:

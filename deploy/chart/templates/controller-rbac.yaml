@@ -28,15 +28,17 @@ rules:
   # To notice when the VolumeSnapshot API is installed.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotclasses], verbs: [list, watch, create]}
-  # A rollback keeps the present data in a snapshot, and deletes that if it could not be taken.
+  # A rollback keeps the present data in a snapshot, and --keep prunes.
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, patch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, create, patch, delete]}
+  # To keep the backups of a namespace that is being deleted.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotclasses], verbs: [list, watch, create]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents], verbs: [get, list, watch, patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents/status], verbs: [patch]}
   {{- if .Values.controller.recreateLostClaims }}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   {{- end }}
   # To see which pods a move takes down, and whether they may go.

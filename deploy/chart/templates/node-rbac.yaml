@@ -3,6 +3,10 @@ kind: ServiceAccount
 metadata:
   name: localpath-node
   namespace: {{ .Values.namespace }}
+  {{- with .Values.node.serviceAccountAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -15,6 +19,8 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # To expand a subPathExpr.
   - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [get]}
+  # To keep a pause shorter than the pods' probes allow.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
 ---
 {{ include "localpath.binding" (list .Values.namespace "localpath-node" "ClusterRole") }}
 ---

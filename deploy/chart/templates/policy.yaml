@@ -67,6 +67,25 @@ spec:
         variables.labels.all(side, side.all(k, k == "topology.localpath.io/node" || variables.labels[0][?k] == variables.labels[1][?k])) &&
         variables.annotations.all(side, side.all(k, k in variables.ours || variables.annotations[0][?k] == variables.annotations[1][?k]))
       message: the controller may change only localpath's label and the autoscalers' annotations
+---
+# While there is a backup store, the controller keeps a policy that guards this namespace, and that outlasts an uninstall.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpath-store-guard
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [localpath-stores]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: localpath-store-guard
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpath-store-guard}
+subjects:
+  - {kind: ServiceAccount, name: localpath-controller, namespace: {{ .Values.namespace }}}
 {{- range list "localpath-node" "localpath-controller" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

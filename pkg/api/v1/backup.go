@@ -13,6 +13,9 @@ type BackupRequest struct {
 	// +optional
 	Name  string      `json:"name,omitempty"`
 	Claim BackupClaim `json:"claim"`
+	// Origin is the handle of the volume from whose backup this volume was made.
+	// +optional
+	Origin string `json:"origin,omitempty"`
 }
 
 // BackupClaim is enough to make a claim again in another cluster.
@@ -27,6 +30,12 @@ type BackupClaim struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// +optional
 	Annotations map[string]string `json:"annotations,omitempty"`
+	// Request is the size that the claim asks for, in bytes. Its volume may be larger.
+	// +optional
+	Request int64 `json:"request,omitempty"`
+	// Source is the claim's own data source.
+	// +optional
+	Source *corev1.TypedLocalObjectReference `json:"source,omitempty"`
 }
 
 // Backup is a snapshot that is whole in a store. Sizes are in bytes.
@@ -50,9 +59,12 @@ type Backup struct {
 	// Torn says why it shows no one instant.
 	// +optional
 	Torn string `json:"torn,omitempty"`
-	// Damaged means that its last check has failed.
+	// Damaged means that it could not be read whole, when that was last tried.
 	// +optional
 	Damaged bool `json:"damaged,omitempty"`
+	// Checked is when it was last read back.
+	// +optional
+	Checked metav1.MicroTime `json:"checked,omitzero"`
 
 	// Form is directory, image or block.
 	Form string `json:"form"`
@@ -72,6 +84,9 @@ type Backup struct {
 	Files int64 `json:"files,omitempty"`
 	// +optional
 	Bytes int64 `json:"bytes,omitempty"`
+	// Extras is the length of the file that carries what restic cannot, or 0 if there is none.
+	// +optional
+	Extras int64 `json:"extras,omitempty"`
 	// Uploaded is what this backup added to the store.
 	// +optional
 	Uploaded int64 `json:"uploaded,omitempty"`

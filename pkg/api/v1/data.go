@@ -39,6 +39,12 @@ type Order struct {
 	// KeepFor is how long the deleted data can be brought back.
 	// +optional
 	KeepFor metav1.Duration `json:"keepFor,omitzero"`
+	// WhileAway means that the data's node or disk has been away since the order was given, so KeepFor is some days at least.
+	// +optional
+	WhileAway bool `json:"whileAway,omitempty"`
+	// ClaimManifest is kept with the deleted data, to make its claim again.
+	// +optional
+	ClaimManifest string `json:"claimManifest,omitempty"`
 }
 
 // DataSpec is what is wanted of a volume or a snapshot alike.
@@ -74,7 +80,7 @@ const (
 	PhaseCopying Phase = "Copying"
 	// PhaseReady means that the data is on disk and can be served.
 	PhaseReady Phase = "Ready"
-	// PhaseRefused means that the node made nothing, and never will for this object.
+	// PhaseRefused means that the node keeps nothing, and does not try again for this object.
 	PhaseRefused Phase = "Refused"
 	// PhaseUnavailable means that the node cannot serve the data, or carry out the order, for now.
 	PhaseUnavailable Phase = "Unavailable"
@@ -97,6 +103,8 @@ const (
 	ReasonInUse       Reason = "InUse"
 	ReasonOverSize    Reason = "OverSize"
 	ReasonFailed      Reason = "Failed"
+	// ReasonStopped means that a volume's pods are frozen, since it is over its size and would take room promised to others.
+	ReasonStopped Reason = "StoppedOverSize"
 	// ReasonTooSmall means that a copy's source holds more than the claim asks for.
 	ReasonTooSmall Reason = "TooSmall"
 	// ReasonNotAtomic means that a snapshot must show one instant, and cannot.

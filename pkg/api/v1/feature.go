@@ -18,6 +18,10 @@ const (
 	FeatureTransfer Feature = "Transfer"
 	// FeatureBackup is writing and reading backups, and doing LocalPathStoreTasks. It needs restic, and this release's manifests.
 	FeatureBackup Feature = "Backup"
+	// FeaturePurge is removing a deleted volume before its time.
+	FeaturePurge Feature = "Purge"
+	// FeatureExtras is restoring what a backup carries beside restic's files.
+	FeatureExtras Feature = "Extras"
 )
 
 // Requirements are what a request needs of its node.

@@ -96,6 +96,9 @@ type MoveStatus struct {
 	// Message says what the work waits for, or how it ended.
 	// +optional
 	Message string `json:"message,omitempty"`
+	// Obstacle is why the pods may not be evicted, while that is all that the move waits for.
+	// +optional
+	Obstacle string `json:"obstacle,omitempty"`
 
 	// +optional
 	From MoveNode `json:"from,omitzero"`

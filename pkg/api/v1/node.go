@@ -37,6 +37,9 @@ type NodeSpec struct {
 	// ForgottenPools are the pools' removals in which an admin has told the node to forget the pool.
 	// +optional
 	ForgottenPools []string `json:"forgottenPools,omitempty"`
+	// Purged are the incarnations of the deleted volumes that an admin has told the node to keep no longer.
+	// +optional
+	Purged []string `json:"purged,omitempty"`
 	// Closed keeps new volumes off the node, and ClosedPools out of some of its pools. Evacuating sets them.
 	// +optional
 	Closed bool `json:"closed,omitempty"`
@@ -181,6 +184,9 @@ type Stray struct {
 	Path  string          `json:"path"`
 	// Size is in bytes.
 	Size int64 `json:"size"`
+	// Used is the room that a deleted volume takes, in bytes.
+	// +optional
+	Used int64 `json:"used,omitempty"`
 	// KeptUntil is set on a deleted volume.
 	// +optional
 	KeptUntil *metav1.Time `json:"keptUntil,omitempty"`

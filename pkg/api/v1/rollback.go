@@ -36,6 +36,11 @@ type RollbackSpec struct {
 	// RestartPods lets the controller evict the pods that use the claims. Their successors wait until the rollback has ended.
 	// +optional
 	RestartPods bool `json:"restartPods,omitempty"`
+	// StartWithin is how long the claims' pods may go on writing before the request lapses. The default is an hour.
+	// +optional
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$`
+	// +kubebuilder:validation:Type=string
+	StartWithin *metav1.Duration `json:"startWithin,omitempty"`
 }
 
 // RollbackMember is a claim, and a VolumeSnapshot that was taken of it.
@@ -79,6 +84,9 @@ type RollbackStatus struct {
 	// Volume is the LocalPathVolume through which the node has been asked.
 	// +optional
 	Volume string `json:"volume,omitempty"`
+	// Begun means that no pod was left running on the claims, in time. The request then no longer lapses.
+	// +optional
+	Begun bool `json:"begun,omitempty"`
 	// Kept names, for each member, the VolumeSnapshot of its data from before the rollback.
 	// +optional
 	Kept []string `json:"kept,omitempty"`

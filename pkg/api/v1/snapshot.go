@@ -39,6 +39,9 @@ type SnapshotSpec struct {
 	// RequireAtomic refuses a snapshot that would not show its source at one instant.
 	// +optional
 	RequireAtomic bool `json:"requireAtomic,omitempty"`
+	// ShortLived lets the snapshot borrow room that is promised to others, and still free.
+	// +optional
+	ShortLived bool `json:"shortLived,omitempty"`
 	// Group is set on snapshots that are taken together.
 	// +optional
 	Group *SnapshotGroup `json:"group,omitempty"`

@@ -34,7 +34,7 @@ const (
 	StoreList StoreAction = "List"
 	// StoreCheck reads one backup's data.
 	StoreCheck StoreAction = "Check"
-	// StoreForget deletes one backup, and frees its room. It alone is tried until it succeeds.
+	// StoreForget deletes one backup, and frees its room. It alone is tried again after a failure that may pass.
 	StoreForget StoreAction = "Forget"
 )
 

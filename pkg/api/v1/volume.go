@@ -129,6 +129,9 @@ type Recipe struct {
 	// KeepOwnership means that kubelet is to apply no fsGroup to the volume.
 	// +optional
 	KeepOwnership bool `json:"keepOwnership,omitempty"`
+	// ClaimManifest is reported of data that has been in the trash.
+	// +optional
+	ClaimManifest string `json:"claimManifest,omitempty"`
 }
 
 // VolumeStatus is what a node reports of a volume.

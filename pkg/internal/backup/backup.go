@@ -4,37 +4,15 @@ package backup
 
 import (
 	"cmp"
-	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
-
-// Annotations of other parties that describe one binding of a claim, or a whole manifest.
-var passingAnnotation = regexp.MustCompile(`^([^/]*\.)?(kubernetes|k8s)\.io/|^localpath\.io/(atomic|rebound)$`)
-
-// longestAnnotation keeps a backup's description small.
-const longestAnnotation = 1024
-
-// ClaimOf returns what a backup keeps of a claim.
-func ClaimOf(claim *corev1.PersistentVolumeClaim) api.BackupClaim {
-	annotations := maps.Clone(claim.Annotations)
-	maps.DeleteFunc(annotations, func(key, value string) bool {
-		return passingAnnotation.MatchString(key) || (len(value) > longestAnnotation && !strings.HasPrefix(key, "localpath.io/"))
-	})
-	return api.BackupClaim{
-		Namespace: claim.Namespace, Name: claim.Name, Class: volumehelpers.GetPersistentVolumeClaimClass(claim),
-		AccessModes: claim.Spec.AccessModes, Labels: claim.Labels, Annotations: annotations,
-	}
-}
 
 // StoreOf returns "" unless the class, which may be nil, is one of ours that makes backups.
 func StoreOf(class *snapshotv1.VolumeSnapshotClass) string {
@@ -51,15 +29,9 @@ type Held struct {
 	Content *snapshotv1.VolumeSnapshotContent
 }
 
-// Ready returns the backups that can be restored, the newest first. One that is known to be damaged is left out.
-func Ready(contents []snapshotv1.VolumeSnapshotContent) (ready []Held) {
-	for i := range contents {
-		if b := kube.BackupIn(&contents[i]); b != nil && !b.Damaged && contents[i].DeletionTimestamp == nil {
-			ready = append(ready, Held{Backup: *b, Content: &contents[i]})
-		}
-	}
-	slices.SortFunc(ready, func(a, b Held) int { return NewestFirst(a.Backup, b.Backup) })
-	return ready
+// Ready is All without those that are known to be damaged.
+func Ready(contents []snapshotv1.VolumeSnapshotContent) []Held {
+	return slices.DeleteFunc(All(contents), func(held Held) bool { return held.Damaged })
 }
 
 // NewestFirst orders backups.

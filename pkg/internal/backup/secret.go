@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -26,6 +27,7 @@ const (
 	repositoryKey = "RESTIC_REPOSITORY"
 	passwordKey   = "RESTIC_PASSWORD"
 	clientCertKey = "RESTIC_TLS_CLIENT_CERT"
+	nodeRoleKey   = "LOCALPATH_USE_NODE_ROLE"
 )
 
 var (
@@ -51,6 +53,10 @@ type Store struct {
 
 	// prefix may hold credentials, and shown holds none.
 	prefix, shown string
+	// usesNodeRole lets restic take the cloud role of the machine that it runs on.
+	usesNodeRole bool
+	// ambiguous and slip are kept for CheckNew and Slip.
+	ambiguous, slip error
 }
 
 // IsStore reports whether a Secret is meant as a store. Nodes may read those, and no others.
@@ -88,7 +94,7 @@ func ParseStore(secret *corev1.Secret) (*Store, error) {
 	}
 
 	s := &Store{Name: secret.Name}
-	known := slices.Concat([]string{repositoryKey, clientCertKey}, caKeys, secretKeys, proxyKeys, plainKeys)
+	known := slices.Concat([]string{repositoryKey, clientCertKey, nodeRoleKey}, caKeys, secretKeys, proxyKeys, plainKeys)
 	for _, key := range slices.Sorted(maps.Keys(secret.Data)) {
 		if !slices.Contains(known, key) {
 			s.Ignored = append(s.Ignored, key)
@@ -123,7 +129,11 @@ func ParseStore(secret *corev1.Secret) (*Store, error) {
 	if err := s.setLocation(value(repositoryKey)); err != nil {
 		return nil, fmt.Errorf("%s %w", repositoryKey, err)
 	}
-	return s, nil
+	s.slip = findSlip(value(repositoryKey))
+	for _, key := range slices.Concat([]string{repositoryKey}, secretKeys, proxyKeys, plainKeys) {
+		s.ambiguous = cmp.Or(s.ambiguous, findAmbiguity(key, value(key)))
+	}
+	return s, s.setNodeRole(value(nodeRoleKey))
 }
 
 func (s *Store) setVariable(key, value string) error {

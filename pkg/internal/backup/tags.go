@@ -16,8 +16,12 @@ import (
 
 // A backup is described by its restic snapshot's tags, each KEY=VALUE, so that the store alone is enough to restore it.
 
-// format is raised only if an earlier release would restore the backup wrongly.
-const format = 1
+// A backup has the lowest format whose readers restore it rightly.
+const (
+	plainFormat = 1
+	// extrasFormat has a file of extras beside the data.
+	extrasFormat = 2
+)
 
 // described is a backup with the fields that have another form in its tags.
 type described struct {
@@ -32,10 +36,13 @@ func (d *described) tags() *flag.FlagSet {
 	for key, field := range map[string]*string{
 		"namespace": &d.Claim.Namespace, "claim": &d.Claim.Name, "class": &d.Claim.Class, "name": &d.Name,
 		"volume": &d.Volume, "snapshot": &d.Snapshot, "group": &d.Group, "kind": &d.Form, "fstype": &d.FSType, "torn": &d.Torn,
+		"origin": &d.Origin,
 	} {
 		set.StringVar(field, key, *field, "")
 	}
-	for key, field := range map[string]*int64{"size": &d.Size, "journal": &d.Journal, "used": &d.Used, "files": &d.Files, "bytes": &d.Bytes} {
+	for key, field := range map[string]*int64{
+		"size": &d.Size, "journal": &d.Journal, "used": &d.Used, "files": &d.Files, "bytes": &d.Bytes, "extras": &d.Extras, "request": &d.Claim.Request,
+	} {
 		set.Int64Var(field, key, *field, "")
 	}
 
@@ -49,7 +56,10 @@ func (d *described) tags() *flag.FlagSet {
 
 // Tags describes a backup. Restic takes a comma to end a tag, so values are escaped.
 func Tags(b api.Backup) (tags []string) {
-	d := described{Backup: b, format: format, members: int(b.Members), taken: b.Taken.UTC()}
+	d := described{Backup: b, format: plainFormat, members: int(b.Members), taken: b.Taken.UTC()}
+	if b.Extras > 0 {
+		d.format = extrasFormat
+	}
 	unset := new(described).tags()
 	d.tags().VisitAll(func(tag *flag.Flag) {
 		if value := tag.Value.String(); value != unset.Lookup(tag.Name).Value.String() {
@@ -83,8 +93,8 @@ func FromTags(snapshot restic.Snapshot) (*api.Backup, error) {
 	switch {
 	case d.format == 0:
 		return nil, nil
-	case d.format > format:
-		return nil, fmt.Errorf("restic's snapshot %.8s has format %d, and this release reads up to %d: upgrade localpath", snapshot.ID, d.format, format)
+	case d.format > extrasFormat:
+		return nil, fmt.Errorf("restic's snapshot %.8s has format %d, and this release reads up to %d: upgrade localpath", snapshot.ID, d.format, extrasFormat)
 	}
 	d.Members, d.Taken.Time, d.ID, d.Uploaded = int32(d.members), d.taken, snapshot.ID, snapshot.Summary.Uploaded
 	return &d.Backup, nil
@@ -92,7 +102,11 @@ func FromTags(snapshot restic.Snapshot) (*api.Backup, error) {
 
 // IsWhole reports whether restic has read all that the local copy held. It also saves a snapshot of which it could not.
 func IsWhole(b api.Backup, summary restic.Summary) bool {
-	return summary.Files == b.Files && summary.Bytes == b.Bytes
+	files := b.Files
+	if b.Extras > 0 {
+		files++
+	}
+	return summary.Files == files && summary.Bytes == b.Bytes+b.Extras
 }
 
 // metadata is the part of a claim that goes into one tag.
@@ -100,12 +114,13 @@ type metadata struct {
 	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
 	Labels      map[string]string                   `json:"labels,omitempty"`
 	Annotations map[string]string                   `json:"annotations,omitempty"`
+	Source      *corev1.TypedLocalObjectReference   `json:"source,omitempty"`
 }
 
 type metadataTag struct{ claim *api.BackupClaim }
 
 func (t metadataTag) String() string {
-	text, _ := json.Marshal(metadata{t.claim.AccessModes, t.claim.Labels, t.claim.Annotations}) //nolint:errchkjson // It holds only strings.
+	text, _ := json.Marshal(metadata{t.claim.AccessModes, t.claim.Labels, t.claim.Annotations, t.claim.Source}) //nolint:errchkjson // It holds only strings.
 	return string(text)
 }
 
@@ -114,6 +129,6 @@ func (t metadataTag) Set(text string) error {
 	if err := json.Unmarshal([]byte(text), &m); err != nil {
 		return fmt.Errorf("read the claim's metadata: %w", err)
 	}
-	t.claim.AccessModes, t.claim.Labels, t.claim.Annotations = m.AccessModes, m.Labels, m.Annotations
+	t.claim.AccessModes, t.claim.Labels, t.claim.Annotations, t.claim.Source = m.AccessModes, m.Labels, m.Annotations, m.Source
 	return nil
 }

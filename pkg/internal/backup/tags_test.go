@@ -62,6 +62,6 @@ func TestAStrangersSnapshotIsPassedOverAndALaterFormatRefused(t *testing.T) {
 	require.NoError(t, err)
 	assert.Nil(t, b)
 
-	_, err = FromTags(restic.Snapshot{Tags: []string{"format=2"}})
+	_, err = FromTags(restic.Snapshot{Tags: []string{"format=3"}})
 	require.ErrorContains(t, err, "upgrade localpath")
 }

@@ -112,6 +112,6 @@ func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clien
 		rollback.Add(ctx, mgr, view, options.SnapshotClass),
 		move.Add(ctx, mgr, view, options.Affinity),
 		transfer.Add(mgr, view),
-		stores.Add(mgr, view),
+		stores.Add(mgr, view, clientset.AdmissionregistrationV1()),
 	)
 }

@@ -7,9 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -21,47 +19,65 @@ import (
 const RestoreFromAnnotation = "localpath.io/restore-from"
 
 // ErrNoBackup means that nothing is replaced, since the new claim would be empty.
-var ErrNoBackup = errors.New("nodeLoss is restore, and there is no ready backup")
+var ErrNoBackup = errors.New("there is no ready backup")
+
+// Start says what the new claims start from.
+type Start int
+
+const (
+	// ByPolicy restores those with nodeLoss: restore.
+	ByPolicy Start = iota
+	// FromBackups also restores any that have been backed up.
+	FromBackups
+	// Empty restores none.
+	Empty
+)
 
 // RestoreFrom returns "" unless the PV, which may be nil, is marked.
 func RestoreFrom(pv *corev1.PersistentVolume) string {
-	if pv == nil || pv.Spec.ClaimRef == nil || string(pv.Spec.ClaimRef.UID) != pv.Annotations[claimAnnotation] {
+	if pv == nil || !isMarked(pv) {
 		return ""
 	}
 	return pv.Annotations[RestoreFromAnnotation]
 }
 
-func restores(pv *corev1.PersistentVolume) bool {
+func nodeLossOf(pv *corev1.PersistentVolume) volume.NodeLoss {
 	policy, _ := volume.PolicyOf(pv.Annotations)
-	return policy.NodeLoss == volume.NodeLossRestore
+	return policy.NodeLoss
 }
 
-// DescribeReplacement ends a sentence that says "the claim is replaced".
-func DescribeReplacement(pv *corev1.PersistentVolume) string {
-	if restores(pv) {
-		return "with one that is restored from its newest backup"
+// toRestore returns the PVs whose claims must not start empty.
+func (s Start) toRestore(members []Member, all []backup.Held) (pvs []*corev1.PersistentVolume) {
+	isBackedUp := func(m Member) bool {
+		return slices.ContainsFunc(all, func(held backup.Held) bool { return backup.IsOf(held.Backup, m.PV) })
 	}
-	return "with an empty one"
+	anyBackedUp := slices.ContainsFunc(members, isBackedUp)
+	for _, m := range members {
+		// Beside a restored claim, only one that is marked as such may start empty.
+		belongsToBackup := isBackedUp(m) || (anyBackedUp && nodeLossOf(m.PV) != volume.NodeLossRecreate)
+		if s != Empty && (nodeLossOf(m.PV) == volume.NodeLossRestore || (s == FromBackups && belongsToBackup)) {
+			pvs = append(pvs, m.PV)
+		}
+	}
+	return pvs
 }
 
-// backupsFor returns the name of a content for each PV that is to be restored. All show one instant: a database cannot
-// start on the data of one and the log of another.
-func (h Healer) backupsFor(ctx context.Context, set string, group []*corev1.PersistentVolume) (map[string]string, error) {
-	pvs := slices.DeleteFunc(slices.Clone(group), func(pv *corev1.PersistentVolume) bool { return !restores(pv) })
+// chooseBackups fills in the members' backups. All show one instant: a database cannot start on the data of one and the log of another.
+func (h Healer) chooseBackups(ctx context.Context, plan Plan, all []backup.Held) error {
+	pvs := h.Start.toRestore(plan.Members, all)
 	if len(pvs) == 0 {
-		return nil, nil
+		return nil
+	}
+	marked, err := h.markedWith(ctx, plan.set)
+	if err != nil {
+		return err
 	}
 
-	var contents snapshotv1.VolumeSnapshotContentList
-	var marked corev1.PersistentVolumeList
-	if err := errors.Join(client.IgnoreNotFound(h.List(ctx, &contents)), h.List(ctx, &marked, client.MatchingLabels{SetLabel: set})); err != nil {
-		return nil, err
-	}
-
-	// A crash may have come after the first of this pod's PVs was marked.
-	ready := backup.Ready(contents.Items)
-	for i := range marked.Items {
-		if at := slices.IndexFunc(ready, func(held backup.Held) bool { return held.Content.Name == RestoreFrom(&marked.Items[i]) }); at >= 0 {
+	// A crash may have come after the first of this plan's PVs was marked.
+	ready := slices.DeleteFunc(slices.Clone(all), func(held backup.Held) bool { return held.Damaged })
+	for i := range marked {
+		at := slices.IndexFunc(ready, func(held backup.Held) bool { return held.Content.Name == RestoreFrom(&marked[i]) })
+		if at >= 0 && marked[i].Annotations[podAnnotation] == plan.pod {
 			instant := backup.InstantOf(ready[at].Backup)
 			ready = slices.DeleteFunc(ready, func(held backup.Held) bool { return backup.InstantOf(held.Backup) != instant })
 		}
@@ -69,26 +85,28 @@ func (h Healer) backupsFor(ctx context.Context, set string, group []*corev1.Pers
 
 	chosen := backup.NewestOfAll(ready, pvs)
 	if chosen == nil {
-		return nil, explainNoBackup(pvs)
+		return explainNoBackup(pvs)
 	}
-	names := map[string]string{}
-	for i, pv := range pvs {
-		names[pv.Name] = chosen[i].Content.Name
+	for i := range plan.Members {
+		if at := slices.Index(pvs, plan.Members[i].PV); at >= 0 {
+			plan.Members[i].Backup = &chosen[at]
+		}
 	}
-	return names, nil
+	return nil
 }
 
 func explainNoBackup(pvs []*corev1.PersistentVolume) error {
-	var claims, names []string
+	var claims []string
 	for _, pv := range pvs {
-		claims, names = append(claims, pv.Spec.ClaimRef.Name), append(names, pv.Name)
+		claims = append(claims, pv.Spec.ClaimRef.Name)
 	}
-	what := "of claim " + claims[0]
+	what, partly := "of claim "+claims[0], ""
 	if len(claims) > 1 {
 		what = "of the claims " + strings.Join(claims, ", ") + " at one instant"
+		partly = " To let only some start empty, annotate their PVs with localpath.io/node-loss=recreate."
 	}
-	return fmt.Errorf("%w %s. Bring the node back; or, to start empty, run: kubectl annotate --overwrite pv %s localpath.io/node-loss=recreate",
-		ErrNoBackup, what, strings.Join(names, " "))
+	return fmt.Errorf("%w %s. Bring the node or the data back.%s To start empty, run: localpath release -n %s pvc/%s --empty",
+		ErrNoBackup, what, partly, pvs[0].Spec.ClaimRef.Namespace, claims[0])
 }
 
 // DropOnceRestored removes a marked PV whose claim has a bound successor.

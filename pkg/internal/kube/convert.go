@@ -41,7 +41,7 @@ func reuseOf(spec volume.Spec) api.Reuse {
 // RecipeOf writes a recipe as an object carries it.
 func RecipeOf(r volume.Recipe) api.Recipe {
 	return api.Recipe{
-		Class: r.Class, KeepOwnership: r.KeepOwnership,
+		Class: r.Class, KeepOwnership: r.KeepOwnership, ClaimManifest: r.ClaimManifest,
 		SubPath: r.SubPath.Path, SubPathExpr: r.SubPath.Expr, PathRules: string(r.SubPath.Rules),
 	}
 }

@@ -13,7 +13,7 @@ import (
 // on for as long as a pod has it mounted.
 //
 // A pod's claims are one set of files, as a database's data and its log are, so they start afresh together or not at all.
-func LostDataAdvice(claim string, pods []corev1.Pod, stillOpen bool) string {
+func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) string {
 	var users, others []string
 	rescue := ""
 	for i := range pods {
@@ -33,19 +33,13 @@ func LostDataAdvice(claim string, pods []corev1.Pod, stillOpen bool) string {
 	slices.Sort(others)
 	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == claim })
 
-	advice := rescue + "put the data back from a backup. If there is none, "
-	switch {
-	case len(users) == 0:
-		return advice + fmt.Sprintf("delete claim %s to start empty, together with any other claim that its workload "+
-			"uses, which loses the data of those too", claim)
-	case len(others) == 0:
-		return advice + fmt.Sprintf("delete claim %s and %s to start empty, which loses the data for good",
-			claim, named("pod", users))
+	advice := rescue + fmt.Sprintf("put the data back where it was. If it is gone for good, run localpath release -n %s pvc/%s, "+
+		"which restores the claim from its newest backup, and starts it empty only if it has none", namespace, claim)
+	if len(others) == 0 {
+		return advice
 	}
-	return advice + fmt.Sprintf("start empty by deleting claim %[1]s together with %[2]s and %[3]s, which loses the "+
-		"data of %[2]s too. Never delete claim %[1]s alone: the pod would start on half of its files. "+
-		"Spare only a claim that is no part of those files, such as one that other pods share",
-		claim, named("claim", others), named("pod", users))
+	return advice + fmt.Sprintf(". That replaces %s too, where that is on the same node, and keeps the old data there. "+
+		"Never delete claim %s alone: %s would start on half of its files", named("claim", others), claim, named("pod", users))
 }
 
 // rescueAdvice says how to copy a claim's data out of a running pod.

@@ -25,12 +25,12 @@ func podMounting(name string, phase corev1.PodPhase, claims ...string) corev1.Po
 func TestLostDataAdviceNamesThePodsOtherClaims(t *testing.T) {
 	pods := []corev1.Pod{podMounting("db-0", corev1.PodPending, "data", "wal"), podMounting("web", corev1.PodRunning, "pages")}
 
-	advice := kube.LostDataAdvice("wal", pods, false)
-	assert.Contains(t, advice, "deleting claim wal together with claim data and pod db-0, which loses the data of claim data too")
+	advice := kube.LostDataAdvice("shop", "wal", pods, false)
+	assert.Contains(t, advice, "localpath release -n shop pvc/wal")
+	assert.Contains(t, advice, "replaces claim data too")
 	assert.NotContains(t, advice, "pages")
 
-	assert.Contains(t, kube.LostDataAdvice("pages", pods, false), "delete claim pages and pod web to start empty, which loses")
-	assert.Contains(t, kube.LostDataAdvice("idle", pods, false), "together with any other claim that its workload uses")
+	assert.NotContains(t, kube.LostDataAdvice("shop", "pages", pods, false), "delete claim")
 }
 
 func TestLostDataAdviceRescuesAnOpenImageFirst(t *testing.T) {
@@ -38,16 +38,16 @@ func TestLostDataAdviceRescuesAnOpenImageFirst(t *testing.T) {
 	container := &pods[0].Spec.Containers[0]
 
 	container.VolumeMounts[0].MountPath = "/it's"
-	assert.Contains(t, kube.LostDataAdvice("data", pods, true),
+	assert.Contains(t, kube.LostDataAdvice("shop", "data", pods, true),
 		`copy the data out first (kubectl -n shop exec db-0 -c main -- tar -cC '/it'\''s' . > data.tar)`)
-	assert.NotContains(t, kube.LostDataAdvice("data", pods, false), "copy")
+	assert.NotContains(t, kube.LostDataAdvice("shop", "data", pods, false), "copy")
 
 	container.VolumeMounts[0].SubPath = "part"
-	assert.Regexp(t, "^copy the data out first: pod db-0", kube.LostDataAdvice("data", pods, true))
+	assert.Regexp(t, "^copy the data out first: pod db-0", kube.LostDataAdvice("shop", "data", pods, true))
 
 	container.VolumeDevices = []corev1.VolumeDevice{{Name: "data", DevicePath: "/dev/data"}}
-	assert.Contains(t, kube.LostDataAdvice("data", pods, true), "cat '/dev/data' > data.img")
+	assert.Contains(t, kube.LostDataAdvice("shop", "data", pods, true), "cat '/dev/data' > data.img")
 
 	pods[0].Status.Phase = corev1.PodPending
-	assert.NotContains(t, kube.LostDataAdvice("data", pods, true), "copy")
+	assert.NotContains(t, kube.LostDataAdvice("shop", "data", pods, true), "copy")
 }

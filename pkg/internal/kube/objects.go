@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
@@ -130,10 +129,4 @@ func ReplicaOf(set *appsv1.StatefulSet, ordinal int) *corev1.Pod {
 	}
 	pod.Spec.Volumes = append(volumes, pod.Spec.Volumes...)
 	return pod
-}
-
-// Evict asks for the end of this very pod, within its disruption budget.
-func Evict(ctx context.Context, c client.Client, pod *corev1.Pod, dryRun ...string) error {
-	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}, DryRun: dryRun}
-	return c.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: options})
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -31,6 +32,32 @@ const (
 	progressAnnotation = "localpath.io/progress"
 	messageAnnotation  = "localpath.io/message"
 )
+
+const (
+	// ExpiresAnnotation holds the time at which the controller deletes a VolumeSnapshot.
+	ExpiresAnnotation = "localpath.io/expires"
+	// RollbackLabel holds the UID of the request that a VolumeSnapshot keeps the present data for.
+	RollbackLabel = "localpath.io/rollback"
+	// ImportLabel is on the contents that localpath restore makes.
+	ImportLabel = "localpath.io/import"
+	// RestoreAnnotation names, on a claim that is not filled yet, the VolumeSnapshot of its backup. It comes before the data
+	// source, which cannot be changed, and so can be that of the claim's own manifest.
+	RestoreAnnotation = "localpath.io/restore"
+)
+
+// SnapshotWantedBy returns the name of the VolumeSnapshot that a claim is yet to be filled from, or "".
+func SnapshotWantedBy(claim *corev1.PersistentVolumeClaim) string {
+	source := claim.Spec.DataSource
+	switch {
+	case claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil:
+		return ""
+	case claim.Annotations[RestoreAnnotation] != "":
+		return claim.Annotations[RestoreAnnotation]
+	case source != nil && source.Kind == "VolumeSnapshot":
+		return source.Name
+	}
+	return ""
+}
 
 // SnapshotNews is what the controller notes on a VolumeSnapshot, for those who may read nothing outside its namespace.
 type SnapshotNews struct {

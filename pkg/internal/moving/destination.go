@@ -33,6 +33,9 @@ func (p *Planner) choose(ctx context.Context, spec api.MoveSpec, g group, sites 
 		if err == nil {
 			err = p.checkPodsCanRun(ctx, g, site)
 		}
+		if err == nil && spec.Node == "" && len(g.users) == 0 {
+			err = checkPlainPodCanFollow(g.source.Node, site.Node)
+		}
 		switch {
 		case err == nil:
 			p.assume(g, site, taken)
@@ -201,6 +204,18 @@ func (i item) whyNotIn(pool api.Pool, taken int64) string {
 		return noRoom(i.holds, pool.Free-taken)
 	}
 	return ""
+}
+
+// checkPlainPodCanFollow is for data whose pod is not known. All that is known of that pod is that it could run at the source.
+func checkPlainPodCanFollow(source, destination *corev1.Node) error {
+	var plain corev1.Pod
+	for _, taint := range source.Spec.Taints {
+		plain.Spec.Tolerations = append(plain.Spec.Tolerations, corev1.Toleration{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+	}
+	if why := placement.Bars(destination, &plain); why != "" {
+		return kube.Refuse("it has no pod now, and a plain one could not run on node %s: %s", destination.Name, why)
+	}
+	return nil
 }
 
 func (p *Planner) checkPodsCanRun(ctx context.Context, g group, site placement.Site) error {

@@ -251,6 +251,9 @@ func (p *Planner) complete(ctx context.Context, spec api.MoveSpec, g *group) err
 	if err := p.addUsers(ctx, spec, g); err != nil {
 		return err
 	}
+	if err := p.checkNoBypass(ctx, *g); err != nil {
+		return err
+	}
 	if err := p.addSnapshots(ctx, spec, g); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -119,7 +120,35 @@ func (p *Planner) Recheck(ctx context.Context, move *api.LocalPathMove) ([]corev
 	if len(g.items) > len(status.Members) {
 		return nil, kube.Refuse("its pods have begun to use claim %s too: ask again, to take that along", g.items[len(status.Members)].Claim.Name)
 	}
+	if err := p.checkNoBypass(ctx, g); err != nil {
+		return nil, err
+	}
 	return g.evicted(), p.checkPodsCanRun(ctx, g, destination)
+}
+
+// checkNoBypass refuses volumes that can be written past the driver.
+func (p *Planner) checkNoBypass(ctx context.Context, g group) (err error) {
+	name := g.source.Node.Name
+	bypasses, isRead := p.bypasses[name]
+	if !isRead {
+		if bypasses, err = rancher.ReadBypasses(ctx, p.Cache, p.Server, name); err != nil {
+			return err
+		}
+		p.bypasses[name] = bypasses
+	}
+	for _, i := range g.items {
+		if i.Snapshot {
+			continue
+		}
+		object, err := kube.Find[api.LocalPathVolume](ctx, p.Cache, "", topology.ObjectName(i.Handle))
+		if object != nil {
+			err = bypasses.Check(object.Status.Path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // upperLimit is the most members that fit in one object.

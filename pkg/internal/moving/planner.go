@@ -13,6 +13,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -32,6 +33,8 @@ type Planner struct {
 	journals []replacement.Journal
 
 	workloads map[string]*workloads
+	// bypasses are by node.
+	bypasses map[string]rancher.Bypasses
 	// taken is the room that earlier plans need, and assumed the pods that they put on their destinations.
 	taken   map[diskKey]int64
 	assumed map[client.ObjectKey]*corev1.Pod
@@ -59,6 +62,7 @@ func (p *Planner) load(ctx context.Context) (err error) {
 	}
 
 	p.nodes, p.pvs = map[string]*corev1.Node{}, map[string][]*corev1.PersistentVolume{}
+	p.bypasses = map[string]rancher.Bypasses{}
 	p.workloads, p.taken, p.assumed = map[string]*workloads{}, map[diskKey]int64{}, map[client.ObjectKey]*corev1.Pod{}
 	for i := range nodes.Items {
 		p.nodes[nodes.Items[i].Name] = &nodes.Items[i]

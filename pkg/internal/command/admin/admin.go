@@ -1,5 +1,5 @@
 // Package admin makes the command line's changes, with its user's own rights. For a PV's replacement it asks the
-// controller and waits. All else can be interrupted at any step, and finishes when it is run again. It orders no deletion.
+// controller and waits. All else can be interrupted at any step, and finishes when it is run again. It deletes no data but what is in the trash.
 package admin
 
 import (

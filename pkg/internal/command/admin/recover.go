@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
@@ -30,6 +31,8 @@ type recovery struct {
 	key    client.ObjectKey
 	// pvName is the name that the PV will have.
 	pvName string
+	// former is the claim that a deleted volume had, if that is known.
+	former api.BackupClaim
 }
 
 // Recover gives a volume that is Unowned or Trashed a PV and a claim. The claim's name may differ from its old one.
@@ -61,6 +64,7 @@ func (a Admin) Recover(ctx context.Context, v Volume, claim client.ObjectKey) er
 	}
 
 	topology.IdentityOf(site.Node).Pin(pv, a.Affinity)
+	r.former, _ = backup.ParseManifest(object.Status.Recipe.ClaimManifest)
 	return r.bind(ctx, pv)
 }
 
@@ -177,7 +181,7 @@ func (r *recovery) bind(ctx context.Context, pv *corev1.PersistentVolume) error 
 
 func (r *recovery) claimFor(pv *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
 	return &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.key.Namespace, Name: r.key.Name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.key.Namespace, Name: r.key.Name, Labels: r.former.Labels, Annotations: r.former.Annotations},
 		Spec: corev1.PersistentVolumeClaimSpec{
 			VolumeName:       r.pvName,
 			StorageClassName: &pv.Spec.StorageClassName,

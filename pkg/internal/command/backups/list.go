@@ -11,6 +11,7 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,7 +47,7 @@ func rowOf(b api.Backup) Row {
 		row.State = "Torn"
 	}
 	if b.Damaged {
-		row.State, row.Message = "Damaged", "its last check has failed"
+		row.State, row.Message = "Damaged", "it could not be read whole"
 	}
 	return row
 }
@@ -58,7 +59,7 @@ func sortRows(rows []Row) []Row {
 	return rows
 }
 
-// InCluster lists the VolumeSnapshots that are backups.
+// InCluster lists the VolumeSnapshots that are backups, and the backups that have outlived theirs.
 // With no right to read the classes, it has only those that are ready.
 func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err error) {
 	var snapshots snapshotv1.VolumeSnapshotList
@@ -90,8 +91,39 @@ func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err er
 			rows = append(rows, row)
 		}
 	}
-	return sortRows(rows), nil
+
+	kept, err := c.kept(ctx)
+	for _, held := range kept {
+		row := rowOf(held.Backup)
+		row.Namespace, row.Name = held.Content.Spec.VolumeSnapshotRef.Namespace, keptName(held)
+		if row.State == "Ready" {
+			row.State, row.Message = "Kept", "its VolumeSnapshot is gone: localpath restore brings it back, and localpath backups forget deletes it"
+		}
+		if (s.Namespace == "" || s.Namespace == row.Namespace) && (s.Before.IsZero() || row.Taken.Before(s.Before)) {
+			rows = append(rows, row)
+		}
+	}
+	return sortRows(rows), err
 }
+
+// kept returns the backups that have a content but no VolumeSnapshot. A user who may not read contents sees none.
+func (c Command) kept(ctx context.Context) ([]backup.Held, error) {
+	var contents snapshotv1.VolumeSnapshotContentList
+	var snapshots snapshotv1.VolumeSnapshotList
+	err := cmp.Or(c.List(ctx, &contents), c.List(ctx, &snapshots))
+	if apierrors.IsForbidden(err) {
+		return nil, nil
+	}
+	live := map[types.UID]bool{}
+	for _, snapshot := range snapshots.Items {
+		live[snapshot.UID] = true
+	}
+	kept := slices.DeleteFunc(backup.All(contents.Items), func(held backup.Held) bool { return live[held.Content.Spec.VolumeSnapshotRef.UID] })
+	return slices.CompactFunc(kept, func(a, b backup.Held) bool { return a.Snapshot == b.Snapshot }), err
+}
+
+// keptName is that of the VolumeSnapshot that a backup was taken under. A member of a VolumeGroupSnapshot had none then.
+func keptName(held backup.Held) string { return cmp.Or(held.Name, held.Content.Name) }
 
 func (c Command) listSnapshots(ctx context.Context, list *snapshotv1.VolumeSnapshotList, options ...client.ListOption) error {
 	err := c.List(ctx, list, options...)

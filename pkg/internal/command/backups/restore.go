@@ -1,6 +1,7 @@
 package backups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,13 +14,13 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -55,6 +56,9 @@ func (c Command) Restore(ctx context.Context, r Restoration) error {
 	for _, p := range plans {
 		c.Say("Claim %s/%s (%s) comes back as it was at %s, %s ago.", r.Into, p.claim.Name, volume.FormatSize(p.Size),
 			p.Taken.UTC().Format(time.RFC3339), duration.HumanDuration(time.Since(p.Taken.Time)))
+		if p.Used > p.Size && p.Form == string(volume.Directory) {
+			c.Say("  It held %s, which is more than its size, so its volume is made large enough for that.", volume.FormatSize(p.Used))
+		}
 		if p.Torn != "" {
 			c.Say("  That backup is TORN, so a database may not recover from it: %s", p.Torn)
 		}
@@ -76,7 +80,7 @@ func (c Command) Restore(ctx context.Context, r Restoration) error {
 		}
 	}
 
-	if err := c.Until(ctx, func() error { return c.checkReady(ctx, plans) }); err != nil {
+	if err := c.Until(ctx, func() error { return cmp.Or(c.checkReady(ctx, plans), c.repoint(ctx, plans)) }); err != nil {
 		return err
 	}
 	c.Say("The claims are made. Now apply the workloads' manifests: each pod starts once its data has arrived.")
@@ -102,7 +106,7 @@ func (c Command) plan(ctx context.Context, r Restoration) (plans []restored, err
 		return nil, fmt.Errorf("store %s has no such backup of namespace %s: see localpath backups --store %[1]s", r.Store, r.Namespace)
 	}
 
-	chosen, err := choose(status.Backups, r.Claims)
+	chosen, err := c.chooseGood(ctx, status.Backups, r.Claims)
 	if err != nil {
 		return nil, err
 	}
@@ -116,9 +120,60 @@ func (c Command) plan(ctx context.Context, r Restoration) (plans []restored, err
 	return plans, nil
 }
 
+// chooseGood passes over the backups that the store or the cluster knows to be damaged, and says so.
+func (c Command) chooseGood(ctx context.Context, all []api.Backup, claims []string) ([]api.Backup, error) {
+	var contents snapshotv1.VolumeSnapshotContentList
+	if err := c.List(ctx, &contents); err != nil {
+		return nil, err
+	}
+	marked := map[string]bool{}
+	for _, held := range backup.All(contents.Items) {
+		marked[held.Snapshot] = marked[held.Snapshot] || held.Damaged
+	}
+
+	var good, damaged []api.Backup
+	for _, b := range all {
+		if b.Damaged || marked[b.Snapshot] {
+			damaged = append(damaged, b)
+		} else {
+			good = append(good, b)
+		}
+	}
+	for _, b := range damaged {
+		isOfClaim := func(other api.Backup) bool { return other.Claim.Name == b.Claim.Name }
+		if len(claims) > 0 && !slices.Contains(claims, b.Claim.Name) {
+			continue
+		}
+		if !slices.ContainsFunc(good, isOfClaim) {
+			return nil, fmt.Errorf("every backup of claim %s is DAMAGED: name the other claims, and get what is left of it with restic alone, "+
+				"as docs/backups.md shows", b.Claim.Name)
+		}
+		c.Say("The backup of claim %s at %s is DAMAGED, and is passed over.", b.Claim.Name, b.Taken.UTC().Format(time.RFC3339))
+	}
+	return choose(good, claims)
+}
+
+// repoint gives this run's backup to the claims that still wait for another.
+func (c Command) repoint(ctx context.Context, plans []restored) error {
+	for _, p := range plans {
+		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, c, p.claim.Namespace, p.claim.Name)
+		if claim != nil && awaitsBackup(claim) {
+			err = kube.Change(ctx, c, claim, func() { metav1.SetMetaDataAnnotation(&claim.ObjectMeta, kube.RestoreAnnotation, p.snapshot.Name) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func awaitsBackup(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil
+}
+
 // snapshotName is new, so that the backup's own VolumeSnapshot, if it is still there, is left alone.
 func snapshotName(b api.Backup) string {
-	return kube.NameWithSuffix(b.Claim.Name, "restored-"+b.Taken.UTC().Format("20060102-150405")+"-"+kube.Digest(b.Snapshot)[:4])
+	return kube.NameWithSuffix(b.Claim.Name, backup.ImportInfix+b.Taken.UTC().Format("20060102-150405")+"-"+kube.Digest(b.Snapshot)[:4])
 }
 
 func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
@@ -131,7 +186,7 @@ func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
 		Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
 		VolumeSnapshotRef: corev1.ObjectReference{Namespace: r.Into, Name: name},
 	}}
-	content.Name = "restored-" + kube.Digest(handle, r.Into)
+	content.Name, content.Labels = backup.ImportInfix+kube.Digest(handle, r.Into), map[string]string{kube.ImportLabel: "true"}
 	kube.NoteBackup(&content.ObjectMeta, &b)
 
 	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: r.Into, Name: name}}
@@ -146,17 +201,11 @@ func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
 		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, kube.GroupAnnotation, strings.Join(group, ","))
 	}
 
-	claim := &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.Into, Name: b.Claim.Name, Labels: b.Claim.Labels, Annotations: b.Claim.Annotations},
-		Spec: corev1.PersistentVolumeClaimSpec{
-			StorageClassName: &b.Claim.Class, AccessModes: b.Claim.AccessModes, VolumeMode: &mode,
-			Resources:  corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: kube.Quantity(b.Size)}},
-			DataSource: &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: name},
-		},
-	}
-	if r.Class != "" {
-		claim.Spec.StorageClassName = &r.Class
-	}
+	kept := b.Claim
+	kept.Namespace, kept.Class, kept.Request = r.Into, cmp.Or(r.Class, kept.Class), cmp.Or(kept.Request, b.Size)
+	kept.Source = cmp.Or(kept.Source, &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: name})
+	claim := backup.NewClaim(kept, b.Form == string(volume.Block))
+	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, kube.RestoreAnnotation, name)
 	return restored{Backup: b, content: content, snapshot: snapshot, claim: claim}
 }
 
@@ -169,17 +218,40 @@ func (c Command) checkPlan(ctx context.Context, p restored) error {
 		return err
 	}
 
+	isInTheWay, err := c.isInTheWay(ctx, claim, p)
 	switch {
-	case claim != nil && (claim.DeletionTimestamp != nil || ptr.Deref(claim.Spec.DataSource, corev1.TypedLocalObjectReference{}).Name != p.snapshot.Name):
+	case err != nil:
+		return err
+	case isInTheWay:
 		return fmt.Errorf("claim %s/%s exists, and is not from this backup: if it has started empty, stop its pods and delete it; "+
 			"or name only the other claims; or give --into another namespace", claim.Namespace, claim.Name)
 	case class == nil:
 		return fmt.Errorf("claim %s has the class %q, which does not exist here: create it, or give --class", p.claim.Name, *p.claim.Spec.StorageClassName)
+	case p.claim.Spec.DataSource.Name != p.snapshot.Name && class.Provisioner != volume.DriverName && class.Provisioner != rancher.DefaultProvisioner:
+		// It would fill the claim from its own data source.
+		return fmt.Errorf("class %s is of the provisioner %s, which cannot read localpath's backups: give --class", class.Name, class.Provisioner)
 	case content != nil && snapshot == nil && content.Spec.VolumeSnapshotRef.UID != "":
 		// An earlier restore's VolumeSnapshot has been deleted, and its content can be bound to no other.
 		p.content.Name = kube.NameWithSuffix(p.content.Name, kube.Digest(string(content.UID), time.Now().String())[:8])
 	}
 	return nil
+}
+
+// isInTheWay is false of a claim that still waits for a backup, or has been filled from this very backup. It may be nil.
+func (c Command) isInTheWay(ctx context.Context, claim *corev1.PersistentVolumeClaim, p restored) (bool, error) {
+	switch {
+	case claim == nil:
+		return false, nil
+	case claim.DeletionTimestamp != nil:
+		return true, nil
+	case awaitsBackup(claim):
+		// Any other may be getting an empty volume just now, and would keep that.
+		object, err := kube.Find[api.LocalPathVolume](ctx, c, "", "pvc-"+string(claim.UID))
+		isFromBackup := object != nil && object.Spec.Request != nil && object.Spec.Request.SourceBackup != nil
+		return !isFromBackup && !metav1.HasAnnotation(claim.ObjectMeta, kube.RestoreAnnotation) && kube.SnapshotWantedBy(claim) != p.snapshot.Name, err
+	}
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, c, "", claim.Spec.VolumeName)
+	return pv == nil || backup.OriginOf(pv) != kube.BackupHandleOf(&p.Backup), err
 }
 
 func (c Command) checkReady(ctx context.Context, plans []restored) error {

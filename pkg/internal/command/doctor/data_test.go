@@ -97,7 +97,7 @@ func TestAClaimsData(t *testing.T) {
 	}
 
 	play(t, []scenario{
-		{"a lost directory", "pod/db-0", lose("directory"), []string{"in its place => put .* claim wal together with claim data"}},
+		{"a lost directory", "pod/db-0", lose("directory"), []string{"in its place => put .* localpath release -n shop pvc/wal.* replaces claim data too"}},
 		{"a lost image", "pvc/wal", lose("image"), []string{"=> copy the data out first: pod db-0 still has it open"}},
 
 		{"deleted under its pod", "pvc/data", func(w *world) { w.facts.Claims[0].DeletionTimestamp = new(metav1.Now()) },

@@ -47,6 +47,7 @@ type Facts struct {
 
 	StoreTasks []api.LocalPathStoreTask
 	Stores     []StoreTrial
+	Moves      []api.LocalPathMove
 
 	// Replacing are the journals of the PVs whose replacement has not ended.
 	Replacing []replacement.Journal
@@ -96,6 +97,7 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 		warnings        corev1.EventList
 		deployments     appsv1.DeploymentList
 		storeTasks      api.LocalPathStoreTaskList
+		moves           api.LocalPathMoveList
 	)
 	scope := client.InNamespace(target.Namespace)
 
@@ -121,13 +123,16 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 	if target == (Target{}) || target.Kind == Store {
 		rest.List(ctx, "localpathstoretasks", &storeTasks)
 	}
+	if slices.ContainsFunc(f.LocalVolumes, func(object api.LocalPathVolume) bool { return object.Spec.Move != nil }) {
+		rest.List(ctx, "localpathmoves", &moves)
+	}
 	rest.List(ctx, "events", &warnings, scope, client.MatchingFields{"type": corev1.EventTypeWarning})
 	rest.List(ctx, "deployments", &deployments,
 		client.InNamespace(f.Namespace), client.MatchingFields{"metadata.name": controllerName})
 
 	f.Pods, f.Claims, f.Classes, f.StatefulSets = pods.Items, claims.Items, classes.Items, statefulSets.Items
 	f.Snapshots, f.SnapshotClasses, f.Warnings = snapshots.Items, snapshotClasses.Items, warnings.Items
-	f.Groups, f.GroupClasses, f.StoreTasks = groups.Items, groupClasses.Items, storeTasks.Items
+	f.Groups, f.GroupClasses, f.StoreTasks, f.Moves = groups.Items, groupClasses.Items, storeTasks.Items, moves.Items
 	f.Unread = append(f.Unread, rest.Forbidden...)
 	if len(deployments.Items) > 0 {
 		f.Controller = &deployments.Items[0]

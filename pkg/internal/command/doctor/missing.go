@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
@@ -72,7 +73,7 @@ func (e *exam) waysBack(namespace, name string) []string {
 		case old.State == inventory.Unowned:
 			ways = append(ways, "from its node: localpath import "+old.Name)
 		case old.State == inventory.Deleting:
-			ways = append(ways, "if its class has keepDeleted, once its node has put it in the trash: "+
+			ways = append(ways, "if its class has keepDeleted or its node is away, once its node has put it in the trash: "+
 				"localpath undelete "+old.Name)
 		}
 	}
@@ -84,6 +85,12 @@ func (e *exam) waysBack(namespace, name string) []string {
 			ways = append(ways, fmt.Sprintf(`from the PV made on %s: `+
 				`kubectl patch pv %s -p '{"spec":{"claimRef":{"uid":null}}}', and create the claim with volumeName: %[2]s`,
 				pv.CreationTimestamp.Format(time.DateOnly), pv.Name))
+		}
+	}
+	for _, held := range backup.Ready(e.Contents) {
+		if held.Claim.Namespace == namespace && held.Claim.Name == name {
+			way := fmt.Sprintf("from its backup of %s: localpath restore %s -n %s %s", held.Taken.UTC().Format(time.RFC3339), held.Store, namespace, name)
+			return append(ways, way)
 		}
 	}
 	return ways

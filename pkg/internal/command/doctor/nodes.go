@@ -60,6 +60,7 @@ func (e *exam) examineHost(host inventory.Host) {
 	for i := range host.Local.Status.Pools {
 		pool := &host.Local.Status.Pools[i]
 		e.say(subject, e.judgePool(host, pool)...)
+		e.say(subject, judgeTrash(host, pool)...)
 	}
 	for _, failure := range host.Local.Status.Failures {
 		e.say(subject, e.judgeFailure(host, failure))
@@ -94,22 +95,14 @@ func (e *exam) judgeHost(host inventory.Host, role string) []verdict {
 }
 
 func (e *exam) lossOfRelease(id string) string {
-	const starting = "the data of every StatefulSet pod that has a volume there: each starts empty"
-	ready, hasBackup := backup.Ready(e.Contents), false
+	ready := backup.Ready(e.Contents)
 	for i := range e.PVs {
 		pv := &e.PVs[i]
-		if topology.IDOf(pv) != id {
-			continue
+		if topology.IDOf(pv) == id && slices.ContainsFunc(ready, func(held backup.Held) bool { return backup.IsOf(held.Backup, pv) }) {
+			return "all that was written since each claim's newest backup; a claim with none starts empty"
 		}
-		if policy, _ := volume.PolicyOf(pv.Annotations); policy.NodeLoss == volume.NodeLossRestore {
-			return "all that was written since the newest backup, for a volume with nodeLoss: restore; any other StatefulSet pod there starts empty"
-		}
-		hasBackup = hasBackup || slices.ContainsFunc(ready, func(held backup.Held) bool { return backup.IsOf(held.Backup, pv) })
 	}
-	if hasBackup {
-		return starting + ". To have one start from its backup, first annotate its PV with localpath.io/node-loss=restore"
-	}
-	return starting
+	return "the data of every claim that has a volume there: each starts empty"
 }
 
 func (e *exam) holdsClaims(id string) bool {
@@ -163,6 +156,28 @@ func (e *exam) poolHoldsData(host inventory.Host, pool *api.Pool) bool {
 		// Data whose pool has not been reported may be in this one.
 		return v.NodeID == host.ID && (v.Pool == pool.Name || v.Pool == "")
 	})
+}
+
+// judgeTrash speaks up once a pool has more in its trash than it has free.
+func judgeTrash(host inventory.Host, pool *api.Pool) []verdict {
+	var taken int64
+	var largest api.Stray
+	for _, stray := range host.Local.Status.Strays {
+		if stray.KeptUntil != nil && stray.Pool == pool.Name {
+			taken += stray.Used
+			if stray.Used > largest.Used {
+				largest = stray
+			}
+		}
+	}
+	if taken <= pool.Free || inventory.ConditionOf(pool) != api.PoolOnline {
+		return nil
+	}
+	return harms("pool %s has %s free, and %s in its trash, of which the deleted claim %s/%s takes %s until %s",
+		pool.Name, volume.FormatSize(pool.Free), volume.FormatSize(taken),
+		largest.Claim.Namespace, largest.Claim.Name, volume.FormatSize(largest.Used), largest.KeptUntil.UTC().Format(time.RFC3339)).
+		fixedBy("wait for that").
+		orGiveUp("the room is needed now", "localpath purge "+largest.Handle, "that claim's data for good").alone()
 }
 
 func judgeFullness(host inventory.Host, pool *api.Pool) []verdict {

@@ -72,7 +72,7 @@ func (e *exam) judgeSnapshot(snapshot *snapshotv1.VolumeSnapshot) []verdict {
 		return nil
 	case failure != nil:
 		return blocks("it has failed: %s", ptr.Deref(failure.Message, "no reason is given")).
-			fixedBy("do what that says; until it is deleted, the snapshot is tried again").alone()
+			fixedBy("do what that says").alone()
 	case content == nil && !ready && e.Now.Sub(snapshot.CreationTimestamp.Time) > snapshotPatience:
 		return blocks("no snapshot-controller has made a VolumeSnapshotContent for it").
 			fixedBy("run Kubernetes' snapshot-controller, which is no part of localpath").alone()
@@ -108,6 +108,9 @@ func (e *exam) judgeSnapshotData(object *api.LocalPathSnapshot) []verdict {
 	case status.Phase == api.PhaseRefused && object.Spec.Group != nil:
 		return blocks("its group has failed on node %s: %s", host.Name, status.Message).
 			fixedBy("correct what the node names; then delete the group's snapshots and take it again, as it is not tried again").alone()
+	case status.Phase == api.PhaseRefused && !kube.MayPass(status.Reason):
+		return blocks("it has failed on node %s: %s", host.Name, status.Message).
+			fixedBy("correct what the node names; then delete this snapshot and take another, as it is not tried again").alone()
 	case status.Reason == api.ReasonStoreNew:
 		return nil // Its content tells whether that is a fault.
 	case status.Reason != "":

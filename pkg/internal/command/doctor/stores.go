@@ -76,7 +76,11 @@ func (e *exam) judgeStore(trial StoreTrial) (verdicts []verdict) {
 	}
 
 	for _, task := range e.StoreTasks {
-		if task.Spec.Store == trial.Name && task.Spec.Action == api.StoreForget && task.Status.Phase == api.TaskRetrying {
+		isDeletion := task.Spec.Store == trial.Name && task.Spec.Action == api.StoreForget
+		if isDeletion && task.Status.Phase == api.TaskFailed {
+			verdicts = append(verdicts, open("a deleted backup still takes room, as node %s says: %s", task.Status.NodeName, task.Status.Message))
+		}
+		if isDeletion && task.Status.Phase == api.TaskRetrying {
 			verdicts = append(verdicts, harms("a deleted backup still takes room, as node %s says: %s", task.Status.NodeName, task.Status.Message).
 				fixedBy("do what that says; or, to leave it in the store: kubectl delete localpathstoretask %s", task.Name))
 		}
@@ -91,8 +95,8 @@ func (e *exam) hasBackupIn(store string) bool {
 // judgeBackup is for one that is in its store, and so needs no node.
 func (e *exam) judgeBackup(b *api.Backup) []verdict {
 	if b.Damaged {
-		return harms("its last check has found it damaged").
-			fixedBy("mend repository %s as docs/backups.md says, take a new backup, and check or delete this one", b.Volume).alone()
+		return harms("it is damaged: it could not be read whole").
+			fixedBy("take a new backup, which mends repository %s first; then check this one again, or delete it", b.Volume).alone()
 	}
 	if b.Torn != "" {
 		return open("it is torn, so a database may not recover from it: %s", b.Torn).alone()

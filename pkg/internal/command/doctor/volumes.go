@@ -17,7 +17,7 @@ const holdsData = ", which holds its data,"
 // judgePV judges a PV and, if it is ours, its data. The claim is nil if it has none.
 func (e *exam) judgePV(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) []verdict {
 	if object := e.LocalVolume(kube.HandleOf(pv)); object != nil && object.Spec.Move != nil {
-		return open("it is being moved; see how far that is with: kubectl get localpathmove %s", object.Spec.Move.Name).alone()
+		return e.judgeMove(object.Spec.Move).alone()
 	}
 	if e.isReplacing(pv.Name) {
 		return e.judgeReplacement(pv.Name).alone()
@@ -58,6 +58,16 @@ func (e *exam) judgePV(pv *corev1.PersistentVolume, claim *corev1.PersistentVolu
 		verdicts = append(verdicts, renamed)
 	}
 	return append(verdicts, e.judgeAffinity(pv, claim)...)
+}
+
+func (e *exam) judgeMove(ref *api.LocalReference) verdict {
+	for _, move := range e.Moves {
+		if move.UID == ref.UID && move.Status.Obstacle != "" {
+			return harms("its data is copied, and its move waits, since %s", move.Status.Obstacle).
+				fixedBy("mend that, and the move goes on by itself; or cancel it with: kubectl delete localpathmove %s", ref.Name)
+		}
+	}
+	return open("it is being moved; see how far that is with: kubectl get localpathmove %s", ref.Name)
 }
 
 // replacement returns the command that replaces a PV.
@@ -120,7 +130,7 @@ func (e *exam) judgeLostData(host inventory.Host, object *api.LocalPathVolume, c
 		pods = append(pods, *pod)
 	}
 	form := volume.Kind(object.Status.Form)
-	return missing.fixedBy("%s", kube.LostDataAdvice(claim.Name, pods, form == volume.Image || form == volume.Block))
+	return missing.fixedBy("%s", kube.LostDataAdvice(claim.Namespace, claim.Name, pods, form == volume.Image || form == volume.Block))
 }
 
 // judgeReason gives the fix for a problem that a node reports of a volume or a snapshot.
@@ -130,6 +140,9 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 	case api.ReasonOverSize:
 		problem.weight = harmful
 		return problem.fixedBy("raise the claim's spec.resources.requests.storage above what it holds")
+	case api.ReasonStopped:
+		return problem.fixedBy("raise the claim's spec.resources.requests.storage above what it holds; if that does not fit, "+
+			"make room on that node, where localpath ls --node %s --sort-by used shows what takes it", host.Name)
 	case api.ReasonPoolOffline:
 		return problem.fixedBy("bring its pool back; see which is offline with: localpath doctor node/%s", host.Name)
 	case api.ReasonDamaged:
@@ -139,7 +152,7 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 	case api.ReasonStoreUnusable:
 		return problem.fixedBy("do what that says, and the node tries again by itself")
 	case api.ReasonBackupDamaged:
-		return problem.fixedBy("delete the claim, and restore another backup; localpath backups check tells whether one is whole")
+		return problem.fixedBy("restore an earlier backup, as localpath restore does; localpath backups check tells whether one is whole")
 	case api.ReasonMoved:
 		return problem.fixedBy("its PV is from before the move, as after a restore of etcd: set the PV to Retain, delete it, " +
 			"take its finalizers off, and run localpath import with its claim")
@@ -148,7 +161,7 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 	case api.ReasonTooSmall:
 		return problem.fixedBy("create the claim again with a larger size; it holds no data yet")
 	case api.ReasonNotAtomic:
-		return problem.fixedBy("correct what the node names; then delete this snapshot and take another, as it is not tried again")
+		return problem.fixedBy("correct what the node names; then delete this copy and ask for another, as it is not tried again")
 	case api.ReasonNodeTooOld:
 		return problem.fixedBy("upgrade localpath on that node, and the CRDs with it")
 	}

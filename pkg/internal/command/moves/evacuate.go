@@ -1,6 +1,7 @@
 package moves
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,6 +81,7 @@ func (c Command) Reopen(ctx context.Context, asked Evacuation) error {
 		err = e.changeNode(ctx, func(spec *api.NodeSpec) {
 			spec.Closed, spec.ClosedPools = false, slices.DeleteFunc(spec.ClosedPools, e.covers)
 		})
+		err = cmp.Or(err, e.uncordon(ctx))
 	}
 	if err == nil {
 		c.Say("New volumes may land in %s again. Moves that are running go on.", e.what())
@@ -142,11 +144,17 @@ func (c Command) Evacuate(ctx context.Context, asked Evacuation) error {
 		}
 		if c.DryRun {
 			c.Say("New volumes would be kept out of %s.", e.what())
+			if e.Pool == "" {
+				c.Say("The node would be cordoned.")
+			}
 			return errors.Join(errorIfAny(problems), e.judge(ctx, problems))
 		}
 		if round == 0 {
 			c.Say("No new volume lands in %s from now on. To undo that: localpath evacuate %s --undo", e.what(), strings.TrimSuffix(e.Node+" --pool "+e.Pool, " --pool "))
 			if err := e.close(ctx); err != nil {
+				return err
+			}
+			if err := e.cordon(ctx); err != nil {
 				return err
 			}
 		} else if len(units) == 0 {
@@ -158,7 +166,12 @@ func (c Command) Evacuate(ctx context.Context, asked Evacuation) error {
 			return errors.Join(failures, ctx.Err())
 		}
 	}
-	return errors.Join(failures, e.judge(ctx, problems))
+	verdict := e.judge(ctx, problems)
+	if verdict != nil {
+		// A pod whose volume has stayed must be able to start there again.
+		verdict = errors.Join(verdict, e.uncordon(ctx))
+	}
+	return errors.Join(failures, verdict)
 }
 
 func errorIfAny(problems map[string]string) error {

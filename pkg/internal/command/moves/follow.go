@@ -144,7 +144,7 @@ func (p *progress) unlessSaid(line string) string {
 func (p *progress) next(status api.MoveStatus, now time.Time) string {
 	line := fmt.Sprintf("%s: %s", status.Phase, status.Message)
 	// A pass that has begun anew counts from the start.
-	if status.Phase != api.MoveCopying || status.Bytes <= p.bytes || p.shownAt.IsZero() {
+	if status.Phase != api.MoveCopying || status.Obstacle != "" || status.Bytes <= p.bytes || p.shownAt.IsZero() {
 		if line != p.said || p.shownAt.IsZero() {
 			p.bytes, p.shownAt = status.Bytes, now
 		}

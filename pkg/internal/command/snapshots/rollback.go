@@ -12,12 +12,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/rollbackplan"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 // RollbackRequest names a claim, and a snapshot of it or of its group.
@@ -92,7 +95,7 @@ func groupSnapshotOf(snapshot *snapshotv1.VolumeSnapshot) string {
 }
 
 func (c Command) specOf(ctx context.Context, request RollbackRequest, snapshots []*snapshotv1.VolumeSnapshot) (api.RollbackSpec, error) {
-	spec := api.RollbackSpec{Namespace: request.Namespace, RestartPods: request.RestartPods}
+	spec := api.RollbackSpec{Namespace: request.Namespace, RestartPods: request.RestartPods, StartWithin: &metav1.Duration{Duration: c.Patience}}
 	var claims []string
 	for _, snapshot := range snapshots {
 		// An imported snapshot does not name its claim, unless it is a backup.
@@ -150,7 +153,7 @@ func (c Command) openRequest(
 func (c Command) ask(
 	ctx context.Context, name string, spec api.RollbackSpec, snapshots []*snapshotv1.VolumeSnapshot,
 ) (*api.LocalPathRollback, error) {
-	plan, err := kube.PlanRollback(ctx, c, spec)
+	plan, err := rollbackplan.Make(ctx, c, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -161,8 +164,12 @@ func (c Command) ask(
 	if news := kube.NewsOf(snapshots[0]); news.Torn {
 		c.Say("That snapshot is TORN, so a database may not recover from it: %s", news.Message)
 	}
-	for _, pod := range plan.Pods {
-		c.Say("Pod %s is evicted, and its successor waits for the rollback.", pod)
+	for i := range plan.Pods {
+		pod := &plan.Pods[i]
+		c.Say("Pod %s is evicted, and its successor waits for the rollback.", pod.Name)
+		if err := kube.TryEviction(ctx, c, pod); apierrors.IsTooManyRequests(err) {
+			c.Say("  For now, %s. If that lasts for %s, the request lapses.", kube.ExplainBudget(pod, err), c.Patience)
+		}
 	}
 	if c.DryRun {
 		return nil, nil
@@ -184,9 +191,9 @@ func (c Command) follow(ctx context.Context, object *api.LocalPathRollback, requ
 		if errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
-		return fmt.Errorf("%w\nFor as long as the request exists, the controller goes on with it. "+
+		return fmt.Errorf("%w\nThe request lapses unless its pods have been stopped by %s. If they have, the controller goes on with it. "+
 			"To cancel it: kubectl delete localpathrollback %s",
-			err, object.Name)
+			err, rollbackplan.Deadline(object).UTC().Format(time.RFC3339), object.Name)
 	}
 	if object.Status.Phase == api.RollbackRefused {
 		return errors.New(object.Status.Message)
@@ -204,7 +211,8 @@ func isUnreported(object *api.LocalPathRollback) bool {
 func (c Command) reportDone(ctx context.Context, object *api.LocalPathRollback, request RollbackRequest) error {
 	var forward string
 	for i, member := range object.Spec.Members {
-		c.Say("Claim %s is rolled back. Its data from before is in snapshot %s.", member.Claim.Name, object.Status.Kept[i])
+		c.Say("Claim %s is rolled back. Its data from before is in snapshot %s, which is kept for %s.",
+			member.Claim.Name, object.Status.Kept[i], duration.HumanDuration(volume.KeepIfUnsure))
 		if member.Claim.Name == request.Claim {
 			forward = fmt.Sprintf("localpath rollback %s -n %s --to %s", request.Claim, request.Namespace, object.Status.Kept[i])
 		}

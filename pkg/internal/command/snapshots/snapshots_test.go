@@ -1,72 +1,33 @@
 package snapshots
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"time"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/series"
 )
 
-// runOf makes a run of two from a letter: Atomic, Torn, Half deleted, Refused or Copying.
-func runOf(letter rune, age int) run {
-	names := []string{fmt.Sprint(age), fmt.Sprint(age, "-wal")}
-	r := run(kube.NewSnapshots("shop", "class", []string{"data", "wal"}, names))
-	phase := map[rune]api.Phase{'R': api.PhaseRefused, 'C': api.PhaseCopying}[letter]
-	for _, snapshot := range r {
-		snapshot.CreationTimestamp = metav1.Unix(int64(1000-age), 0)
-		snapshot.Status = &snapshotv1.VolumeSnapshotStatus{ReadyToUse: new(phase == "")}
-		kube.SnapshotNews{Phase: phase, Torn: letter == 'T'}.WriteTo(snapshot)
-	}
-	if letter == 'H' {
-		return r[:1]
-	}
-	return r
-}
-
-func TestPruningKeepsTheNewestWholeRuns(t *testing.T) {
-	for _, c := range []struct {
-		newestFirst string
-		keep        int
-		doomed      string
-	}{
-		{"AAAA", 2, "23"}, {"AA", 2, ""}, {"AA", 1, "1"},
-		{"AHRAA", 2, "4"}, {"AAHR", 2, "23"}, {"AACA", 2, "3"},
-		{"TTTAA", 2, "24"}, {"TATA", 2, "23"},
-	} {
-		var runs []run
-		for age, letter := range c.newestFirst {
-			runs = append(runs, runOf(letter, age))
-		}
-
-		doomed := ""
-		for _, r := range toPrune(runs[0], runs[1:], c.keep) {
-			doomed += r[0].Name
-		}
-		require.Equal(t, c.doomed, doomed, "%+v", c)
-	}
-}
-
-func TestASeriesIsOfOneTargetsVeryClaims(t *testing.T) {
-	seriesOf := func(target, uid string) string {
-		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: strings.Repeat("long", 63), UID: types.UID(uid)}}
-		snapshot := newRun(Request{Target: Target{Kind: Pod, Name: target}}, []*corev1.PersistentVolumeClaim{claim}, time.Now())[0]
+func TestEachJobHasASeriesOfItsOwn(t *testing.T) {
+	seriesOf := func(pod, hostname string, keep int) string {
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: strings.Repeat("long", 63)}}
+		request := Request{Target: Target{Kind: StatefulSet, Name: "db"}, Keep: keep, Series: DefaultSeries(hostname, keep)}
+		snapshot := newRun(request, unit{name: pod}, []*corev1.PersistentVolumeClaim{claim}, time.Now())[0]
 		require.Empty(t, validation.IsDNS1123Subdomain(snapshot.Name))
-		return snapshot.Labels[seriesLabel]
+		return snapshot.Labels[series.Label]
 	}
-	require.Equal(t, seriesOf("db-0", "1"), seriesOf("db-0", "1")) //nolint:testifylint // These are two runs.
-	require.NotEqual(t, seriesOf("db-0", "1"), seriesOf("db-0", "2"))
-	require.NotEqual(t, seriesOf("db-0", "1"), seriesOf("other", "1"))
+	daily := seriesOf("db-0", "daily-29979540-x7k2p", 3)
+	require.Equal(t, daily, seriesOf("db-0", "daily-29980980-b9q4z", 5), "a CronJob may change its mind")
+	require.NotEqual(t, daily, seriesOf("db-0", "weekly-29979540-x7k2p", 3))
+	require.NotEqual(t, daily, seriesOf("db-1", "daily-29979540-x7k2p", 3))
+	require.NotEqual(t, seriesOf("db-0", "laptop", 3), seriesOf("db-0", "laptop", 1))
+	require.Empty(t, seriesOf("db-0", "laptop", 0))
 }
 
 func TestEachReplicaHasItsOwnClaimsAndTheShared(t *testing.T) {

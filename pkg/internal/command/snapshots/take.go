@@ -20,16 +20,13 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/series"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 const (
-	// seriesLabel is the same on all snapshots that this command has taken of one target's same claims.
-	// It goes by the claims' UIDs, so that snapshots of a new, empty namesake never push out those of the old one.
-	seriesLabel = "localpath.io/series"
-	// runLabel is the same on those of one instant.
-	runLabel         = "localpath.io/run"
 	targetAnnotation = "localpath.io/target"
+	seriesAnnotation = "localpath.io/series-name"
 )
 
 // Request is what to snapshot, and how.
@@ -38,9 +35,10 @@ type Request struct {
 	// Class may be "" for a backup, if only one class names a store.
 	Class  string
 	Backup bool
-	// Keep is how many to keep of the target's, the new one included. 0 prunes nothing.
-	Keep int
-	Wait bool
+	// Keep is how many to keep of the Series, the new one included. With 0, the new one is of no series, and is never pruned.
+	Keep   int
+	Series string
+	Wait   bool
 }
 
 func (r Request) noun() string {
@@ -71,7 +69,7 @@ func (c Command) Take(ctx context.Context, request Request) (errs error) {
 			errs = errors.Join(errs, fmt.Errorf("%s: %w", u.name, err))
 		}
 		if ctx.Err() != nil {
-			return errors.New("interrupted: a snapshot that was asked for is still taken, and nothing more is pruned")
+			return errors.New("interrupted: a snapshot that was asked for is still taken, and its series pruned")
 		}
 	}
 	return errs
@@ -133,7 +131,7 @@ func (c Command) takeUnit(ctx context.Context, request Request, u unit) error {
 		return err
 	}
 
-	snapshots := newRun(request, claims, time.Now())
+	snapshots := newRun(request, u, claims, time.Now())
 	for _, snapshot := range snapshots {
 		c.Say("%s: taking %s %s", u.name, request.noun(), snapshot.Name)
 	}
@@ -146,25 +144,31 @@ func (c Command) takeUnit(ctx context.Context, request Request, u unit) error {
 		}
 	}
 
-	if request.Keep == 0 {
+	switch {
+	case request.Keep == 0:
 		return nil
+	case c.DryRun:
+		return c.showPruning(ctx, u, snapshots)
 	}
-	return c.prune(ctx, request, u, snapshots)
+	return c.awaitPruning(ctx, u, snapshots[0])
 }
 
-func newRun(request Request, claims []*corev1.PersistentVolumeClaim, now time.Time) []*snapshotv1.VolumeSnapshot {
+func newRun(request Request, u unit, claims []*corev1.PersistentVolumeClaim, now time.Time) []*snapshotv1.VolumeSnapshot {
 	suffix := now.UTC().Format("20060102-150405") + "-" + strings.ToLower(rand.Text()[:4])
-	series := []string{request.Target.String(), request.Class}
 	var claimNames, names []string
 	for _, claim := range claims {
 		claimNames, names = append(claimNames, claim.Name), append(names, kube.NameWithSuffix(claim.Name, suffix))
-		series = append(series, string(claim.UID))
 	}
 
 	snapshots := kube.NewSnapshots(request.Target.Namespace, request.Class, claimNames, names)
+	if request.Keep > 0 {
+		series.Mark(snapshots, []string{request.Target.String(), u.name, request.Class, request.Series}, claims, request.Keep, now)
+	}
 	for _, snapshot := range snapshots {
-		snapshot.Labels = map[string]string{seriesLabel: kube.Digest(series...), runLabel: fmt.Sprint(now.UnixNano())}
 		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, targetAnnotation, request.Target.String())
+		if request.Keep > 0 {
+			metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, seriesAnnotation, request.Series)
+		}
 	}
 	return snapshots
 }

@@ -16,10 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/replacement"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 const (
@@ -118,14 +116,13 @@ func (v *View) PVs(ctx context.Context, handle string) []corev1.PersistentVolume
 }
 
 func restorableClaimOf(pv *corev1.PersistentVolume) []string {
-	policy, _ := volume.PolicyOf(pv.Annotations)
-	if pv.Spec.ClaimRef == nil || (policy.NodeLoss != volume.NodeLossRestore && heal.RestoreFrom(pv) == "") {
+	if pv.Spec.ClaimRef == nil || kube.HandleOf(pv) == "" {
 		return nil
 	}
 	return []string{pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name}
 }
 
-// RestorablePVs returns the PVs with nodeLoss: restore that earlier claims of this name have had.
+// RestorablePVs returns the PVs of ours that earlier claims of this name have had.
 func (v *View) RestorablePVs(ctx context.Context, claim *corev1.PersistentVolumeClaim) []corev1.PersistentVolume {
 	var list corev1.PersistentVolumeList
 	v.scan(ctx, &list, client.MatchingFields{byClaim: claim.Namespace + "/" + claim.Name})

@@ -148,5 +148,5 @@ func (r *reconciler) lostDataAdvice(ctx context.Context, object *api.LocalPathVo
 
 	running := slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
 	isImage := object.Status.Form != string(volume.Directory)
-	return ". To mend it: " + kube.LostDataAdvice(claim.Name, pods, running && isImage)
+	return ". To mend it: " + kube.LostDataAdvice(claim.Namespace, claim.Name, pods, running && isImage)
 }

@@ -77,6 +77,8 @@ func asked(request Request) change {
 	return func(f *Facts) { f.Volume.Annotations = map[string]string{requestAnnotation: string(request)} }
 }
 
+var trashIt = api.Order{Action: api.ActionDelete, Incarnation: "inc", WhileAway: true, KeepFor: metav1.Duration{Duration: volume.KeepIfUnsure}}
+
 func goneFor(long time.Duration) change {
 	return func(f *Facts) { f.Node.GoneSince = noon.Add(-long) }
 }
@@ -112,7 +114,11 @@ func TestWhichOrderIsGiven(t *testing.T) {
 		"an order does not follow an undelete":    {bound(reclaimed, ordered(deleteIt), broughtBack), deleteIt},
 		"rebuilt, and its directory is not known": {bound(reclaimed, unreported), noOrder},
 		"rebuilt, and its data is missing":        {bound(reclaimed, unreported, missing), deleteIt},
-		"rebuilt, and its node is gone":           {bound(reclaimed, unreported, goneFor(time.Minute)), deleteIt},
+		"rebuilt, and its node is gone":           {bound(reclaimed, unreported, goneFor(time.Minute)), trashIt},
+		"its node is NotReady":                    {bound(reclaimed, func(f *Facts) { f.Node.IsNotReady = true }), trashIt},
+		"its disk is away":                        {bound(reclaimed, func(f *Facts) { f.Volume.Status.Reason = api.ReasonPoolOffline }), trashIt},
+		"its node goes after the order":           {bound(reclaimed, ordered(deleteIt), goneFor(time.Second)), trashIt},
+		"its node has returned":                   {bound(reclaimed, ordered(trashIt)), trashIt},
 		"a deleted PV":                            {bound(noPV), noOrder},
 		"a dropped PV's order waits for its node": {bound(noPV, ordered(deleteIt)), deleteIt},
 		"a claim comes for that volume":           {bound(noPV, ordered(deleteIt), claim(namesake, "v", false)), noOrder},
@@ -153,8 +159,8 @@ func TestWhichStepIsTaken(t *testing.T) {
 		"its node was renamed":              {bound(func(f *Facts) { f.Node.Name = "n2" }), Update},
 		"the node has not deleted it yet":   {bound(reclaimed, ordered(deleteIt)), Wait},
 		"the node has deleted it":           {bound(reclaimed, ordered(deleteIt), deleted), DropPVs},
-		"the node is gone, within grace":    {bound(reclaimed, ordered(deleteIt), goneFor(9*time.Minute)), Wait},
-		"the node is lost":                  {bound(reclaimed, ordered(deleteIt), goneFor(10*time.Minute)), DropPVs},
+		"the node is gone, within grace":    {bound(reclaimed, ordered(trashIt), goneFor(9*time.Minute)), Wait},
+		"the node is lost":                  {bound(reclaimed, ordered(trashIt), goneFor(10*time.Minute)), DropPVs},
 		"the node is lost under a bound PV": {bound(goneFor(time.Hour)), Wait},
 		"data and PV are gone":              {bound(noPV, ordered(deleteIt), deleted), Remove},
 		"disowned beside a reclaimed PV":    {bound(reclaimed, ordered(disownIt), deleted), Remove},

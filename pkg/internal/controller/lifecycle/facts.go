@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -49,6 +50,8 @@ type PV struct {
 	Policy                volume.Policy
 	// PolicyError says why the PV's annotations cannot be read.
 	PolicyError error
+	// ClaimManifest describes its claim, for an undelete.
+	ClaimManifest string
 }
 
 // Claim is what matters of a PersistentVolumeClaim.
@@ -66,6 +69,8 @@ type Node struct {
 	Name string
 	// GoneSince is zero while the Node is there.
 	GoneSince time.Time
+	// IsNotReady is also true from when a Node is deleted until GoneSince is set.
+	IsNotReady bool
 }
 
 // livePV returns a PV that still wants the data, or nil.
@@ -136,6 +141,8 @@ func pvFacts(pv *corev1.PersistentVolume) PV {
 		NodeID:    topology.IDOf(pv),
 		Bound:     pv.Status.Phase == corev1.VolumeBound,
 		Reclaimed: kube.IsReclaimed(pv),
+
+		ClaimManifest: pv.Annotations[backup.ManifestAnnotation],
 	}
 	facts.Policy, facts.PolicyError = volume.PolicyOf(pv.Annotations)
 

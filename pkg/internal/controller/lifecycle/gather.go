@@ -90,7 +90,10 @@ func gather(ctx context.Context, view *cluster.View, from source, handle string,
 }
 
 func nodeFacts(ctx context.Context, view *cluster.View, id string) Node {
-	return Node{Name: view.NodeNameOf(ctx, id), GoneSince: view.GoneSince(ctx, id)}
+	facts := Node{Name: view.NodeNameOf(ctx, id), GoneSince: view.GoneSince(ctx, id)}
+	node := cluster.Peek[corev1.Node](ctx, view, facts.Name)
+	facts.IsNotReady = node == nil || !kube.IsReady(node)
+	return facts
 }
 
 func (f *Facts) addPlainPVs(ctx context.Context, view *cluster.View, from source) {

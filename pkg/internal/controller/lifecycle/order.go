@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 // noOrder also takes back an order that the node has not carried out yet.
@@ -11,6 +12,23 @@ var noOrder api.Order
 
 // nextOrder is the only place where a volume's data is ordered deleted.
 func nextOrder(f Facts) api.Order {
+	order := chooseOrder(f)
+	if order.Action != api.ActionDelete {
+		return order
+	}
+	// Whoever deletes a claim whose node or disk is away mostly takes its data for lost. It may be the only current copy.
+	isAway := !f.Node.GoneSince.IsZero() || f.Node.IsNotReady || f.Volume.Status.Reason == api.ReasonPoolOffline
+	wasAway := f.isOrdered(api.ActionDelete) && f.Volume.Spec.Order.WhileAway
+	if wasAway || (isAway && f.Volume.Status.Phase != api.PhaseDeleted) {
+		order.WhileAway, order.KeepFor.Duration = true, max(order.KeepFor.Duration, volume.KeepIfUnsure)
+	}
+	if order.KeepFor.Duration > 0 && len(f.PVs) > 0 {
+		order.ClaimManifest = f.PVs[0].ClaimManifest
+	}
+	return order
+}
+
+func chooseOrder(f Facts) api.Order {
 	switch {
 	case f.livePV() != nil:
 		return noOrder

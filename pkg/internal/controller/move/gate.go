@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -90,9 +89,9 @@ func replicaDown(set *appsv1.StatefulSet, pods, leaving []corev1.Pod) string {
 
 func (j *job) checkBudgets(ctx context.Context, pods []corev1.Pod) error {
 	for i := range pods {
-		err := kube.Evict(ctx, j, &pods[i], metav1.DryRunAll)
+		err := kube.TryEviction(ctx, j, &pods[i])
 		if apierrors.IsTooManyRequests(err) {
-			return kube.Refuse("the disruption budget of pod %s does not allow its eviction", pods[i].Name)
+			return kube.Refuse("%s", kube.ExplainBudget(&pods[i], err))
 		}
 		if err != nil {
 			return kube.Refuse("pod %s cannot be evicted: %v", pods[i].Name, err)

@@ -186,6 +186,7 @@ func (j *job) settle(ctx context.Context, move *api.LocalPathMove, w *world) (ve
 		}
 	}
 	return v, j.report(ctx, move, v, func(status *api.MoveStatus) {
+		status.Obstacle = w.gate
 		if done, total := w.bytes(); total > 0 {
 			status.Bytes, status.TotalBytes = done, total
 		}

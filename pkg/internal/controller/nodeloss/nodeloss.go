@@ -1,4 +1,4 @@
-// Package nodeloss heals the StatefulSets whose classes say nodeLoss: recreate or restore, and tells other claims that their node is gone.
+// Package nodeloss heals the claims whose classes say nodeLoss: recreate or restore, and tells other claims that their node is gone.
 package nodeloss
 
 import (
@@ -99,7 +99,7 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 		return j.heal(ctx, pv, stepInterval)
 	}
 	if heal.RestoreFrom(pv) != "" && pv.Labels[heal.SetLabel] == "" {
-		return time.Minute, heal.Healer{Client: j.server}.DropOnceRestored(ctx, pv)
+		return 3 * waitInterval, heal.Healer{Client: j.server}.DropOnceRestored(ctx, pv)
 	}
 	if pv.Spec.ClaimRef == nil || pv.Status.Phase != corev1.VolumeBound {
 		return 0, nil
@@ -120,13 +120,17 @@ func (j job) act(ctx context.Context, pv *corev1.PersistentVolume, f facts) (tim
 		return 0, nil
 	case claimWaits:
 		j.Events.Warn(claim, "NodeGone", "Node %[1]s, which holds the volume, is gone, and the claim waits for it. "+
-			"If it will not return, run: localpath release %[1]s", node)
+			"If it will not return, run localpath release %[1]s, which restores each claim that has a backup, and starts the others empty", node)
 	case mayNotReplace:
 		j.Events.Warn(claim, "VolumeLost", "The volume is lost and has nodeLoss: %s, but the controller may not delete pods and claims: "+
-			"install it with controller.recreateLostClaims, or run: localpath release %s", f.policy.NodeLoss, node)
+			"install it with controller.recreateLostClaims, or run: localpath release -n %s pvc/%s", f.policy.NodeLoss, claim.Namespace, claim.Name)
 	case inGrace:
+		successor := "with an empty one"
+		if f.policy.NodeLoss == volume.NodeLossRestore {
+			successor = "with one that is restored from its newest backup"
+		}
 		j.Events.Warn(claim, "VolumeAway", "The volume's node or data is away. Unless it is back by %s, the claim is replaced %s",
-			f.lostAt().UTC().Format(time.RFC3339), heal.DescribeReplacement(pv))
+			f.lostAt().UTC().Format(time.RFC3339), successor)
 		return f.lostAt().Sub(f.now), nil
 	case replaceClaim:
 		return j.heal(ctx, pv, waitInterval)

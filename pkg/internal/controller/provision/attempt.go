@@ -168,6 +168,9 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 	if a.backup != nil {
 		object.Spec.Request.SourceBackup = a.backup
 		kube.Require(object, api.FeatureBackup)
+		if a.backup.Extras > 0 {
+			kube.Require(object, api.FeatureExtras)
+		}
 	}
 	err := a.Create(ctx, object)
 	a.written.Set(key, true, cacheLag)
@@ -199,6 +202,10 @@ func (a attempt) follow(ctx context.Context, site placement.Site) (time.Duration
 			a.library.claims.wake(a.claim)
 			return pvPatience, nil
 		}
+		// A sibling's backup may turn out to be damaged, and then this one must go back in time too.
+		if request := a.object.Spec.Request; request != nil && request.SourceBackup != nil && !a.pinned {
+			return recheckInterval, nil
+		}
 		// Room is not kept for a pod that cannot start.
 		if a.pinned && a.hasRefusedSibling(ctx) {
 			return 0, a.withdraw(ctx, a.object)
@@ -227,7 +234,7 @@ func (j *job) groupIsReady(ctx context.Context, group []*request, id string) boo
 		if object == nil || kube.NodeIDOf(object) != id {
 			return object == nil || !lifecycle.IsCommitted(object)
 		}
-		return !lifecycle.MayCommit(object)
+		return !lifecycle.MayCommit(object) || j.isSuperseded(ctx, r, object)
 	})
 }
 

@@ -2,16 +2,19 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -19,10 +22,10 @@ import (
 
 func sourceOfBackup(b *api.Backup) source {
 	status := api.DataStatus{Phase: api.PhaseReady, Form: b.Form, Size: kube.Quantity(b.Size)}
-	return source{Source: volume.Source{Snapshot: volume.ID(b.Snapshot)}, status: status, backup: b}
+	return source{Source: volume.Source{Snapshot: volume.ID(b.Snapshot)}, of: b.Volume, status: status, backup: b}
 }
 
-// findBackupOfLost returns the zero source unless the claim replaces one that was lost under nodeLoss: restore.
+// findBackupOfLost returns the zero source unless the claim replaces one that was lost, and is to be restored.
 func (j *job) findBackupOfLost(ctx context.Context, r *request) (source, error) {
 	for _, cached := range j.RestorablePVs(ctx, r.claim) {
 		// The PV was marked before its claim was deleted, but the cache of PVs may be behind that of claims.
@@ -45,15 +48,108 @@ func (j *job) findBackupOfLost(ctx context.Context, r *request) (source, error) 
 				"name another in the annotation %s of PV %s; or, to start empty, delete that PV", name, heal.RestoreFromAnnotation, pv.Name)
 		}
 
-		// The volume may have grown beyond what the StatefulSet's template asks for.
-		r.spec.Size = max(r.spec.Size, b.Size)
-		found := sourceOfBackup(b)
-		if err := found.check(r.spec); err != nil {
-			return source{}, fmt.Errorf("the backup that replaces the lost volume %w", err)
+		found, err := j.newestGood(ctx, r, b)
+		if err != nil {
+			return source{}, fmt.Errorf("the backup that replaces the lost volume %w; or, to start empty, delete PV %s", err, pv.Name)
 		}
 		return found, nil
 	}
 	return source{}, nil
+}
+
+// findBackupToRestore returns the zero source unless localpath restore has made the claim.
+func (j *job) findBackupToRestore(ctx context.Context, r *request) (source, error) {
+	name := r.claim.Annotations[kube.RestoreAnnotation]
+	if name == "" {
+		return source{}, nil
+	}
+	found, err := j.findSourceSnapshot(ctx, r.claim.Namespace, name)
+	if err == nil && found.backup == nil {
+		err = errors.New("is no backup: name it as the claim's data source")
+	}
+	if err == nil {
+		found, err = j.newestGood(ctx, r, found.backup)
+	}
+	if err != nil {
+		return source{}, fmt.Errorf("the backup to restore, VolumeSnapshot %s, %w", name, err)
+	}
+	return found, nil
+}
+
+// newestGood is for a claim that asks for the newest backup, and not for that very one. It makes the volume large enough.
+func (j *job) newestGood(ctx context.Context, r *request, wanted *api.Backup) (source, error) {
+	var contents snapshotv1.VolumeSnapshotContentList
+	if err := j.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
+		return source{}, err
+	}
+	all := backup.All(contents.Items)
+	good := backup.NewestGood(all, wanted)
+	if good == nil {
+		return source{}, fmt.Errorf("is DAMAGED, or was taken with one that is, and the cluster knows no earlier one that is good: "+
+			"run localpath restore %s -n %s --into %s, which looks in the store", wanted.Store, wanted.Claim.Namespace, r.claim.Namespace)
+	}
+	if good != wanted {
+		if other := j.restoredOfInstant(ctx, r.claim.Namespace, all, wanted); other != "" {
+			return source{}, fmt.Errorf("is DAMAGED, and claim %s has been filled from the same instant already: "+
+				"delete that claim, and restore both with --before %s", other, wanted.Taken.UTC().Format(time.RFC3339))
+		}
+		j.Events.Warn(r.claim, "BackupDamaged", "The backup of %s is DAMAGED, or was taken with one that is, so that of %s is restored in its place",
+			wanted.Taken.UTC().Format(time.RFC3339), good.Taken.UTC().Format(time.RFC3339))
+	}
+
+	r.spec.Size = max(r.spec.Size, backup.SizeToRestore(good, r.spec.Kind()))
+	found := sourceOfBackup(good)
+	return found, found.check(r.spec)
+}
+
+// restoredOfInstant returns the name of a claim that has been filled from another backup of the same instant, or "".
+func (j *job) restoredOfInstant(ctx context.Context, namespace string, all []backup.Held, b *api.Backup) string {
+	for _, held := range all {
+		if backup.InstantOf(held.Backup) != backup.InstantOf(*b) || held.Snapshot == b.Snapshot {
+			continue
+		}
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, namespace, held.Claim.Name)
+		if claim == nil {
+			continue
+		}
+		pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, handleOf(claim))
+		if pv != nil && backup.OriginOf(pv) == kube.BackupHandleOf(&held.Backup) {
+			return claim.Name
+		}
+	}
+	return ""
+}
+
+// isSuperseded reports whether a volume that has no PV yet is from another backup than its claim is now to get.
+func (j *job) isSuperseded(ctx context.Context, r *request, object *api.LocalPathVolume) bool {
+	if object == nil || object.Spec.Request == nil || object.Spec.Request.SourceBackup == nil || lifecycle.IsCommitted(object) {
+		return false
+	}
+	scratch := *r
+	now, _ := j.findSource(ctx, &scratch) // With no source, the volume stays as it is.
+	return now.backup != nil && now.backup.Snapshot != object.Spec.Request.SourceBackup.Snapshot
+}
+
+// damaged acts on a restore that has found its backup damaged. It is tried again only after that backup has passed a check.
+func (a attempt) damaged(ctx context.Context) (time.Duration, error) {
+	handle := kube.BackupHandleOf(a.object.Spec.Request.SourceBackup)
+	var contents snapshotv1.VolumeSnapshotContentList
+	if err := a.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
+		return 0, err
+	}
+	for _, held := range backup.Ready(contents.Items) {
+		switch {
+		case kube.BackupHandleOf(&held.Backup) != handle:
+		case held.Checked.After(a.refusals.note(a.object).seen):
+			return 0, a.withdraw(ctx, a.object)
+		default:
+			return recheckInterval, backup.NoteCheck(ctx, a, handle, true)
+		}
+	}
+	if _, err := a.findSource(ctx, a.request); err != nil {
+		a.Events.Warn(a.claim, reasonFailed, "%v", err)
+	}
+	return 5 * recheckInterval, nil
 }
 
 // noteRestore tells how much a claim has lost.

@@ -89,6 +89,9 @@ func (j *job) step(ctx context.Context, key client.ObjectKey) (time.Duration, er
 func (j *job) steer(ctx context.Context, r *request, object *api.LocalPathVolume) (time.Duration, error) {
 	pod := j.WaitingPod(ctx, r.claim)
 	a := attempt{job: j, request: r, object: object, pod: pod, group: j.group(ctx, r, pod)}
+	if j.isSuperseded(ctx, r, object) && !lifecycle.IsLeaving(object) {
+		return 0, j.withdraw(ctx, object)
+	}
 	if object == nil || lifecycle.IsLeaving(object) {
 		from, err := j.findSource(ctx, r)
 		if errors.Is(err, errStarting) {

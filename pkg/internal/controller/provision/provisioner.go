@@ -12,6 +12,7 @@ import (
 	lib "sigs.k8s.io/sig-storage-lib-external-provisioner/v13/controller"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -79,6 +80,11 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 			return nil, lib.ProvisioningFinished, err
 		}
 	}
+	// A copy of the claim, as a backup tool makes, must not be filled from this backup too.
+	filled := r.claim.DeepCopy()
+	if err := kube.Change(ctx, p.View, filled, func() { delete(filled.Annotations, kube.RestoreAnnotation) }); err != nil {
+		return nil, lib.ProvisioningFinished, err
+	}
 	p.written.Set(r.claim.UID, true, pvPatience/2)
 	pv := p.pvOf(ctx, r, object)
 	if request := object.Spec.Request; request != nil && request.SourceBackup != nil {
@@ -103,9 +109,16 @@ func (p *provisioner) markTorn(ctx context.Context, claim *corev1.PersistentVolu
 }
 
 func (p *provisioner) pvOf(ctx context.Context, r *request, object *api.LocalPathVolume) *corev1.PersistentVolume {
-	pv := kube.PVOf(object, r.subPath)
+	subPath := r.subPath
+	if request := object.Spec.Request; request != nil && request.SourceSnapshot != "" {
+		subPath = kube.SubPathOf(request.Recipe)
+	}
+	pv := kube.PVOf(object, subPath)
 	pv.ObjectMeta = metav1.ObjectMeta{Name: r.spec.Name, Annotations: r.class.Settings.Policy.Annotations()}
 	pv.Spec.AccessModes = r.claim.Spec.AccessModes
+	if hasMetadata(r.claim) {
+		backup.NoteManifest(pv, r.claim)
+	}
 	if !r.class.IsRanchers() {
 		pv.Spec.MountOptions = r.class.MountOptions
 	}

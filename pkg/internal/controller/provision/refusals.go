@@ -44,8 +44,11 @@ func (r *refusals) note(object *api.LocalPathVolume) refusalCount {
 	return counted
 }
 
-// isFinal reports whether asking again would only bring the same refusal. The size of a pending claim cannot change.
-func isFinal(reason api.Reason) bool { return reason == api.ReasonTooSmall }
+// isFinal reports whether a refusal is about the request itself, so that no node would answer otherwise.
+// The size and the source of a pending claim cannot change, and each try of a clone would pause its source again.
+func isFinal(reason api.Reason) bool {
+	return reason == api.ReasonTooSmall || reason == api.ReasonNotAtomic
+}
 
 // retryAfter returns how long a refusal stands. Pinned means that no other node would do.
 func retryAfter(reason api.Reason, pinned bool, count int) time.Duration {
@@ -59,8 +62,14 @@ func retryAfter(reason api.Reason, pinned bool, count int) time.Duration {
 
 func (a attempt) refused(ctx context.Context, site placement.Site) (time.Duration, error) {
 	status := a.object.Status
+	if status.Reason == api.ReasonNotAtomic {
+		status.Message += ". This claim is not tried again: delete it, and make it again"
+	}
 	a.Events.Warn(a.claim, reasonFailed, "Node %s refused the volume: %s", site.Node.Name, status.Message)
-	if isFinal(status.Reason) {
+	switch request := a.object.Spec.Request; {
+	case status.Reason == api.ReasonBackupDamaged && request != nil && request.SourceBackup != nil:
+		return a.damaged(ctx)
+	case isFinal(status.Reason):
 		return cluster.RemindInterval, nil
 	}
 

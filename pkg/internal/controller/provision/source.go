@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +22,9 @@ import (
 type source struct {
 	volume.Source
 
-	what   string
+	what string
+	// of is the handle of a snapshot's volume, if that is known.
+	of     string
 	nodeID string
 	status api.DataStatus
 	// backup is set in place of nodeID.
@@ -53,7 +56,10 @@ func (r *request) isPopulated() bool {
 // findSource returns the zero source for a claim that has none.
 func (j *job) findSource(ctx context.Context, r *request) (found source, err error) {
 	// A template's data source only seeds a new replica, so the backup of a lost one comes first.
-	found, err = j.findBackupOfLost(ctx, r)
+	found, err = j.findBackupToRestore(ctx, r)
+	if found.backup == nil && err == nil {
+		found, err = j.findBackupOfLost(ctx, r)
+	}
 	ref := sourceOf(r.claim)
 	if ref == nil || found.backup != nil || err != nil {
 		return found, err
@@ -72,7 +78,7 @@ func (j *job) findSource(ctx context.Context, r *request) (found source, err err
 
 	found.what = ref.Kind + " " + ref.Name
 	if err == nil {
-		err = found.check(r.spec)
+		err = cmp.Or(found.check(r.spec), j.followSourceForMover(ctx, r, found))
 	}
 	if err != nil {
 		return source{}, fmt.Errorf("the data source, %s, %w", found.what, err)
@@ -137,8 +143,9 @@ func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (s
 		return source{}, j.explainNoSnapshotAPI(ctx)
 	}
 	snapshot, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, namespace, name)
-	if snapshot == nil || snapshot.DeletionTimestamp != nil {
-		return source{}, errors.New("does not exist, or is being deleted")
+	// One that is being deleted stays until the claims that name it are filled.
+	if snapshot == nil {
+		return source{}, errors.New("does not exist")
 	}
 	status := ptr.Deref(snapshot.Status, snapshotv1.VolumeSnapshotStatus{})
 	content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, j.View, ptr.Deref(status.BoundVolumeSnapshotContentName, ""))
@@ -148,6 +155,8 @@ func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (s
 	case content != nil && content.Spec.VolumeSnapshotRef.UID != snapshot.UID:
 		return source{}, fmt.Errorf("names VolumeSnapshotContent %s, which is not bound to that very snapshot (UID %s, not %s)",
 			content.Name, content.Spec.VolumeSnapshotRef.UID, snapshot.UID)
+	case content != nil && content.DeletionTimestamp != nil:
+		return source{}, errors.New("is being deleted")
 	case content == nil || content.Status == nil || content.Status.SnapshotHandle == nil || !ptr.Deref(status.ReadyToUse, false):
 		return source{}, errors.New("is not ready yet")
 	}
@@ -162,7 +171,7 @@ func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (s
 		return source{}, errNoObject
 	}
 	from := volume.Source{Snapshot: volume.ID(object.Spec.Handle)}
-	return source{Source: from, nodeID: kube.NodeIDOf(object), status: object.Status.DataStatus}, nil
+	return source{Source: from, of: object.Spec.SourceVolume, nodeID: kube.NodeIDOf(object), status: object.Status.DataStatus}, nil
 }
 
 // warnIfStranded tells a copy's pod that it cannot run where the copy has to lie.

@@ -2,9 +2,12 @@ package provision
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -60,4 +63,26 @@ func checkSubPath(ctx context.Context, view *cluster.View, key client.ObjectKey)
 		"PV %s, %.200q, which cannot be changed. Remove the annotation, and put the path in the pods' volumeMounts",
 		asked.Path+asked.Expr, pv.Name, given.SubPath.Path+given.SubPath.Expr)
 	return cluster.RemindInterval, nil
+}
+
+// followSourceForMover gives the claim that Velero makes to read a snapshot the subPath of the snapshot's volume.
+// Velero copies no annotation, so it would get the class's, and back up another directory than the pods see.
+func (j *job) followSourceForMover(ctx context.Context, r *request, from source) error {
+	owner := metav1.GetControllerOf(r.claim)
+	isMovers := owner != nil && owner.Kind == "DataUpload" && strings.HasPrefix(owner.APIVersion, "velero.io/")
+	if !isMovers || r.subPath.Path == "" {
+		return nil
+	}
+
+	const cure = "so Velero would back up the wrong directory: use localpath backup, or a class with no subPath"
+	pvs := j.PVs(ctx, from.of)
+	if from.of == "" || len(pvs) == 0 {
+		return errors.New("is of a volume whose subPath is not known, " + cure)
+	}
+	given, err := volume.ParseAttributes(pvs[0].Spec.CSI.VolumeAttributes)
+	if err != nil || given.SubPath.Path == "" {
+		return errors.New("is of a volume whose pods see other directories than the class's subPath, " + cure)
+	}
+	r.spec.Recipe.SubPath = given.SubPath
+	return nil
 }

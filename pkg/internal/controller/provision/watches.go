@@ -2,6 +2,7 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -40,7 +41,7 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options O
 		return nil, err
 	}
 
-	if err := addSubPathCheck(mgr, view); err != nil {
+	if err := errors.Join(addSubPathCheck(mgr, view), addManifestKeeper(mgr, view)); err != nil {
 		return nil, err
 	}
 

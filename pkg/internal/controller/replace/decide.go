@@ -44,7 +44,9 @@ const (
 	// restorePolicy gives a marked PV its policy back, and keepRetain leaves it as Retain. Both take the mark off.
 	restorePolicy action = "restorePolicy"
 	keepRetain    action = "keepRetain"
-	finish        action = "finish"
+	// reclaimToTrash is restorePolicy for a PV whose claim was deleted meanwhile, perhaps only because it showed as Lost.
+	reclaimToTrash action = "reclaimToTrash"
+	finish         action = "finish"
 )
 
 type step struct {
@@ -56,7 +58,7 @@ type step struct {
 }
 
 // decide returns a journal's next step. The policy Delete is written only onto a PV that is bound to its old claim,
-// unless that was deleted before the plan was made.
+// unless that was deleted before the plan was made, or the data goes to the trash.
 func decide(j replacement.Journal, w world) step {
 	switch {
 	case w.PV == nil:
@@ -176,6 +178,11 @@ func unmark(j replacement.Journal, w world) step {
 	isOfDeleted := j.ClaimWasDeleted && w.PV.Spec.ClaimRef != nil && w.PV.Spec.ClaimRef.UID == j.Old.Spec.ClaimRef.UID
 	if retained && !healing && (isBound || isOfDeleted) {
 		return step{action: restorePolicy}
+	}
+	ref, was := w.PV.Spec.ClaimRef, j.Old.Spec.ClaimRef
+	hasLostClaim := j.Old.Status.Phase == corev1.VolumeBound && w.Claim == nil && ref != nil && ref.UID == was.UID
+	if retained && !healing && hasLostClaim && kube.HandleOf(w.PV) != "" {
+		return step{action: reclaimToTrash}
 	}
 	return step{action: keepRetain}
 }

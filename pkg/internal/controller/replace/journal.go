@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -94,6 +96,7 @@ func (j *job) carryOut(ctx context.Context, journal replacement.Journal, w world
 	case retain:
 		return kube.Change(ctx, j.server, pv, func() { mark(pv, journal) })
 	case deleteOld:
+		j.explainClaimLost(w.Claim, journal)
 		return kube.Remove(ctx, j.server, pv)
 	case releaseOld:
 		err := kube.Change(ctx, j.server, pv, func() {
@@ -105,8 +108,8 @@ func (j *job) carryOut(ctx context.Context, journal replacement.Journal, w world
 		return kube.RemoveThis(ctx, j.server, next.pod)
 	case createNew:
 		return j.createNew(ctx, journal)
-	case restorePolicy, keepRetain:
-		return j.unmark(ctx, journal, pv, next.action == restorePolicy)
+	case restorePolicy, keepRetain, reclaimToTrash:
+		return j.unmark(ctx, journal, pv, next.action)
 	default:
 		return fmt.Errorf("step %q makes no write", next.action)
 	}
@@ -128,7 +131,7 @@ func (j *job) createNew(ctx context.Context, journal replacement.Journal) error 
 	return j.server.Create(ctx, pv)
 }
 
-func (j *job) unmark(ctx context.Context, journal replacement.Journal, pv *corev1.PersistentVolume, restore bool) error {
+func (j *job) unmark(ctx context.Context, journal replacement.Journal, pv *corev1.PersistentVolume, how action) error {
 	policy := journal.Policy
 	if pv.UID == journal.Old.UID {
 		policy = journal.Old.Spec.PersistentVolumeReclaimPolicy
@@ -136,10 +139,22 @@ func (j *job) unmark(ctx context.Context, journal replacement.Journal, pv *corev
 
 	return kube.Change(ctx, j.server, pv, func() {
 		delete(pv.Annotations, markAnnotation)
-		if restore {
+		if how != keepRetain {
 			pv.Spec.PersistentVolumeReclaimPolicy = policy
 		}
+		if own, err := volume.PolicyOf(pv.Annotations); how == reclaimToTrash && err == nil {
+			own.KeepDeleted = max(own.KeepDeleted, volume.KeepIfUnsure)
+			maps.Copy(pv.Annotations, own.Annotations())
+		}
 	})
+}
+
+// explainClaimLost comes before Kubernetes' own Event. That cannot be avoided, since a PV's source and affinity cannot be edited.
+func (j *job) explainClaimLost(claim *corev1.PersistentVolumeClaim, journal replacement.Journal) {
+	if claim != nil {
+		j.Events.Note(claim, "ReplacingPV", "PV %s is deleted and written again for its %s. Kubernetes may report ClaimLost for that moment: "+
+			"no data is lost, and the claim is Bound again by itself", journal.PVName, journal.Operation)
+	}
 }
 
 // discard deletes a journal whose PV was never replaced. One whose PV is gone stays, as the only record of that PV.

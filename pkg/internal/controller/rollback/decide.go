@@ -17,6 +17,17 @@ type facts struct {
 	// obstacle is why the request can no longer be carried out, or "".
 	obstacle string
 	kept     keptState
+	// running counts the pods that have a volume mounted, and are not ending.
+	running             int
+	wasBegun, isOverdue bool
+	// waitedFor is the request's last message.
+	waitedFor string
+}
+
+// hasBegun reports whether the last writer was stopped in time. The node lets no new one start.
+func (f facts) hasBegun() bool {
+	isHeld := f.node != nil && f.node.Message == ""
+	return f.wasBegun || (isHeld && f.running == 0 && !f.isOverdue)
 }
 
 // keptState is that of the snapshots of the present data.
@@ -61,6 +72,8 @@ func decide(f facts) step {
 		return step{phase: api.RollbackSwapping, message: waitingFor(f.nodeName, node, "swapping the data")}
 	case f.obstacle != "":
 		return refuse("%s", f.obstacle)
+	case f.isOverdue && !f.hasBegun():
+		return refuse("the request has lapsed, and nothing is changed. It was still %s. Ask again, with a longer --timeout if need be", f.waitedFor)
 	case node.Stage != api.VolumeRollbackStaged:
 		copying := fmt.Sprintf("copying the snapshot: %d%%", node.Progress)
 		return step{phase: api.RollbackCopying, message: waitingFor(f.nodeName, node, copying)}

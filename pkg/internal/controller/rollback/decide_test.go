@@ -25,18 +25,21 @@ func TestEachStepFollowsFromTheFacts(t *testing.T) {
 		action action
 		phase  api.RollbackPhase
 	}{
-		"no answer":             {facts{}, wait, api.RollbackCopying},
-		"pods run as it copies": {facts{node: nodeAt(api.VolumeRollbackWorking, "p")}, wait, api.RollbackCopying},
-		"copied":                {facts{node: nodeAt(api.VolumeRollbackStaged, "p")}, evict, api.RollbackEvicting},
-		"unmounted":             {facts{node: staged, kept: keptState{missing: true}}, keep, api.RollbackKeeping},
-		"being kept":            {facts{node: staged}, wait, api.RollbackKeeping},
-		"no room to keep it":    {facts{node: nodeAt(api.VolumeRollbackStaged, "p"), kept: keptState{failure: "full"}}, wait, api.RollbackRefused},
-		"cannot be kept":        {facts{node: staged, kept: keptState{failure: "full"}}, wait, api.RollbackRefused},
-		"kept":                  {facts{node: staged, kept: keptState{ready: true}}, swap, api.RollbackSwapping},
-		"the claim is gone":     {facts{node: staged, obstacle: "gone"}, wait, api.RollbackRefused},
-		"too late to refuse":    {facts{node: staged, obstacle: "gone", swapAsked: true}, wait, api.RollbackSwapping},
-		"the node has failed":   {facts{node: nodeAt(api.VolumeRollbackFailed), swapAsked: true}, wait, api.RollbackRefused},
-		"swapped":               {facts{node: nodeAt(api.VolumeRollbackSwapped), swapAsked: true}, wait, api.RollbackDone},
+		"no answer":                  {facts{}, wait, api.RollbackCopying},
+		"pods run as it copies":      {facts{node: nodeAt(api.VolumeRollbackWorking, "p")}, wait, api.RollbackCopying},
+		"copied":                     {facts{node: nodeAt(api.VolumeRollbackStaged, "p")}, evict, api.RollbackEvicting},
+		"unmounted":                  {facts{node: staged, kept: keptState{missing: true}}, keep, api.RollbackKeeping},
+		"being kept":                 {facts{node: staged}, wait, api.RollbackKeeping},
+		"no room to keep it":         {facts{node: nodeAt(api.VolumeRollbackStaged, "p"), kept: keptState{failure: "full"}}, wait, api.RollbackRefused},
+		"cannot be kept":             {facts{node: staged, kept: keptState{failure: "full"}}, wait, api.RollbackRefused},
+		"kept":                       {facts{node: staged, kept: keptState{ready: true}}, swap, api.RollbackSwapping},
+		"a budget holds it too long": {facts{node: nodeAt(api.VolumeRollbackStaged, "p"), running: 1, isOverdue: true}, wait, api.RollbackRefused},
+		"the pod ends too late":      {facts{node: staged, kept: keptState{missing: true}, isOverdue: true}, wait, api.RollbackRefused},
+		"the pod ended in time":      {facts{node: staged, kept: keptState{missing: true}, isOverdue: true, wasBegun: true}, keep, api.RollbackKeeping},
+		"the claim is gone":          {facts{node: staged, obstacle: "gone"}, wait, api.RollbackRefused},
+		"too late to refuse":         {facts{node: staged, obstacle: "gone", swapAsked: true}, wait, api.RollbackSwapping},
+		"the node has failed":        {facts{node: nodeAt(api.VolumeRollbackFailed), swapAsked: true}, wait, api.RollbackRefused},
+		"swapped":                    {facts{node: nodeAt(api.VolumeRollbackSwapped), swapAsked: true}, wait, api.RollbackDone},
 	} {
 		got := decide(c.facts)
 		require.Equal(t, c.action, got.action, name)

@@ -22,7 +22,7 @@ func (j job) evict(ctx context.Context, request *api.LocalPathRollback, pods []c
 			if err := j.checkNoSiblingWaits(ctx, request, pod); err != nil {
 				return err
 			}
-			next.Message = fmt.Sprintf("waiting for the disruption budget of pod %s to allow its eviction", pod.Name)
+			next.Message = "waiting, since " + kube.ExplainBudget(pod, err)
 		case err != nil && !kube.IsRace(err):
 			next.Message = fmt.Sprintf("pod %s cannot be evicted: %v", pod.Name, err)
 		}

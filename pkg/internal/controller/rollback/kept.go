@@ -7,6 +7,7 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,9 +19,6 @@ import (
 )
 
 // The present data is kept in ordinary VolumeSnapshots, so going forward again is one more rollback.
-
-// requestLabel holds the UID of the request that a snapshot is kept for.
-const requestLabel = "localpath.io/rollback"
 
 func keptNames(request *api.LocalPathRollback) []string {
 	suffix := "before-rollback-" + request.CreationTimestamp.UTC().Format("20060102-150405") + "-" + kube.Digest(string(request.UID))[:4]
@@ -59,7 +57,8 @@ func (j job) newKept(ctx context.Context, request *api.LocalPathRollback) ([]*sn
 
 	snapshots := kube.NewSnapshots(request.Spec.Namespace, class, claims, keptNames(request))
 	for _, snapshot := range snapshots {
-		snapshot.Labels = map[string]string{requestLabel: string(request.UID)}
+		snapshot.Labels = map[string]string{kube.RollbackLabel: string(request.UID)}
+		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, kube.ExpiresAnnotation, time.Now().Add(volume.KeepIfUnsure).UTC().Format(time.RFC3339))
 	}
 	return snapshots, nil
 }
@@ -146,7 +145,8 @@ func (j job) lacksRoom(ctx context.Context, first *api.LocalPathVolume) string {
 			}
 		}
 
-		room := min(pool.Reservable, pool.Free)
+		// The snapshot borrows room that is promised to others.
+		room := pool.Free
 		if pool.Offline == "" && needed > room {
 			return fmt.Sprintf("it takes %s, and pool %s has %s free beside the snapshot's copy: free some room",
 				volume.FormatSize(needed), pool.Name, volume.FormatSize(room))
@@ -165,7 +165,7 @@ func takenBy(status api.VolumeStatus) int64 {
 // dropUnreadyKept removes snapshots that would later be taken of other data, under a name that says otherwise.
 func (j job) dropUnreadyKept(ctx context.Context, request types.UID) error {
 	var kept snapshotv1.VolumeSnapshotList
-	if err := j.Server.List(ctx, &kept, client.MatchingLabels{requestLabel: string(request)}); err != nil {
+	if err := j.Server.List(ctx, &kept, client.MatchingLabels{kube.RollbackLabel: string(request)}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 

@@ -32,7 +32,8 @@ func (j job) report(ctx context.Context, request *api.LocalPathRollback, next ap
 	for i, member := range request.Spec.Members {
 		claim := cluster.ClaimReference(api.ObjectReference{Namespace: request.Spec.Namespace, Name: member.Claim.Name, UID: member.Claim.UID})
 		if next.Phase == api.RollbackDone {
-			j.Events.Note(claim, "RolledBack", "Rolled back to snapshot %s. The data from before is in snapshot %s", member.Snapshot.Name, next.Kept[i])
+			j.Events.Note(claim, "RolledBack", "Rolled back to snapshot %s. The data from before is in snapshot %s, until the time in its annotation %s",
+				member.Snapshot.Name, next.Kept[i], kube.ExpiresAnnotation)
 		} else {
 			j.Events.Warn(claim, "RollbackRefused", "Rollback to snapshot %s: %s", member.Snapshot.Name, next.Message)
 		}

@@ -15,6 +15,8 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/rollbackplan"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 const (
@@ -107,7 +109,7 @@ func isFor(object *api.LocalPathVolume, request *api.LocalPathRollback) bool {
 }
 
 func (j job) begin(ctx context.Context, request *api.LocalPathRollback, next *api.RollbackStatus) error {
-	plan, err := kube.PlanRollback(ctx, j.Server, request.Spec)
+	plan, err := rollbackplan.Make(ctx, j.Server, request.Spec)
 	if err != nil {
 		return err
 	}
@@ -144,7 +146,12 @@ func (j job) advance(ctx context.Context, request *api.LocalPathRollback, next *
 	}
 
 	s := decide(f)
-	next.Phase, next.Message = s.phase, s.message
+	if s.action == swap || (s.action == evict && request.Status.Phase != api.RollbackEvicting) {
+		if err := j.checkNoBypass(ctx, first); err != nil {
+			return err
+		}
+	}
+	next.Phase, next.Message, next.Begun = s.phase, s.message, f.hasBegun()
 	switch s.action {
 	case evict:
 		return j.evict(ctx, request, pods, next)
@@ -153,6 +160,17 @@ func (j job) advance(ctx context.Context, request *api.LocalPathRollback, next *
 	case swap:
 		return j.askToSwap(ctx, request, first)
 	case wait:
+	}
+	return nil
+}
+
+func (j job) checkNoBypass(ctx context.Context, first *api.LocalPathVolume) error {
+	for _, member := range first.Spec.Rollback.Members {
+		if object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(member.Volume)); object != nil {
+			if err := rollbackplan.CheckNoBypass(ctx, j.Server, object); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -191,9 +209,11 @@ func (j job) gather(ctx context.Context, request *api.LocalPathRollback, first *
 	f := facts{
 		nodeName: first.Spec.NodeName, node: answerOf(first),
 		swapAsked: first.Spec.Rollback.Members[0].Kept != "",
+		running:   len(pods), wasBegun: request.Status.Begun, isOverdue: time.Now().After(rollbackplan.Deadline(request)),
+		waitedFor: request.Status.Message,
 	}
 	for i := range pods {
-		if err := kube.CheckRollbackUser(&pods[i], request.Spec.RestartPods); err != nil {
+		if err := rollbackplan.CheckUser(&pods[i], request.Spec.RestartPods); err != nil {
 			f.obstacle = err.Error()
 		}
 	}

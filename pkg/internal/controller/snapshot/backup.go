@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -47,7 +46,9 @@ func isBackup(c *content) bool {
 	return is
 }
 
-func needsNoCopy(c *content) bool { return isTaken(c) || kube.BackupIn(c) != nil }
+func needsNoCopy(c *content) bool {
+	return c.Spec.Source.SnapshotHandle != nil || kube.BackupIn(c) != nil
+}
 
 // backupFor refuses what is known to fail, before any pod is paused for it.
 func (j job) backupFor(ctx context.Context, nodeID string, r request) (*api.BackupRequest, error) {
@@ -78,7 +79,11 @@ func (j job) backupFor(ctx context.Context, nodeID string, r request) (*api.Back
 	if claim == nil {
 		return nil, errors.Join(err, fmt.Errorf("volume %s has no claim, under whose name its backup could be found again", r.source))
 	}
-	return &api.BackupRequest{Store: r.Store, Name: r.name, Claim: backup.ClaimOf(claim)}, nil
+	asked := &api.BackupRequest{Store: r.Store, Name: r.name, Claim: backup.ClaimOf(claim)}
+	if pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName); pv != nil {
+		asked.Origin = backup.OriginOf(pv).Volume
+	}
+	return asked, nil
 }
 
 // checkNoneUploads keeps a store that is away from filling a pool with local copies.
@@ -145,7 +150,7 @@ func (j job) reportBackup(ctx context.Context, c *content, object *api.LocalPath
 		return err
 	}
 
-	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.SnapshotHandle = new(publicHandle(object)) }); err != nil {
+	if err := j.reportInstant(ctx, c, object); err != nil {
 		return err
 	}
 	switch {
@@ -158,6 +163,16 @@ func (j job) reportBackup(ctx context.Context, c *content, object *api.LocalPath
 		return j.reportError(ctx, c, status.Phase, problemOf(object))
 	}
 	return j.reportCopying(ctx, c, object)
+}
+
+// reportInstant does not wait for the upload: some operators keep their database frozen until they see the handle and the time.
+func (j job) reportInstant(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+	if object.Status.Taken == nil {
+		return nil
+	}
+	return j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
+		next.SnapshotHandle, next.CreationTime = new(publicHandle(object)), new(object.Status.Taken.UnixNano())
+	})
 }
 
 // reportNewStore is silent while the catalogue is being made.
@@ -232,28 +247,4 @@ func (j job) find(ctx context.Context, c *content, handle kube.BackupHandle) err
 	}
 	return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Store %[1]s has no whole backup with the handle %[2]s: "+
 		"see localpath backups --store %[1]s -o wide", handle.Store, handle))
-}
-
-// releaseBackup does not wait for the store. The task outlives the content, and is tried until it succeeds.
-func (j job) releaseBackup(ctx context.Context, c *content, handle kube.BackupHandle) error {
-	if c.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete {
-		return j.release(ctx, c)
-	}
-
-	// The cache may not show yet that the policy has changed, or that a second content names the backup.
-	var all snapshotv1.VolumeSnapshotContentList
-	if err := j.Server.List(ctx, &all); err != nil {
-		return err
-	}
-	isAsRead := slices.ContainsFunc(all.Items, func(live content) bool { return live.UID == c.UID && live.ResourceVersion == c.ResourceVersion })
-	isWanted := slices.ContainsFunc(all.Items, func(other content) bool { return handleOf(&other) == handle.Snapshot && !isReleased(&other) })
-	if !isAsRead {
-		return nil
-	}
-	if !isWanted {
-		if err := stores.Forget(ctx, j, handle); err != nil {
-			return err
-		}
-	}
-	return j.release(ctx, c)
 }

@@ -47,7 +47,7 @@ func handleOf(c *content) string {
 }
 
 // isTaken reports whether the content stands for data that has existed. Such data is never made again.
-// A handle alone does not say so, since it is given as soon as the copy is asked for.
+// A handle alone does not say so, since an earlier release gave it as soon as the copy was asked for.
 func isTaken(c *content) bool {
 	return c.Spec.Source.SnapshotHandle != nil || (c.Status != nil && c.Status.CreationTime != nil)
 }
@@ -107,15 +107,12 @@ func (j job) warnIfTorn(on *corev1.ObjectReference, status api.DataStatus) {
 	}
 }
 
-// reportCopying gives the handle at once: backup tools wait far longer for readiness than for that.
+// reportCopying gives no handle. Backup tools take that as the sign that the instant has passed, and let their database go on.
 func (j job) reportCopying(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
-	if isTaken(c) {
+	if isTaken(c) && object.Spec.Backup == nil {
 		return nil
 	}
-	err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
-		next.SnapshotHandle, next.Error = new(publicHandle(object)), nil
-	})
-	if err != nil {
+	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.Error = nil }); err != nil {
 		return err
 	}
 	return j.tell(ctx, c, kube.SnapshotNews{Phase: api.PhaseCopying, Progress: object.Status.Progress, Message: object.Status.Message})

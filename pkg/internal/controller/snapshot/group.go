@@ -1,9 +1,11 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	groupv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumegroupsnapshot/v1beta2"
@@ -120,10 +122,17 @@ func (j job) memberFor(ctx context.Context, c *groupContent, group *api.Snapshot
 	return member, nil
 }
 
-// reportGroup gives the handle at once. It lists the members only when all are ready, since the snapshot-controller
+// reportGroup gives the handle and the time once the instant has passed. It lists the members only when all are ready, since the snapshot-controller
 // copies what the list says into their contents.
 func (j job) reportGroup(ctx context.Context, c *groupContent, group *api.SnapshotGroup, members []*api.LocalPathSnapshot) error {
-	next := &groupv1.VolumeGroupSnapshotContentStatus{VolumeGroupSnapshotHandle: &group.Handle, ReadyToUse: new(false)}
+	next := &groupv1.VolumeGroupSnapshotContentStatus{ReadyToUse: new(false)}
+	// A node takes all of a group or none, so one member tells.
+	if at := slices.IndexFunc(members, func(member *api.LocalPathSnapshot) bool { return member.Status.Taken != nil }); at >= 0 {
+		next.VolumeGroupSnapshotHandle, next.CreationTime = &group.Handle, members[at].Status.Taken
+		if err := kube.ChangeStatus(ctx, j, c, func() { noteInstant(c, next) }); err != nil {
+			return err
+		}
+	}
 	var infos []groupv1.VolumeSnapshotInfo
 	for _, member := range members {
 		status := member.Status
@@ -140,13 +149,19 @@ func (j job) reportGroup(ctx context.Context, c *groupContent, group *api.Snapsh
 	}
 
 	if len(infos) == len(group.Members) {
-		next.ReadyToUse, next.CreationTime = new(true), new(takenAt(members[0]))
+		next.ReadyToUse, next.VolumeGroupSnapshotHandle, next.CreationTime = new(true), &group.Handle, new(takenAt(members[0]))
 		if c.Spec.Source.GroupSnapshotHandles == nil {
 			next.VolumeSnapshotInfoList = infos
 		}
 		j.warnIfTorn(groupSnapshotOf(c), members[0].Status.DataStatus)
 	}
 	return kube.ChangeStatus(ctx, j, c, func() { c.Status = next })
+}
+
+// noteInstant leaves any error as it is.
+func noteInstant(c *groupContent, from *groupv1.VolumeGroupSnapshotContentStatus) {
+	c.Status = cmp.Or(c.Status, &groupv1.VolumeGroupSnapshotContentStatus{ReadyToUse: new(false)})
+	c.Status.VolumeGroupSnapshotHandle, c.Status.CreationTime = from.VolumeGroupSnapshotHandle, from.CreationTime
 }
 
 func groupSnapshotOf(c *groupContent) *corev1.ObjectReference {

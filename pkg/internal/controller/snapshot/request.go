@@ -32,6 +32,8 @@ func handleFor(snapshot types.UID) string { return "snapshot-" + string(snapshot
 func (j job) objectFor(ctx context.Context, handle string, c *content) (*api.LocalPathSnapshot, error) {
 	id := kube.NodeIDOf(c)
 	switch {
+	case isBackup(c):
+		// Its upload has to go on, so the whole request is made again.
 	case id != "":
 		spec := api.DataSpec{Handle: handle, Stage: api.StageBound, PoolUUID: c.Annotations[poolUUIDAnnotation]}
 		return j.newObject(ctx, id, api.SnapshotSpec{DataSpec: spec}), nil
@@ -57,6 +59,20 @@ func (j job) objectFor(ctx context.Context, handle string, c *content) (*api.Loc
 	}
 	return j.requestFor(ctx, id, request{
 		handle: handle, source: source, name: c.Spec.VolumeSnapshotRef.Name, SnapshotParameters: settings, group: group,
+		isTaken: isTaken(c), isForRollback: j.isForRollback(ctx, c),
+	})
+}
+
+// isForRollback goes by the controller's own request, since anyone can write the label.
+func (j job) isForRollback(ctx context.Context, c *content) bool {
+	ref := c.Spec.VolumeSnapshotRef
+	own, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
+	if own == nil || own.Labels[kube.RollbackLabel] == "" {
+		return false
+	}
+	var requests api.LocalPathRollbackList
+	return j.List(ctx, &requests) == nil && slices.ContainsFunc(requests.Items, func(request api.LocalPathRollback) bool {
+		return string(request.UID) == own.Labels[kube.RollbackLabel] && request.Status.Ended == nil
 	})
 }
 
@@ -67,12 +83,18 @@ type request struct {
 	// name is that of its VolumeSnapshot, or "".
 	name  string
 	group *api.SnapshotGroup
+	// isTaken is set for a backup whose instant has been reported. Its copy is never made again.
+	isTaken, isForRollback bool
 }
 
 func (j job) requestFor(ctx context.Context, nodeID string, r request) (*api.LocalPathSnapshot, error) {
 	spec := api.SnapshotSpec{
 		DataSpec:     api.DataSpec{Handle: r.handle, Stage: api.StageRequested},
 		SourceVolume: r.source, RequireAtomic: r.RequireAtomic, Group: r.group,
+		ShortLived: r.Store != "" || r.isForRollback,
+	}
+	if r.isTaken {
+		spec.Stage = api.StageBound
 	}
 
 	var features []api.Feature

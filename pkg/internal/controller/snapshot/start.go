@@ -13,6 +13,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/retention"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -74,7 +75,8 @@ func (j job) start(ctx context.Context, mgr manager.Manager) error {
 				return handles
 			}), cluster.BindingChanges()).
 			WatchesRawSource(j.handles).
-			Complete(kube.Step(j.step)))
+			Complete(kube.Step(j.step)),
+		retention.Add(mgr, j.View))
 	j.HasSnapshotAPI.Store(err == nil)
 	return err
 }

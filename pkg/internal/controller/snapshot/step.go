@@ -24,9 +24,10 @@ const (
 	notYetRetry  = 200 * time.Millisecond
 )
 
-// isFinal reports whether a refusal stands for good: trying again would pause the pod again, or take part of a group.
+// isFinal reports whether a refusal stands for good. Trying again would also take part of a group, or a second instant.
 func isFinal(object *api.LocalPathSnapshot) bool {
-	return object.Status.Phase == api.PhaseRefused && (object.Status.Reason == api.ReasonNotAtomic || object.Spec.Group != nil)
+	mayRepeat := kube.MayPass(object.Status.Reason) && object.Spec.Group == nil && object.Status.Taken == nil
+	return object.Status.Phase == api.PhaseRefused && !mayRepeat
 }
 
 func (j job) contentsOf(ctx context.Context, handle string) ([]content, error) {

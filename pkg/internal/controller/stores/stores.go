@@ -5,6 +5,7 @@ package stores
 import (
 	"context"
 	"errors"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"slices"
 	"time"
 
@@ -20,11 +21,15 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-type job struct{ *cluster.View }
+type job struct {
+	*cluster.View
+
+	admission admissionclient.AdmissionregistrationV1Interface
+}
 
 // Add registers the jobs, which start when the manifests are of a release that makes backups.
-func Add(mgr manager.Manager, view *cluster.View) error {
-	j := job{view}
+func Add(mgr manager.Manager, view *cluster.View, admission admissionclient.AdmissionregistrationV1Interface) error {
+	j := job{View: view, admission: admission}
 	role := kube.Name(func(client.Object) string { return cluster.StoresRole })
 	return kube.WhenInstalled(mgr, "store-api", []string{kube.StoreTaskCRD}, func(context.Context) error {
 		return errors.Join(
@@ -60,13 +65,14 @@ func (j job) grant(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	}
 	slices.Sort(names)
 
-	return 0, kube.Change(ctx, j, role, func() {
+	err = kube.Change(ctx, j, role, func() {
 		// A rule with no names would cover every Secret.
 		role.Rules = nil
 		if len(names) > 0 {
 			role.Rules = []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}, ResourceNames: names}}
 		}
 	})
+	return cluster.RemindInterval, errors.Join(err, j.guardNamespace(ctx, len(names) > 0))
 }
 
 func (j job) warnOfSecret(secret *corev1.Secret) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -23,6 +24,8 @@ const (
 	initPatience = 2 * time.Minute
 	// keepEnded is for whoever asked to read the answer. Asking again then brings a new one.
 	keepEnded = 30 * time.Second
+	// keepFailedDeletion lets doctor tell of it.
+	keepFailedDeletion = 24 * time.Hour
 )
 
 // facts are all that a task's next step depends on.
@@ -50,8 +53,14 @@ func decide(f facts) decision {
 	switch {
 	case status.Ended != nil:
 		// Nobody waits for the answer to a deletion that the controller has asked for. A command's has a generated name.
-		isSpent := status.Phase == api.TaskDone && spec.Action == api.StoreForget && f.task.GenerateName == ""
-		return decision{remove: isSpent || f.now.Sub(status.Ended.Time) > keepEnded}
+		keep := keepEnded
+		if spec.Action == api.StoreForget && f.task.GenerateName == "" {
+			keep = keepFailedDeletion
+			if status.Phase == api.TaskDone {
+				return decision{remove: true}
+			}
+		}
+		return decision{remove: f.now.Sub(status.Ended.Time) > keep}
 	case spec.Action == api.StoreInit && current != "":
 		return decision{remove: held > initPatience}
 	case f.uploading || len(f.able) == 0:
@@ -82,6 +91,15 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 		return 0, err
 	}
 
+	if task.Spec.Action == api.StoreForget && task.Status.Phase == api.TaskFailed {
+		secret, _ := kube.Find[corev1.Secret](ctx, j.Server, j.Namespace, task.Spec.Store)
+		if secret != nil {
+			j.Events.Warn(secret, "DeletionFailed", "Backup %s still takes room. Node %s: %s", task.Spec.Snapshot, task.Status.NodeName, task.Status.Message)
+		}
+		if !decide(f).remove {
+			return time.Hour, nil
+		}
+	}
 	d := decide(f)
 	switch {
 	case d.remove:

@@ -102,7 +102,7 @@ func (a *Agent) Run(ctx context.Context, s *store.Store, observe func(operation,
 	defer a.stop(nil)
 	a.store, a.observe = s, observe
 	a.cached, a.volumeObjects = mgr.GetClient(), volumes.GetStore()
-	s.Watch(store.Watcher{Item: a.pullItem, Room: a.pullNode, Expected: a.expected})
+	s.Watch(store.Watcher{Item: a.pullItem, Room: a.pullNode, Expected: a.expected, Patience: a.patienceOf})
 
 	if err := a.prepareBackups(mgr); err != nil {
 		return err

@@ -17,8 +17,6 @@ import (
 const (
 	firstCopyPause   = 2 * time.Second
 	longestCopyPause = 5 * time.Minute
-	// A damaged backup is downloaded whole at each try, and is seldom mended.
-	longestBadBackupPause = 6 * time.Hour
 )
 
 // attempts remembers how the making of each object's data has gone, which the cache may not show yet.
@@ -39,12 +37,12 @@ type attempt struct {
 
 // phaseAfter returns the phase that an error of making data leads to.
 func phaseAfter(err error) api.Phase {
+	// To see whether missing data has been put back takes one look, and starts no work again.
+	isMissing := errors.Is(err, volume.ErrDamaged) || errors.Is(err, volume.ErrDataLost)
 	switch {
 	case errors.Is(err, volume.ErrBusy):
 		return api.PhaseCopying
-	case errors.Is(err, volume.ErrOffline), errors.Is(err, volume.ErrDamaged), errors.Is(err, volume.ErrDataLost):
-		return api.PhaseUnavailable
-	case errors.Is(err, volume.ErrStore), errors.Is(err, volume.ErrBadBackup):
+	case volume.OutlookOf(err) == volume.MayPass || isMissing:
 		return api.PhaseUnavailable
 	}
 	return api.PhaseRefused
@@ -73,11 +71,7 @@ func (last attempt) after(err error) attempt {
 	case phaseAfter(err) == api.PhaseCopying:
 		next.copying, next.err = true, nil
 	case last.copying:
-		longest := longestCopyPause
-		if errors.Is(err, volume.ErrBadBackup) {
-			longest = longestBadBackupPause
-		}
-		next.pause = min(max(2*last.pause, firstCopyPause), longest)
+		next.pause = min(max(2*last.pause, firstCopyPause), longestCopyPause)
 		next.until = time.Now().Add(next.pause)
 	}
 	return next

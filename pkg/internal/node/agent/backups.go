@@ -55,9 +55,20 @@ func (a *Agent) applyBackup(ctx context.Context, object *api.LocalPathSnapshot) 
 	case state.Result != nil:
 		status.Backup = state.Result.DeepCopy()
 		a.observe("Backup", "OK", time.Since(status.Backup.Taken.Time))
+	case state.IsFinal:
+		reportProblem(&status.DataStatus, api.PhaseRefused, state.Problem)
 	case state.Problem != nil:
 		status.Phase, status.Reason, status.Message = api.PhaseUnavailable, kube.ReasonOf(state.Problem), asStored(state.Problem.Error())
 	default:
 		status.Phase, status.Progress, status.Message = api.PhaseCopying, state.Percent, "uploading to store "+object.Spec.Backup.Store
 	}
+}
+
+// dropRefusedCopy frees the room of a copy that was made only for an upload, and will never be uploaded.
+func (a *Agent) dropRefusedCopy(ctx context.Context, object *api.LocalPathSnapshot) error {
+	status := object.Status
+	if object.Spec.Backup == nil || status.Phase != api.PhaseRefused || status.Incarnation == "" {
+		return nil
+	}
+	return a.store.Delete(ctx, snapshotRef(object.Spec.Handle), store.Order{Incarnation: status.Incarnation, PoolUUID: status.PoolUUID})
 }

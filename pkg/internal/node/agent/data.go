@@ -90,7 +90,7 @@ func (a *Agent) create(ctx context.Context, d data) (store.Info, error) {
 func (a *Agent) obey(ctx context.Context, d data) {
 	given := d.spec.Order
 	order := store.Order{
-		Incarnation: given.Incarnation, PoolUUID: d.spec.PoolUUID, KeepFor: &given.KeepFor.Duration,
+		Incarnation: given.Incarnation, PoolUUID: d.spec.PoolUUID, KeepFor: &given.KeepFor.Duration, ClaimManifest: given.ClaimManifest,
 		Abandon: given.Action == api.ActionAbandon, Disown: given.Action == api.ActionDisown,
 	}
 	if !order.Abandon && !order.Disown && given.Action != api.ActionDelete {

@@ -11,13 +11,13 @@ import (
 // features returns what this node can do beyond what the first release could.
 func (a *Agent) features() []api.Feature {
 	features := []api.Feature{
-		api.FeatureForgetPool, api.FeatureGroups, api.FeatureKeepOwnership, api.FeatureKeepVolumes, api.FeatureRollback,
+		api.FeatureForgetPool, api.FeatureGroups, api.FeatureKeepOwnership, api.FeatureKeepVolumes, api.FeaturePurge, api.FeatureRollback,
 	}
 	if a.Transfers.Address != "" {
 		features = append(features, api.FeatureTransfer)
 	}
 	if a.hasRestic {
-		features = append(features, api.FeatureBackup)
+		features = append(features, api.FeatureBackup, api.FeatureExtras)
 	}
 	return features
 }

@@ -147,6 +147,9 @@ func (k *nodeKeeper) follow(ctx context.Context, own *api.LocalPathNode) error {
 	k.store.AcceptFilesystems(own.Spec.AcceptedFilesystems)
 	k.store.ForgetPools(own.Spec.ForgottenPools)
 	k.store.ClosePools(own.Spec.Closed, own.Spec.ClosedPools)
+	if err := k.store.Purge(ctx, own.Spec.Purged); err != nil {
+		k.Log.Warn("Cannot purge a deleted volume; will try again", "err", err)
+	}
 
 	// An object that was just made anew says nothing against the last binding.
 	if own.Spec.NodeName == "" || !k.setStanding(own.Spec.NodeName) {

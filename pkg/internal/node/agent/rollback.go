@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -66,7 +65,7 @@ func rollbackStatusOf(state store.RollbackState, err error, committed bool) api.
 		status.Message = asStored(err.Error())
 	}
 
-	mayPass := errors.Is(err, volume.ErrBusy) || errors.Is(err, volume.ErrOffline) || errors.Is(err, context.Canceled)
+	mayPass := volume.OutlookOf(err) == volume.MayPass
 	switch {
 	case err != nil && !mayPass && !committed && state.Stage != record.Committed:
 		status.Stage = api.VolumeRollbackFailed

@@ -57,7 +57,10 @@ func (a *Agent) snapshotStep(ctx context.Context, key client.ObjectKey) (time.Du
 			a.applyBackup(ctx, object)
 		}
 	})
-	return retryAfter(&object.Status.DataStatus), err
+	if err != nil {
+		return 0, err
+	}
+	return retryAfter(&object.Status.DataStatus), a.dropRefusedCopy(ctx, object)
 }
 
 func snapshotRef(handle string) store.Ref { return store.Ref{ID: volume.ID(handle), Snapshot: true} }
@@ -71,7 +74,7 @@ func makerOf(object *api.LocalPathSnapshot) maker {
 
 // snapshotMaker returns nil while the objects of the snapshot's group are still on their way.
 func (a *Agent) snapshotMaker(ctx context.Context, object *api.LocalPathSnapshot) func() (store.Info, error) {
-	spec := store.SnapshotSpec{RequireAtomic: object.Spec.RequireAtomic}
+	spec := store.SnapshotSpec{AllowTorn: !object.Spec.RequireAtomic, ShortLived: object.Spec.ShortLived}
 	handles := []string{object.Spec.Handle}
 	if group := object.Spec.Group; group != nil {
 		spec.Group, handles = volume.ID(group.Handle), group.Members

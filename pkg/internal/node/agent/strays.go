@@ -54,7 +54,7 @@ func (k *nodeKeeper) strays(ctx context.Context) []api.Stray {
 			Claim: api.ObjectReference{Namespace: info.Claim.Namespace, Name: info.Claim.Name},
 		}
 		if !info.KeepUntil.IsZero() {
-			stray.KeptUntil = new(metav1.NewTime(info.KeepUntil.Truncate(time.Second)))
+			stray.KeptUntil, stray.Used = new(metav1.NewTime(info.KeepUntil.Truncate(time.Second))), info.Used
 		}
 		k.found = append(k.found, stray)
 	}

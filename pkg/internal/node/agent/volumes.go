@@ -95,12 +95,15 @@ func (a *Agent) applyVolume(ctx context.Context, object *api.LocalPathVolume) {
 // reportUse writes what a volume holds only if that has drifted by a twentieth, or has passed its size.
 func reportUse(status *api.VolumeStatus, info store.Info) {
 	drift := max(info.Stored-status.Used.Value(), status.Used.Value()-info.Stored)
-	if (info.Stored > 0 && drift > max(info.Stored/20, volume.MiB)) || (info.OverSize() && status.Used.Value() <= info.Size) {
+	if (info.Stored > 0 && drift > max(info.Stored/20, volume.MiB)) || (info.OverSize() && status.Used.Value() <= info.Size) || info.Stopped {
 		status.Used = kube.Quantity(volume.RoundUp(info.Stored, volume.MiB))
 	}
 	if info.OverSize() {
 		info.Used = status.Used.Value()
 		status.Reason, status.Message = api.ReasonOverSize, info.OverSizeMessage()
+		if info.Stopped {
+			status.Reason = api.ReasonStopped
+		}
 	}
 }
 

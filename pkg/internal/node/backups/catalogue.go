@@ -87,15 +87,21 @@ func (o opened) listingOf(b api.Backup) listing {
 	return listing{location: o.settings.Location(), volume: b.Volume, namespace: b.Claim.Namespace, claim: b.Claim.Name}
 }
 
-// listings returns what it could read along with volume.ErrBadBackup.
-func (o opened) listings(ctx context.Context) (found []listing, err error) {
+// catalogued is what a catalogue says.
+type catalogued struct {
+	listings []listing
+	damage   []damageNote
+}
+
+// readCatalogue returns what it could read along with volume.ErrBadBackup.
+func (o opened) readCatalogue(ctx context.Context) (found catalogued, err error) {
 	var snapshots []restic.Snapshot
 	err = o.read(catalogue, func(r restic.Repository) (err error) {
 		snapshots, err = r.Snapshots(ctx)
 		return err
 	})
 	if errors.Is(err, restic.ErrNoRepository) {
-		return nil, o.explainNoCatalogue()
+		return found, o.explainNoCatalogue()
 	}
 
 	for _, snapshot := range snapshots {
@@ -103,11 +109,16 @@ func (o opened) listings(ctx context.Context) (found []listing, err error) {
 		if unreadable != nil {
 			err = volume.Errorf(volume.ErrBadBackup, "%w", unreadable)
 		}
-		if b != nil && b.Volume == string(volume.IDFor(b.Volume)) && !slices.Contains(found, o.listingOf(*b)) {
-			found = append(found, o.listingOf(*b))
+		if b != nil && b.Volume == string(volume.IDFor(b.Volume)) && !slices.Contains(found.listings, o.listingOf(*b)) {
+			found.listings = append(found.listings, o.listingOf(*b))
 		}
 	}
+	found.damage = damageIn(snapshots)
 	return found, err
+}
+
+func (o opened) note(ctx context.Context, tags ...string) error {
+	return o.write(ctx, catalogue, func(r restic.Repository) error { return r.Note(ctx, tags) })
 }
 
 func (o opened) explainNoCatalogue() error {
@@ -116,29 +127,20 @@ func (o opened) explainNoCatalogue() error {
 		return volume.Errorf(volume.ErrStore, "the driver's pod on this node cannot use the directory (%w): "+
 			"make it on a disk that every node mounts beneath a pool root, such as /mnt", err)
 	}
+	if err := o.settings.CheckNew(); err != nil {
+		return volume.Errorf(volume.ErrStore, "it has no catalogue of backups, and none is made with these settings, since %w", err)
+	}
 	return volume.Errorf(volume.ErrStoreNew, "it has no catalogue of backups")
 }
 
 // enlist sees that a backup's repository exists and is in the catalogue. It reports whether it has made the repository.
 // It looks each time, since a store that had lost either would hide all later backups from a new cluster.
-func (o opened) enlist(ctx context.Context, b api.Backup) (isNew bool, err error) {
-	wanted := o.listingOf(b)
-	// An entry that is damaged is no reason to stop backing up.
-	present, err := o.listings(ctx)
-	if err != nil && !errors.Is(err, volume.ErrBadBackup) {
-		return false, err
-	}
+func (o opened) enlist(ctx context.Context, b api.Backup, present []listing) (isNew bool, err error) {
 	isNew, err = o.create(ctx, b.Volume)
-	if err != nil {
-		return false, err
+	if err != nil || slices.Contains(present, o.listingOf(b)) {
+		return isNew, err
 	}
-	if !slices.Contains(present, wanted) {
-		entry := api.Backup{Volume: b.Volume}
-		entry.Claim = api.BackupClaim{Namespace: b.Claim.Namespace, Name: b.Claim.Name}
-		if err := o.write(ctx, catalogue, func(r restic.Repository) error { return r.Note(ctx, backup.Tags(entry)) }); err != nil {
-			return false, err
-		}
-	}
-
-	return isNew, nil
+	entry := api.Backup{Volume: b.Volume}
+	entry.Claim = api.BackupClaim{Namespace: b.Claim.Namespace, Name: b.Claim.Name}
+	return isNew, o.note(ctx, backup.Tags(entry)...)
 }

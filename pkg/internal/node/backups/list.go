@@ -51,14 +51,14 @@ func (o opened) list(ctx context.Context, spec api.StoreTaskSpec, status *api.St
 		return nil
 	}
 
-	listings, err := o.listings(ctx)
+	known, err := o.readCatalogue(ctx)
 	switch {
 	case errors.Is(err, volume.ErrBadBackup):
 		status.Unreadable = []api.UnreadableRepository{{Volume: catalogue, Message: err.Error()}}
 	case err != nil:
 		return err
 	}
-	listings = slices.DeleteFunc(listings, func(l listing) bool { return spec.Namespace != "" && l.namespace != spec.Namespace })
+	listings := slices.DeleteFunc(known.listings, func(l listing) bool { return spec.Namespace != "" && l.namespace != spec.Namespace })
 
 	var all []api.Backup
 	var mu sync.Mutex
@@ -83,6 +83,9 @@ func (o opened) list(ctx context.Context, spec api.StoreTaskSpec, status *api.St
 		return err
 	}
 
+	for i := range all {
+		all[i].Damaged = known.isDamaged(all[i])
+	}
 	status.Backups, status.More = fit(all, maxListBytes)
 	return nil
 }

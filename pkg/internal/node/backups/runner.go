@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 const (
@@ -21,9 +23,11 @@ type State[T any] struct {
 	Percent int32
 	// Problem is why the last try failed, or why this one is held up.
 	Problem error
+	// IsFinal means that the problem cannot pass, so there is no further try.
+	IsFinal bool
 }
 
-// runner does work in the background, again and again until it succeeds or is stopped.
+// runner does work in the background, again and again for as long as it fails in a way that may pass.
 type runner[T any] struct {
 	changed func(name string)
 	log     *slog.Logger
@@ -108,6 +112,10 @@ func (r *run[T]) repeat(ctx context.Context, try work[T], log *slog.Logger) {
 			return
 		case err == nil:
 			r.edit(func(state *State[T]) { *state = State[T]{Result: &result} })
+			return
+		case volume.OutlookOf(err) != volume.MayPass:
+			log.Warn("Work in a backup store has failed for good", "err", err)
+			r.edit(func(state *State[T]) { *state = State[T]{Problem: err, IsFinal: true} })
 			return
 		}
 

@@ -22,6 +22,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/lock"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 // Options configure a Service.
@@ -48,6 +49,8 @@ type Service struct {
 
 	mu    sync.Mutex
 	lanes map[laneKey]*semaphore.Weighted
+	// appendOnly has the locations of the stores that have refused a deletion.
+	appendOnly map[string]bool
 }
 
 // New removes the packs that a killed predecessor was uploading.
@@ -55,7 +58,7 @@ func New(options Options) (*Service, error) {
 	if err := os.RemoveAll(options.Program.TempDir); err != nil {
 		return nil, err
 	}
-	s := &Service{Options: options, lanes: map[laneKey]*semaphore.Weighted{}}
+	s := &Service{Options: options, lanes: map[laneKey]*semaphore.Weighted{}, appendOnly: map[string]bool{}}
 	s.uploads.changed, s.uploads.log = options.Changed, options.Log
 	s.tasks.changed, s.tasks.log = s.trigger.Pull, options.Log
 	return s, os.MkdirAll(options.Program.TempDir, 0o700)
@@ -76,7 +79,7 @@ const (
 	toLook
 )
 
-// laneWidth bounds the memory that restic takes.
+// laneWidth bounds the memory that restic takes. The lane to write has one more turn, so that no namespace can take all.
 const laneWidth = 2
 
 type repositoryKey struct{ location, name string }
@@ -86,11 +89,13 @@ func (k repositoryKey) String() string { return "repository " + k.name }
 type laneKey struct {
 	store string
 	lane  lane
+	// namespace is set on the queue in which one namespace's uploads wait for the lane.
+	namespace string
 }
 
 // inStore runs work once it has its turn. The Secret is read each time, so a change to it needs no restart.
 func (s *Service) inStore(ctx context.Context, name string, l lane, troubled func(error), work func(opened) error) error {
-	turn := s.laneOf(laneKey{name, l})
+	turn := s.laneOf(laneKey{store: name, lane: l})
 	if err := turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
@@ -105,17 +110,28 @@ func (s *Service) inStore(ctx context.Context, name string, l lane, troubled fun
 	if err != nil {
 		return err
 	}
-	if err := work(opened{Service: s, settings: settings, troubled: troubled}); err != nil {
-		return fmt.Errorf("store %s: %w", settings, err)
+	err = settings.Authorize(os.Getenv)
+	if err == nil {
+		err = work(opened{Service: s, settings: settings, troubled: troubled})
 	}
-	return nil
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, volume.ErrStore) && settings.Slip() != nil && !errors.Is(err, settings.Slip()):
+		return fmt.Errorf("store %s: %w. Perhaps for that reason, %w", settings, settings.Slip(), err)
+	}
+	return fmt.Errorf("store %s: %w", settings, err)
 }
 
 func (s *Service) laneOf(key laneKey) *semaphore.Weighted {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lanes[key] == nil {
-		s.lanes[key] = semaphore.NewWeighted(laneWidth)
+		width := int64(laneWidth)
+		if key.lane == toWrite && key.namespace == "" {
+			width++
+		}
+		s.lanes[key] = semaphore.NewWeighted(width)
 	}
 	return s.lanes[key]
 }

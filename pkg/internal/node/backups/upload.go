@@ -3,12 +3,14 @@ package backups
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/extras"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -23,6 +25,12 @@ func (s *Service) Upload(ctx context.Context, object *api.LocalPathSnapshot) Sta
 	}
 
 	return s.uploads.follow(ctx, handle.Snapshot, object.UID, func(ctx context.Context, r *run[api.Backup]) (made api.Backup, err error) {
+		share := s.laneOf(laneKey{store: wanted.Store, lane: toWrite, namespace: wanted.Claim.Namespace})
+		if err := share.Acquire(ctx, 1); err != nil {
+			return made, err
+		}
+		defer share.Release(1)
+
 		err = s.inStore(ctx, wanted.Store, toWrite, r.troubled, func(o opened) error {
 			made, err = o.upload(ctx, wanted, r.advance)
 			return err
@@ -35,60 +43,86 @@ func (s *Service) Upload(ctx context.Context, object *api.LocalPathSnapshot) Sta
 func (s *Service) StopUpload(snapshot string) { s.uploads.stop(snapshot) }
 
 func (o opened) upload(ctx context.Context, b api.Backup, advance func(done, total int64)) (api.Backup, error) {
-	isNew, err := o.enlist(ctx, b)
-	if err != nil {
+	// An entry that is damaged is no reason to stop backing up.
+	known, err := o.readCatalogue(ctx)
+	if err != nil && !errors.Is(err, volume.ErrBadBackup) {
 		return b, err
 	}
+	mended := known.tagsFor(mendedTag, func(note damageNote) bool { return note.volume == b.Volume && !note.isMended })
+	isDamaged := len(mended) > 0
 
 	var made restic.Snapshot
 	err = o.Store.Export(ctx, volume.ID(b.Snapshot), func(parent string, m store.Make) error {
 		describe(&b, m)
-		source := restic.Source{Parent: parent, Name: store.ArchiveDir, Time: m.Instant, Tags: backup.Tags(b)}
+		isNew, err := o.enlist(ctx, b, known.listings)
+		if err != nil {
+			return err
+		}
 		return o.write(ctx, b.Volume, func(r restic.Repository) (err error) {
 			if !isNew {
-				if err := r.RepairIndex(ctx); err != nil {
+				if err := o.prepare(ctx, r, isDamaged); err != nil {
 					return err
 				}
 			}
-			made, err = r.Backup(ctx, source, func(done int64) { advance(done, m.Bytes) })
+			made, err = r.Backup(ctx, sourceOf(b, parent), func(done int64) { advance(done, m.Bytes) })
 			return err
 		})
 	})
 	if err != nil {
 		return b, err
 	}
-
 	if !backup.IsWhole(b, made.Summary) {
-		return b, volume.Errorf(volume.ErrStore, "restic has stored %d files with %d bytes, but the local copy has %d files with %d bytes: "+
+		return b, fmt.Errorf("restic has stored %d files with %d bytes, but the local copy has %d files with %d bytes: "+
 			"look for errors of the pool's disk", made.Summary.Files, made.Summary.Bytes, b.Files, b.Bytes)
 	}
+
 	b.ID, b.Location, b.Uploaded = made.ID, o.settings.Location(), made.Summary.Uploaded
-	return b, nil
+	if !isDamaged {
+		return b, nil
+	}
+	if err := o.readBack(ctx, b); err != nil {
+		return b, explainUnmended(o.noteDamage(ctx, b.Volume, b.Snapshot, err))
+	}
+	b.Checked = metav1.NowMicro()
+	return b, o.note(ctx, mended...)
+}
+
+func sourceOf(b api.Backup, parent string) restic.Source {
+	source := restic.Source{Parent: parent, Names: []string{store.ArchiveDir}, Time: b.Taken.Time, Tags: backup.Tags(b)}
+	if b.Extras > 0 {
+		source.Names = append(source.Names, extras.FileName)
+	}
+	return source
+}
+
+func (o opened) readBack(ctx context.Context, b api.Backup) error {
+	return o.read(b.Volume, func(r restic.Repository) error { return restic.Reader{Repository: r, ID: b.ID}.ReadBack(ctx) })
 }
 
 func describe(b *api.Backup, m store.Make) {
 	b.Form, b.Size, b.FSType, b.Journal, b.Growing = string(m.Kind), m.Size, string(m.FSType), m.Journal, m.Growing
 	b.Taken, b.Torn = metav1.NewMicroTime(m.Instant), m.Torn
-	b.Used, b.Files, b.Bytes = m.Used, m.Files, m.Bytes
+	b.Used, b.Files, b.Bytes, b.Extras = m.Used, m.Files, m.Bytes, m.Extras
 }
 
 func makeOf(b *api.Backup) store.Make {
 	return store.Make{
 		Kind: volume.Kind(b.Form), Size: b.Size, FSType: volume.FSType(b.FSType), Journal: b.Journal, Growing: b.Growing,
 		Instant: b.Taken.Time, Torn: b.Torn,
-		Used: b.Used, Files: b.Files, Bytes: b.Bytes,
+		Used: b.Used, Files: b.Files, Bytes: b.Bytes, Extras: b.Extras,
 	}
 }
 
 // Archive returns a backup as something to fill a volume from.
 func (s *Service) Archive(b *api.Backup) *store.Archive {
-	fetch := func(ctx context.Context, parent string, progress func(bytes int64)) error {
+	open := func(ctx context.Context, work func(store.ArchiveReader) error) error {
 		return s.inStore(ctx, b.Store, toRead, nil, func(o opened) error {
-			err := o.read(kube.RepositoryOf(b.Volume), func(r restic.Repository) error { return r.Restore(ctx, b.ID, parent, progress) })
-			return o.explainMissing(ctx, err)
+			name := kube.RepositoryOf(b.Volume)
+			err := o.read(name, func(r restic.Repository) error { return work(restic.Reader{Repository: r, ID: b.ID}) })
+			return o.noteDamage(ctx, name, b.Snapshot, o.explainMissing(ctx, err))
 		})
 	}
-	return &store.Archive{ID: volume.ID(b.Snapshot), Make: makeOf(b), Fetch: fetch}
+	return &store.Archive{ID: volume.ID(b.Snapshot), Make: makeOf(b), Open: open}
 }
 
 // explainMissing tells a repository that is gone from a store that is not there at all.
@@ -97,7 +131,7 @@ func (o opened) explainMissing(ctx context.Context, err error) error {
 		return err
 	}
 	// The causes are not wrapped: a store that has had backups is not new, and a missing backup is no fault of the store.
-	if _, noCatalogue := o.listings(ctx); errors.Is(noCatalogue, volume.ErrStore) {
+	if _, noCatalogue := o.readCatalogue(ctx); errors.Is(noCatalogue, volume.ErrStore) {
 		return volume.Errorf(volume.ErrStore, "%v: see that RESTIC_REPOSITORY is what it was, and that this node has the store mounted", noCatalogue)
 	}
 	return volume.Errorf(volume.ErrBadBackup, "the backup is MISSING, since %v: use another one", err)

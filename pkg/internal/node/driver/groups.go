@@ -35,7 +35,7 @@ func (s *groupServer) CreateVolumeGroupSnapshot(
 	}
 
 	// CSI has no way to say that a group is torn, and demands that such a one fail.
-	spec := store.SnapshotSpec{Group: volume.IDFor(request.GetName()), RequireAtomic: true}
+	spec := store.SnapshotSpec{Group: volume.IDFor(request.GetName())}
 	for _, source := range sources {
 		spec.Members = append(spec.Members, store.SnapshotMember{Name: volume.MemberName(spec.Group, source), Source: volume.ID(source)})
 	}

@@ -19,7 +19,7 @@ func (s *controllerServer) CreateSnapshot(ctx context.Context, request *csi.Crea
 	}
 
 	member := store.SnapshotMember{Name: request.GetName(), Source: volume.ID(request.GetSourceVolumeId())}
-	infos, err := s.snapshot(ctx, store.SnapshotSpec{Members: []store.SnapshotMember{member}, RequireAtomic: requireAtomic})
+	infos, err := s.snapshot(ctx, store.SnapshotSpec{Members: []store.SnapshotMember{member}, AllowTorn: !requireAtomic})
 	if err != nil {
 		return nil, err
 	}

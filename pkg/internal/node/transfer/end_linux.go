@@ -34,6 +34,8 @@ type end struct {
 	departure *store.Departure
 	// hasFilled is set once the source of a new volume has been sent.
 	hasFilled atomic.Bool
+	// isRefused is set once a clone has found no instant. Each further try would pause its source again.
+	isRefused atomic.Bool
 
 	mu sync.Mutex
 	// spec is the last that was acted on. It is empty once the end is closed.
@@ -179,7 +181,7 @@ func (e *end) close() {
 }
 
 func isLasting(err error) bool {
-	return err != nil && !errors.Is(err, volume.ErrOffline) && !errors.Is(err, volume.ErrBusy)
+	return err != nil && volume.OutlookOf(err) != volume.MayPass
 }
 
 // note takes how a session has ended. A lasting failure stands until one succeeds, so that the controller cannot miss it.

@@ -3,6 +3,7 @@ package transfer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -113,10 +114,17 @@ func (e *end) applyToFillSender(ctx context.Context, spec api.TransferSpec) api.
 	if e.hasFilled.Load() {
 		return api.TransferStatus{Stage: api.TransferWhole}
 	}
+	if e.isRefused.Load() {
+		return api.TransferStatus{Stage: api.TransferWaiting}
+	}
 	e.keepSending(ctx, spec, func(ctx context.Context, to *wire.Sender) error {
 		e.noteProgress()
 		err := e.port.options.Store.SendCopy(ctx, refOf(spec), to)
 		e.hasFilled.Store(err == nil)
+		if errors.Is(err, volume.ErrNotAtomic) {
+			e.isRefused.Store(true)
+			return fmt.Errorf("%w. This claim is not tried again: delete it, and make it again", err)
+		}
 		return err
 	})
 	return api.TransferStatus{Stage: api.TransferCopying}
@@ -144,7 +152,7 @@ func (e *end) keepSending(ctx context.Context, spec api.TransferSpec, send sendF
 				return
 			}
 			e.note(err)
-			if err == nil {
+			if err == nil || e.isRefused.Load() {
 				return
 			}
 

@@ -2,6 +2,7 @@ package copies
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,7 +20,7 @@ var errChanged = fmt.Errorf("%w: changed meanwhile", volume.ErrNotAtomic)
 
 const (
 	restartAdvice = "take the copy again once the pod runs steadily"
-	limitAdvice   = "raise --freeze-limit (Helm: node.freezeLimit), use a pool with reflinks (XFS or btrfs), or stop the pod first"
+	limitAdvice   = "use a pool with reflinks (XFS or btrfs), or stop the pod first"
 )
 
 func (s *search) checkUndisturbed() error {
@@ -54,7 +55,7 @@ func (s *search) checkWatched(m *member, since time.Time) error {
 		return nil
 	}
 
-	obstacle := cmp.Or(s.Pauser.Obstacle(), "they are in no cgroup under "+s.Pauser.CgroupRoot)
+	obstacle := cmp.Or(m.harm, s.Pauser.Obstacle(), "they are in no cgroup under "+s.Pauser.CgroupRoot)
 	switch {
 	case m.last.Latest.After(since):
 		return volume.Errorf(errChanged, "%s is being written, and its writers cannot be paused, since %s: "+
@@ -85,9 +86,28 @@ func (s *search) checkSameWriters() error {
 	return nil
 }
 
-func (s *search) errTooSlow() error {
-	return volume.Errorf(volume.ErrNotAtomic, "reading what keeps changing (%s) takes %s, and a pause may last %s, "+
-		"so none was made: %s", s.describeChanges(), s.took.Round(time.Millisecond), s.Pauser.Limit, limitAdvice)
+// checkMayPause sets the pause's limit, and refuses a pause that would do harm or reach that limit.
+func (s *search) checkMayPause(ctx context.Context) error {
+	var pods []string
+	for _, m := range s.members {
+		pods = append(pods, m.writingPods()...)
+		if pause.Harm(m.cgroups) != "" {
+			return volume.Errorf(errChanged, "a process that uses %s began to use io_uring during the copy: %s", m.Ref, restartAdvice)
+		}
+	}
+
+	s.patience = Patience{Limit: s.Pauser.Limit, Cure: "raise --freeze-limit (Helm: node.freezeLimit)"}
+	if s.Patience != nil {
+		if own := s.Patience(ctx, pods); own.Limit > 0 && own.Limit < s.patience.Limit {
+			s.patience = own
+		}
+	}
+	if s.took <= s.patience.Limit {
+		return nil
+	}
+	// One slow pass may have been a burst of writes, so there are further attempts.
+	return volume.Errorf(errChanged, "reading what keeps changing (%s) takes %s, and a pause may last %s, so none was made: %s, %s",
+		s.describeChanges(), s.took.Round(time.Millisecond), s.patience.Limit, s.patience.Cure, limitAdvice)
 }
 
 func (s *search) describeChanges() string {
@@ -103,7 +123,7 @@ func (s *search) explainPause(err error) error {
 	switch {
 	case errors.Is(err, pause.ErrLimit):
 		return volume.Errorf(volume.ErrNotAtomic, "the pause reached its limit of %s before the last pass had ended, "+
-			"though the pass before took %s: %s", s.Pauser.Limit, s.took.Round(time.Millisecond), limitAdvice)
+			"though the pass before took %s: %s, %s", s.patience.Limit, s.took.Round(time.Millisecond), s.patience.Cure, limitAdvice)
 	case errors.Is(err, pause.ErrGone):
 		return volume.Errorf(errChanged, "a container ended during the copy: %s", restartAdvice)
 	case errors.Is(err, pause.ErrFailed):

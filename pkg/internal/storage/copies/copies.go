@@ -5,6 +5,7 @@ package copies
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
@@ -34,13 +35,22 @@ type Copy struct {
 	Lock func(ctx context.Context) (sources []Source, unlock func(), err error)
 	// Targets has one for each source.
 	Targets []backend.Data
-	// RequireAtomic refuses a copy that would not show its sources at one instant.
-	RequireAtomic bool
-	Pauser        *pause.Pauser
+	// AllowTorn takes a copy that does not show its sources at one instant. Without it, such a copy is refused.
+	AllowTorn bool
+	Pauser    *pause.Pauser
+	// Patience, if set, returns the longest pause that these pods come through unharmed.
+	Patience func(ctx context.Context, podUIDs []string) Patience
 	// Copied counts the bytes done.
 	Copied *atomic.Int64
 	// Afar is set if the one source is not on this node. Lock and Pauser are then not used.
 	Afar *Afar
+}
+
+// Patience is how long a pause may last. Its zero value sets no limit.
+type Patience struct {
+	Limit time.Duration
+	// Cure says how to raise the limit.
+	Cure string
 }
 
 // Afar is a source that another node sends, or that comes from a backup store.

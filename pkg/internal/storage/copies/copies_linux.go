@@ -79,12 +79,37 @@ func (c Copy) Volume(ctx context.Context, from, to backend.Backend, owner volume
 	}
 
 	return filesystem.WithRoot(target, func(root string) error {
+		if err := c.trySpecimens(ctx, root); err != nil {
+			return err
+		}
 		_, err := c.copyInto(ctx, []string{root})
 		if limited, ok := to.(backend.Limited); ok && limited.Filled(target, err) {
 			return c.explainFilled(ctx)
 		}
 		return err
 	})
+}
+
+// trySpecimens refuses a source on this node that the filesystem under root cannot keep.
+func (c Copy) trySpecimens(ctx context.Context, root string) error {
+	if c.Afar != nil {
+		return nil
+	}
+	destination, err := mirror.FilesystemOf(root)
+	if err != nil {
+		return err
+	}
+	sources, unlock, err := c.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	unlock()
+
+	specimens, err := mirror.SpecimensFor(sources[0].Dir, destination, ctx.Err)
+	if err != nil {
+		return err
+	}
+	return mirror.Try(root, specimens)
 }
 
 // explainFilled is for a source that seemed to fit: it has grown, is compressed, or has more files than an image has inodes.

@@ -29,6 +29,8 @@ type search struct {
 	took    time.Duration
 	// paused is the sum of all pauses.
 	paused time.Duration
+	// patience bounds each of them.
+	patience Patience
 }
 
 // To fills an empty destination from each source. It returns the sources as they were when copied.
@@ -56,8 +58,8 @@ func (c Copy) To(ctx context.Context, destinations []mirror.Destination) (source
 	switch {
 	case torn != nil && !errors.Is(torn, volume.ErrNotAtomic):
 		return nil, torn
-	case torn != nil && c.RequireAtomic:
-		return nil, fmt.Errorf("the snapshot class demands an atomic snapshot, but %w", torn)
+	case torn != nil && !c.AllowTorn:
+		return nil, fmt.Errorf("a copy must show one instant, but %w", torn)
 	}
 
 	for i, m := range s.members {
@@ -202,8 +204,10 @@ func (s *search) flushLocked() (err error) {
 // lastPass holds the sources' locks, so that no pod mounts one meanwhile.
 func (s *search) lastPass(ctx context.Context) error {
 	needsPause := slices.ContainsFunc(s.members, func(m *member) bool { return m.hold == byCgroup || m.hold == byFilesystem })
-	if needsPause && s.took > s.Pauser.Limit {
-		return s.errTooSlow()
+	if needsPause {
+		if err := s.checkMayPause(ctx); err != nil {
+			return err
+		}
 	}
 
 	_, unlock, err := s.Lock(ctx)
@@ -232,7 +236,7 @@ func (s *search) lastPass(ctx context.Context) error {
 }
 
 func (s *search) pausedPass(ctx context.Context) (err error) {
-	var writers pause.Writers
+	writers := pause.Writers{Limit: s.patience.Limit}
 	for _, m := range s.members {
 		writers.Cgroups = append(writers.Cgroups, m.cgroups...)
 		freezer, canFreeze := m.Kind.(backend.Freezer)
@@ -247,6 +251,7 @@ func (s *search) pausedPass(ctx context.Context) (err error) {
 		}
 		defer func() { err = errors.Join(err, root.Close(), freezer.AfterFreeze(m.Data)) }()
 		writers.Filesystems = append(writers.Filesystems, root)
+		writers.Mounts = append(writers.Mounts, m.Live[0].Target)
 	}
 	slices.Sort(writers.Cgroups)
 	writers.Cgroups = slices.Compact(writers.Cgroups)
@@ -254,7 +259,7 @@ func (s *search) pausedPass(ctx context.Context) (err error) {
 	took, err := s.Pauser.During(ctx, writers, func(isOver func() bool) error {
 		err := s.heldPass(func() error {
 			// A copy that may be torn needs the pass whole, pause or no pause.
-			if s.RequireAtomic && isOver() {
+			if !s.AllowTorn && isOver() {
 				return errOver
 			}
 			return ctx.Err()

@@ -1,10 +1,13 @@
 package copies
 
 import (
+	"context"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 )
 
 func TestPassesGoOnWhileTheyGetShorter(t *testing.T) {
@@ -26,4 +29,16 @@ func TestPassesGoOnWhileTheyGetShorter(t *testing.T) {
 		}
 		require.Equal(t, c.caughtUp, hasCaughtUp(c.milliseconds), name)
 	}
+}
+
+func TestThePodsOwnLimitComesBeforeTheNodes(t *testing.T) {
+	own := Patience{Limit: time.Second, Cure: "loosen the probe"}
+	s := &search{took: 2 * time.Second, Copy: Copy{
+		Pauser: &pause.Pauser{Limit: 5 * time.Second}, Patience: func(context.Context, []string) Patience { return own },
+	}}
+	require.ErrorContains(t, s.checkMayPause(t.Context()), "a pause may last 1s, so none was made: loosen the probe")
+
+	own.Limit = time.Minute
+	require.NoError(t, s.checkMayPause(t.Context()))
+	require.Equal(t, 5*time.Second, s.patience.Limit)
 }

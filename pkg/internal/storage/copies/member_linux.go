@@ -2,11 +2,14 @@ package copies
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 )
 
 // hold is how a source's writers are held still.
@@ -30,6 +33,8 @@ type member struct {
 
 	hold    hold
 	cgroups []pause.Cgroup
+	// harm says why the writers, though found, must not be paused.
+	harm string
 	// last is the last pass's result, and shared the most that any pass has shared.
 	last   mirror.Result
 	shared int64
@@ -58,24 +63,36 @@ func (s Source) isFile() bool {
 }
 
 // chooseHold looks for the source's writers.
-func (m *member) chooseHold(pauser *pause.Pauser) (err error) {
+func (m *member) chooseHold(pauser *pause.Pauser) error {
 	pods := m.writingPods()
 	_, canFreeze := m.Kind.(backend.Freezer)
-	m.cgroups = nil
-
+	m.cgroups, m.harm = nil, ""
 	switch {
 	case len(pods) == 0:
+		m.hold = noWriters
+	case canFreeze && m.isFrozen():
+		// A backup tool's hook has made the pause. If it ends too soon, the image's timestamp shows that.
 		m.hold = noWriters
 	case canFreeze && pauser.Limit > 0:
 		m.hold = byFilesystem
 	default:
-		m.hold = unheld
-		m.cgroups, err = pauser.Find(pods)
-		if len(m.cgroups) > 0 {
-			m.hold = byCgroup
-		}
+		return m.holdPods(pauser, pods)
+	}
+	return nil
+}
+
+func (m *member) holdPods(pauser *pause.Pauser, pods []string) error {
+	cgroups, err := pauser.Find(pods)
+	m.hold, m.harm = unheld, pause.Harm(cgroups)
+	if len(cgroups) > 0 && m.harm == "" {
+		m.hold, m.cgroups = byCgroup, cgroups
 	}
 	return err
+}
+
+// isFrozen is for a source with a filesystem of its own. Our own freezes hold the source's lock, so this is another's.
+func (s Source) isFrozen() bool {
+	return slices.ContainsFunc(s.Live, func(p record.Publication) bool { return disk.Frozen(p.Target) })
 }
 
 // writers says what the source's writers do while those that can be held are paused, or are not.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 )
 
 // SyncDir makes a directory's entries durable.
@@ -44,7 +46,12 @@ func WriteBackDuring(dir int, work func() error) error {
 	return errors.Join(err, <-failure)
 }
 
+// renameNoReplace also moves a volume whose pod has made its top directory immutable.
 func renameNoReplace(from, to string) error {
+	return tree.DespiteLocks(unix.AT_FDCWD, from, func() error { return renameIfFree(from, to) })
+}
+
+func renameIfFree(from, to string) error {
 	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 	if !errors.Is(err, unix.EINVAL) {
 		return err

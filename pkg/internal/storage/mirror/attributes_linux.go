@@ -3,19 +3,28 @@ package mirror
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 )
 
 const (
 	// Linux limits both a list of attribute names and one value to this.
-	maxXattr     = 64 << 10
-	selinuxLabel = "security.selinux"
-	permissions  = 0o7777
+	maxXattr    = 64 << 10
+	permissions = 0o7777
+
+	// SELinuxLabel belongs to the node and the pod, and not to the data.
+	SELinuxLabel = "security.selinux"
+	// XFSACLPrefix begins the names under which XFS shows each ACL a second time, in its own form.
+	XFSACLPrefix = "trusted.SGI_ACL_"
+	// btrfsPrefix begins the names of btrfs's hints.
+	btrfsPrefix = "btrfs."
 )
 
 // xattrs are the calls on one file's extended attributes.
@@ -59,7 +68,8 @@ func (x xattrs) names() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return strings.FieldsFunc(string(buffer[:length]), func(r rune) bool { return r == 0 }), nil
+	names := strings.FieldsFunc(string(buffer[:length]), func(r rune) bool { return r == 0 })
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, XFSACLPrefix) }), nil
 }
 
 func (x xattrs) read() ([]Xattr, error) {
@@ -92,7 +102,7 @@ func (x xattrs) write(wanted []Xattr) error {
 	for _, name := range present {
 		isWanted := slices.ContainsFunc(wanted, func(w Xattr) bool { return w.Name == name })
 		// SELinux lets no file go without a label.
-		if isWanted || name == selinuxLabel {
+		if isWanted || name == SELinuxLabel {
 			continue
 		}
 		if err := x.remove(name); err != nil && !errors.Is(err, unix.ENODATA) {
@@ -103,8 +113,8 @@ func (x xattrs) write(wanted []Xattr) error {
 	for _, attribute := range wanted {
 		err := x.set(attribute.Name, attribute.Value)
 		// A filesystem mounted with context= takes no label.
-		fixedLabel := attribute.Name == selinuxLabel && errors.Is(err, unix.ENOTSUP)
-		if err != nil && !fixedLabel {
+		fixedLabel := attribute.Name == SELinuxLabel && errors.Is(err, unix.ENOTSUP)
+		if err != nil && !fixedLabel && !strings.HasPrefix(attribute.Name, btrfsPrefix) {
 			return fmt.Errorf("set extended attribute %q: %w", attribute.Name, err)
 		}
 	}
@@ -116,6 +126,13 @@ func readAttributes(stat *unix.Stat_t, x xattrs) (Attributes, error) {
 	return Attributes{
 		Mode: stat.Mode, UID: stat.Uid, GID: stat.Gid, Accessed: stat.Atim, Modified: stat.Mtim, Extended: extended,
 	}, err
+}
+
+// readOpen is readAttributes for a regular file or a directory.
+func readOpen(stat *unix.Stat_t, fd int) (Attributes, error) {
+	attributes, err := readAttributes(stat, xattrsOf(fd))
+	attributes.Flags = tree.FlagsOf(fd) & (tree.Behaviours | tree.Hints)
+	return attributes, err
 }
 
 // applyTo goes in this order because chown clears capabilities and setuid, and an ACL changes the mode.
@@ -147,16 +164,56 @@ func (a Attributes) applyTo(fd int) error {
 	if errno != 0 {
 		return errno
 	}
+	if err := a.checkTimeKept(fd); err != nil {
+		return err
+	}
+	if a.Flags&tree.Hints != 0 {
+		_ = tree.SetFlags(fd, tree.Hints, a.Flags) // Only btrfs takes them.
+	}
+	return tree.SetFlags(fd, tree.Behaviours, a.Flags)
+}
+
+// IsUsualTime reports whether every filesystem and every archive can hold a time.
+func IsUsualTime(moment unix.Timespec) bool { return moment.Sec >= 0 && moment.Sec <= math.MaxInt32 }
+
+// checkTimeKept is needed since the kernel stores the nearest time that a filesystem can hold, and reports no error.
+func (a Attributes) checkTimeKept(fd int) error {
+	if IsUsualTime(a.Modified) {
+		return nil
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return err
+	}
+	if stat.Mtim.Sec != a.Modified.Sec {
+		return fmt.Errorf("its modification time, in the year %d, is out of the filesystem's range", timeOf(a.Modified).UTC().Year())
+	}
 	return nil
 }
 
-// applyAt is applyTo for what must not be opened: a symlink, FIFO, socket or device node.
-func (a Attributes) applyAt(dir int, name string) error {
+// ApplyAt gives the attributes to an entry of their own kind. It opens no symlink, FIFO, socket or device node.
+func (a Attributes) ApplyAt(dir int, name string) error {
 	handle, err := unix.Openat(dir, name, handleFlags, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(handle)
+
+	var stat unix.Stat_t
+	if err := unix.Fstat(handle, &stat); err != nil {
+		return err
+	}
+	if kindOf(stat.Mode) != kindOf(a.Mode) {
+		return fmt.Errorf("%q is another kind of entry than its attributes are for", name)
+	}
+	if canBeOpened(a.Mode) {
+		fd, err := reopen(handle)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		return a.applyTo(fd)
+	}
 
 	if err := unix.Fchownat(handle, "", int(a.UID), int(a.GID), unix.AT_EMPTY_PATH); err != nil {
 		return err
@@ -169,7 +226,19 @@ func (a Attributes) applyAt(dir int, name string) error {
 			return err
 		}
 	}
-	return unix.UtimesNanoAt(dir, name, []unix.Timespec{a.Accessed, a.Modified}, unix.AT_SYMLINK_NOFOLLOW)
+	if err := unix.UtimesNanoAt(dir, name, []unix.Timespec{a.Accessed, a.Modified}, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return err
+	}
+	return a.checkTimeKept(handle)
+}
+
+func canBeOpened(mode uint32) bool {
+	return kindOf(mode) == unix.S_IFREG || kindOf(mode) == unix.S_IFDIR
+}
+
+// reopen opens for reading what an O_PATH descriptor leads to.
+func reopen(handle int) (int, error) {
+	return unix.Open(fdPath(handle), unix.O_RDONLY|unix.O_NOATIME|unix.O_CLOEXEC, 0)
 }
 
 func readLink(dir int, name string) (string, error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -43,9 +44,29 @@ type sumStore struct {
 	dir string
 	// valid has the keys whose sums describe the destination's file.
 	valid map[uint64]bool
+	// seen has the keys of the large files that the running pass has met.
+	seen map[uint64]bool
 }
 
-func newSumStore(dir string) sumStore { return sumStore{dir: dir, valid: map[uint64]bool{}} }
+func newSumStore(dir string) sumStore {
+	return sumStore{dir: dir, valid: map[uint64]bool{}, seen: map[uint64]bool{}}
+}
+
+// sweep comes after a pass, and removes the sums of files that are gone.
+func (s sumStore) sweep() error {
+	defer clear(s.seen)
+	files, err := os.ReadDir(s.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, file := range files {
+		if key, _ := strconv.ParseUint(file.Name(), 16, 64); !s.seen[key] {
+			s.forget(key)
+			err = errors.Join(err, os.Remove(filepath.Join(s.dir, file.Name())))
+		}
+	}
+	return err
+}
 
 func (s sumStore) forget(key uint64) { delete(s.valid, key) }
 
@@ -66,7 +87,7 @@ func (s sumStore) open(key uint64, size int64) (*os.File, error) {
 	if err := file.Truncate(sumOffset(size)); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	s.valid[key] = true
+	s.valid[key], s.seen[key] = true, true
 	return file, nil
 }
 

@@ -3,6 +3,7 @@ package mirror
 import (
 	"errors"
 	"iter"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -62,7 +63,9 @@ func (c contents) share() (bool, error) {
 	}
 
 	done, err := c.sharePieces(near.descriptor())
-	c.noReflinks = errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTTY)
+	// OpenZFS 2.3.0 to 2.3.3 answers EAGAIN for as long as a file is being written, and may have shared a part by then.
+	isBusy := errors.Is(err, unix.EAGAIN)
+	c.noReflinks = isBusy || errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTTY)
 	// EINVAL is about this one file: it has shrunk meanwhile, or lies on btrfs without copy-on-write.
 	if !c.noReflinks && !errors.Is(err, unix.EINVAL) {
 		c.result.Shared += c.stat.Blocks * tree.BlockSize
@@ -70,7 +73,7 @@ func (c contents) share() (bool, error) {
 		return err == nil, err
 	}
 
-	if done == 0 {
+	if done == 0 && !isBusy {
 		return false, nil
 	}
 	c.sums.forget(c.key)
@@ -91,7 +94,7 @@ func (c contents) sharePieces(to int) (done int64, err error) {
 		if !c.WholeFiles && c.stat.Size-done > pieceSize {
 			piece.Src_length = uint64(max(c.holeAt(done), pieceSize))
 		}
-		if err := unix.IoctlFileCloneRange(to, &piece); err != nil || piece.Src_length == 0 {
+		if err := c.cloneRange(to, &piece); err != nil || piece.Src_length == 0 {
 			return done, err
 		}
 
@@ -189,7 +192,8 @@ func (c contents) sendSome(offset int64, length int) (int, error) {
 	if near, isNear := c.to.(nearFile); isNear && !c.noOffload {
 		in, out := offset, offset
 		n, err := unix.CopyFileRange(c.from, &in, near.descriptor(), &out, length, 0)
-		c.noOffload = errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS)
+		refusals := []error{unix.EXDEV, unix.ENOTSUP, unix.EINVAL, unix.ENOSYS, unix.EAGAIN}
+		c.noOffload = slices.Contains(refusals, err)
 		if !c.noOffload {
 			return n, err
 		}

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 )
 
 // Destination is the receiving end. It has a current directory, which is its top at first.
@@ -88,6 +90,8 @@ type Attributes struct {
 	UID, GID           uint32
 	Accessed, Modified unix.Timespec
 	Extended           []Xattr
+	// Flags are a regular file's or a directory's.
+	Flags tree.Flags
 }
 
 // Xattr is an extended attribute. ACLs are stored as such.

@@ -33,6 +33,10 @@ func OpenLocal(dir string) (*Local, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := tree.SetFlags(top.FD(), tree.Locks, 0); err != nil {
+		top.Close()
+		return nil, err
+	}
 	return &Local{path: []*tree.Dir{top}, linksName: ".localpath-" + rand.Text()}, nil
 }
 
@@ -75,7 +79,8 @@ func (l *Local) Enter(name string) error {
 		return err
 	}
 	l.path = append(l.path, child)
-	return nil
+	// Leave locks it again.
+	return tree.SetFlags(child.FD(), tree.Locks, 0)
 }
 
 // Leave implements Destination.
@@ -170,10 +175,13 @@ func (l *Local) Open(entry Entry) (File, error) {
 		return err
 	})
 	if err == nil && !file.made {
-		file.fd, err = unix.Openat(dir.FD(), name, flags, 0)
+		file.fd, err = openUnlocked(dir, name, flags)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if file.made && entry.Flags&tree.Hints != 0 {
+		_ = tree.SetFlags(file.fd, tree.Hints, entry.Flags) // Only btrfs takes them, and only on an empty file.
 	}
 
 	if entry.Link != 0 {
@@ -182,6 +190,29 @@ func (l *Local) Open(entry Entry) (File, error) {
 		}
 	}
 	return file, nil
+}
+
+// openUnlocked leaves it to SetAttributes to lock the file again.
+func openUnlocked(dir *tree.Dir, name string, flags int) (fd int, err error) {
+	err = tree.DespiteLocks(dir.FD(), name, func() (err error) {
+		fd, err = unix.Openat(dir.FD(), name, flags, 0)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	if err := tree.SetFlags(fd, tree.Locks, 0); err != nil {
+		return 0, errors.Join(err, unix.Close(fd))
+	}
+	return fd, nil
+}
+
+// MakeSpecial makes a symlink, FIFO, socket or device node, without its attributes.
+func (e Entry) MakeSpecial(dir int, name string) error {
+	if kindOf(e.Mode) == unix.S_IFLNK {
+		return unix.Symlinkat(e.Target, dir, name)
+	}
+	return unix.Mknodat(dir, name, e.Mode, int(e.Device))
 }
 
 // Put implements Destination.
@@ -195,17 +226,12 @@ func (l *Local) Put(entry Entry) error {
 		target, _ := readLink(dir.FD(), name) // Anything but a symlink has none.
 		return entry.mayBecome(stat) && stat.Rdev == entry.Device && target == entry.Target
 	}
-	_, err = ensure(dir, name, fits, func() error {
-		if kindOf(entry.Mode) == unix.S_IFLNK {
-			return unix.Symlinkat(entry.Target, dir.FD(), name)
-		}
-		return unix.Mknodat(dir.FD(), name, entry.Mode, int(entry.Device))
-	})
+	_, err = ensure(dir, name, fits, func() error { return entry.MakeSpecial(dir.FD(), name) })
 	if err != nil {
 		return err
 	}
 
-	if err := entry.applyAt(dir.FD(), name); err != nil || entry.Link == 0 {
+	if err := entry.ApplyAt(dir.FD(), name); err != nil || entry.Link == 0 {
 		return err
 	}
 	return l.Link(entry.Name, entry.Link)
@@ -224,8 +250,33 @@ func (l *Local) Link(name string, id LinkID) error {
 
 	dir := l.current()
 	isSame := func(stat *unix.Stat_t) bool { return stat.Ino == linked.Ino }
-	_, err = ensure(dir, name, isSame, func() error { return unix.Linkat(links.FD(), linkName, dir.FD(), name, 0) })
+	link := func() error {
+		err := unix.Linkat(links.FD(), linkName, dir.FD(), name, 0)
+		// A file with as many names as the filesystem allows has none to spare, so its last one is the spare.
+		if errors.Is(err, unix.EMLINK) {
+			return unix.Renameat(links.FD(), linkName, dir.FD(), name)
+		}
+		return err
+	}
+	_, err = ensure(dir, name, isSame, func() error { return tree.DespiteLocks(links.FD(), linkName, link) })
 	return err
+}
+
+// sweepLinks comes between passes, and removes the files that only their spare name keeps.
+func (l *Local) sweepLinks() error {
+	if l.links == nil {
+		return nil
+	}
+	if err := l.links.Rewind(); err != nil {
+		return err
+	}
+	return l.links.Each(func(name string) error {
+		var stat unix.Stat_t
+		if err := unix.Fstatat(l.links.FD(), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil || stat.Nlink > 1 {
+			return err
+		}
+		return l.links.Remove(name, unpaced)
+	})
 }
 
 // Finish implements Destination.
@@ -237,11 +288,20 @@ func (l *Local) Finish(attributes Attributes) error {
 	if err := attributes.applyTo(top.FD()); err != nil {
 		return err
 	}
-	return l.Sync()
+	return l.syncFilesystem()
 }
 
-// Sync makes what has been written durable.
-func (l *Local) Sync() error { return os.NewSyscallError("syncfs", unix.Syncfs(l.path[0].FD())) }
+// Sync comes after a pass, and makes what has been written durable.
+func (l *Local) Sync() error {
+	if err := l.sweepLinks(); err != nil {
+		return err
+	}
+	return l.syncFilesystem()
+}
+
+func (l *Local) syncFilesystem() error {
+	return os.NewSyscallError("syncfs", unix.Syncfs(l.path[0].FD()))
+}
 
 type localFile struct {
 	fd   int

@@ -69,6 +69,10 @@ type Mirror struct {
 	noReflinks bool
 	noOffload  bool
 	top        Attributes
+
+	// These are fields so that a test can make them misbehave as other filesystems do.
+	list       func(dir *tree.Dir, visit func(name string) error) error
+	cloneRange func(to int, piece *unix.FileCloneRange) error
 }
 
 // New returns a mirror of the source directory. It may make the directory scratch, which Close removes.
@@ -80,6 +84,7 @@ func New(source string, to Destination, scratch string, copied *atomic.Int64) (*
 	}
 	return &Mirror{
 		source: source, to: to, copied: copied, clock: clock, seed: maphash.MakeSeed(), sums: newSumStore(scratch),
+		list: each, cloneRange: unix.IoctlFileCloneRange,
 	}, nil
 }
 
@@ -104,9 +109,18 @@ func (m *Mirror) Run(options Pass) (Result, error) {
 	if err := p.walkAll(top); err != nil {
 		return Result{}, err
 	}
-	m.top, err = readAttributes(top.Stat(), xattrsOf(top.FD()))
+	m.top, err = readOpen(top.Stat(), top.FD())
 	if err != nil {
 		return Result{}, err
+	}
+
+	if err := m.sums.sweep(); err != nil {
+		return Result{}, err
+	}
+	if local, isLocal := m.to.(*Local); isLocal && options.Writers != Paused {
+		if err := local.sweepLinks(); err != nil {
+			return Result{}, err
+		}
 	}
 
 	slices.Sort(p.next)

@@ -89,15 +89,18 @@ func (p *pass) walk(dir *tree.Dir, dirName string, path pathID) error {
 		p.settle(path, dir.Stat())
 	}
 
-	// A name is listed twice if it is made anew. Its second visit would undo what the first has noted as settled.
+	// A name is listed twice if it is made anew. A second visit would undo what the first has noted as settled,
+	// or would skip, as settled, the contents of a directory that the first has replaced with a file.
 	walked := map[pathID]bool{}
-	err := each(dir, func(name string) error {
+	err := p.list(dir, func(name string) error {
 		child := p.pathOf(path, name)
 		if walked[child] || !wanted(name) {
 			return nil
 		}
+		readBefore := p.result.Read.Files
 		isDir, err := p.visit(dir, name, child)
-		if isDir {
+		isSent := p.result.Read.Files > readBefore
+		if isDir || (isSent && p.hasPassed) {
 			walked[child] = true
 		}
 		return err
@@ -141,6 +144,9 @@ func (p *pass) visit(dir *tree.Dir, name string, path pathID) (isDir bool, err e
 		return true, p.visitDir(dir, name, path)
 	}
 	if p.skip(path, &stat) {
+		if stat.Size >= largeFile {
+			p.sums.seen[sumKey(p.linkOf(&stat), path)] = true
+		}
 		p.noteChange(name, &stat)
 		return false, nil
 	}
@@ -172,7 +178,7 @@ func (p *pass) leave(dir *tree.Dir) error {
 		return nil
 	}
 
-	attributes, err := readAttributes(dir.Stat(), xattrsOf(dir.FD()))
+	attributes, err := readOpen(dir.Stat(), dir.FD())
 	if err != nil {
 		return err
 	}
@@ -221,24 +227,15 @@ func (p *pass) send(dir *tree.Dir, name string, path pathID) error {
 	return p.lookAgain(handle, name)
 }
 
-func (p *pass) sendSpecial(handle int, stat *unix.Stat_t, entry Entry) (err error) {
-	entry.Device = stat.Rdev
-	entry.Attributes, err = readAttributes(stat, xattrsOfHandle(handle))
-	if err != nil {
+func (p *pass) sendSpecial(handle int, stat *unix.Stat_t, entry Entry) error {
+	if err := entry.readSpecial(handle, stat); err != nil {
 		return err
-	}
-
-	if kindOf(stat.Mode) == unix.S_IFLNK {
-		entry.Target, err = readLink(handle, "")
-		if err != nil {
-			return err
-		}
 	}
 	return p.to.Put(entry)
 }
 
 func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID) (err error) {
-	from, err := unix.Open(fdPath(handle), unix.O_RDONLY|unix.O_NOATIME|unix.O_CLOEXEC, 0)
+	from, err := reopen(handle)
 	if err != nil {
 		return err
 	}
@@ -247,7 +244,7 @@ func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID)
 	if err := p.exposeMappedWrites(from, stat); err != nil {
 		return err
 	}
-	entry.Attributes, err = readAttributes(stat, xattrsOf(from))
+	entry.Attributes, err = readOpen(stat, from)
 	if err != nil {
 		return err
 	}
@@ -262,12 +259,14 @@ func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID)
 	}
 	defer func() { err = errors.Join(err, to.Close()) }()
 
-	c := contents{pass: p, from: from, to: to, stat: stat, key: cmp.Or(uint64(entry.Link), uint64(path))}
+	c := contents{pass: p, from: from, to: to, stat: stat, key: sumKey(entry.Link, path)}
 	if err := c.send(); err != nil {
 		return err
 	}
 	return to.SetAttributes(entry.Attributes)
 }
+
+func sumKey(link LinkID, path pathID) uint64 { return cmp.Or(uint64(link), uint64(path)) }
 
 // mayLeaveBehind is false for a file that has holes or other names, or whose blocks may be shared.
 func (p *pass) mayLeaveBehind(stat *unix.Stat_t) bool {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -95,6 +96,21 @@ func (c Cgroup) thaw() error {
 	return nil
 }
 
+// processes returns the directories in /proc of all that is in a cgroup or below it. What cannot be read has ended.
+func (c Cgroup) processes() (found []string) {
+	ids, _ := os.ReadFile(filepath.Join(string(c), "cgroup.procs"))
+	for id := range strings.FieldsSeq(string(ids)) {
+		found = append(found, "/proc/"+id)
+	}
+	entries, _ := os.ReadDir(string(c))
+	for _, entry := range entries {
+		if entry.IsDir() {
+			found = append(found, Cgroup(filepath.Join(string(c), entry.Name())).processes()...)
+		}
+	}
+	return found
+}
+
 func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
 
 // hierarchiesIn returns the root itself if it is a hierarchy, and otherwise those that are mounted in it.
@@ -127,6 +143,10 @@ func leaveForTop(root string) error {
 		return err
 	}
 
+	// The thread stays locked, since it may be in another namespace from here on.
+	runtime.LockOSThread()
+	joinHostCgroupNamespace()
+
 	pid := strconv.Itoa(os.Getpid())
 	for _, top := range hierarchies {
 		err := top.write("cgroup.procs", pid)
@@ -139,4 +159,15 @@ func leaveForTop(root string) error {
 		}
 	}
 	return nil
+}
+
+// joinHostCgroupNamespace is for a runtime, such as Docker, that gives even a privileged container a cgroup namespace of
+// its own. No process can move itself out of one. If this fails, so does the move, and says why.
+func joinHostCgroupNamespace() {
+	host, err := os.Open("/proc/1/ns/cgroup")
+	if err != nil {
+		return
+	}
+	defer host.Close()
+	_ = unix.Setns(int(host.Fd()), unix.CLONE_NEWCGROUP)
 }

@@ -34,6 +34,8 @@ type plan struct {
 	// Filesystems is the number of descriptors, from firstFilesystem on, whose filesystems are to be frozen.
 	Filesystems int           `json:"filesystems"`
 	Limit       time.Duration `json:"limit"`
+	// Mounts shows each of those filesystems. Only Thaw reads it.
+	Mounts []string `json:"mounts,omitempty"`
 }
 
 const firstFilesystem = 3

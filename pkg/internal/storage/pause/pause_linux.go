@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -22,6 +21,10 @@ type Writers struct {
 	Cgroups []Cgroup
 	// Filesystems has an open file on each filesystem to freeze.
 	Filesystems []*os.File
+	// Mounts has a path on the host for each of them.
+	Mounts []string
+	// Limit is the longest that the pause may last.
+	Limit time.Duration
 }
 
 // During runs work while the writers are paused, and returns how long they were.
@@ -29,16 +32,16 @@ type Writers struct {
 // The pause may end early. Work is not stopped then, but can ask. If work has not failed, the error is nil
 // only if the pause held to its end. Otherwise it is ErrLimit, ErrGone or ErrFailed, and work may not have run.
 func (p *Pauser) During(ctx context.Context, writers Writers, work func(isOver func() bool) error) (time.Duration, error) {
-	for _, cgroup := range writers.Cgroups {
-		unlock, err := p.cgroups.Lock(ctx, cgroup)
-		if err != nil {
-			return 0, err
-		}
-		defer unlock()
+	unlock, err := p.lockAll(ctx, writers.Cgroups)
+	if err != nil {
+		return 0, err
 	}
+	defer unlock()
 
+	// A pod that is stopped is as still as a paused one, and stays so while its cgroup's lock is held.
+	writers.Cgroups = slices.DeleteFunc(slices.Clone(writers.Cgroups), p.isStopped)
 	argument, err := json.Marshal(plan{
-		CgroupRoot: p.CgroupRoot, Cgroups: writers.Cgroups, Filesystems: len(writers.Filesystems), Limit: p.Limit,
+		CgroupRoot: p.CgroupRoot, Cgroups: writers.Cgroups, Filesystems: len(writers.Filesystems), Mounts: writers.Mounts, Limit: writers.Limit,
 	})
 	if err != nil {
 		return 0, err
@@ -58,10 +61,10 @@ func (p *Pauser) During(ctx context.Context, writers Writers, work func(isOver f
 
 // writeNote syncs nothing, since a reboot ends every pause.
 func (p *Pauser) writeNote(plan []byte) (path string, err error) {
-	if err := os.MkdirAll(p.NoteDir, 0o700); err != nil {
+	if err := os.MkdirAll(p.pausesDir(), 0o700); err != nil {
 		return "", err
 	}
-	file, err := os.CreateTemp(p.NoteDir, "")
+	file, err := os.CreateTemp(p.pausesDir(), "")
 	if err != nil {
 		return "", err
 	}
@@ -71,33 +74,6 @@ func (p *Pauser) writeNote(plan []byte) (path string, err error) {
 		return "", errors.Join(err, os.Remove(file.Name()))
 	}
 	return file.Name(), nil
-}
-
-// Recover thaws the cgroups that an earlier driver has noted. Filesystems are noted in their pools.
-func (p *Pauser) Recover() error {
-	notes, err := os.ReadDir(p.NoteDir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, note := range notes {
-		err = errors.Join(err, recoverFrom(filepath.Join(p.NoteDir, note.Name())))
-	}
-	return err
-}
-
-func recoverFrom(note string) error {
-	text, err := os.ReadFile(note)
-	if err != nil {
-		return err
-	}
-
-	// No pause followed a note that was not written whole.
-	var noted plan
-	_ = json.Unmarshal(text, &noted)
-	if err := (Writers{Cgroups: noted.Cgroups}).thaw(); err != nil {
-		return err
-	}
-	return os.Remove(note)
 }
 
 func (w Writers) thaw() (err error) {

@@ -2,6 +2,7 @@ package restic
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -29,9 +30,20 @@ func runApart(cmd *exec.Cmd, hostname string, ownProcessIDs bool) error {
 			done <- os.NewSyscallError("sethostname", err)
 			return
 		}
-		done <- cmd.Run()
+		done <- runExpendably(cmd)
 	}()
 	return <-done
+}
+
+// runExpendably makes the command the first that the kernel kills when memory is short.
+// It would otherwise inherit the driver's protection, and a database would be killed in its place.
+func runExpendably(cmd *exec.Cmd) error {
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	// This fails only if the command has ended already.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", cmd.Process.Pid), []byte("1000"), 0)
+	return cmd.Wait()
 }
 
 func memoryFile(contents []byte) (*os.File, error) {

@@ -3,7 +3,6 @@ package restic
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -19,8 +18,12 @@ var (
 	// ErrHalfMade is a location at which an init was cut short. Restic neither uses it nor starts over there.
 	ErrHalfMade = fmt.Errorf("%w: half made", volume.ErrStore)
 
+	// ErrRefused is a request that the server does not permit. An append-only store answers so to a deletion.
+	ErrRefused = fmt.Errorf("%w: refused", volume.ErrStore)
+
 	errExists  = fmt.Errorf("%w: made already", volume.ErrStore)
 	errSkipped = fmt.Errorf("%w: skipped", volume.ErrBadBackup)
+	errNoTar   = fmt.Errorf("%w: no tar", volume.ErrUnsupported)
 	errLocked  = fmt.Errorf("%w: locked", volume.ErrStore)
 )
 
@@ -49,6 +52,8 @@ type complaints struct {
 	gaveUp         bool
 	// first and last are the first error about a file, and the last word.
 	first, last string
+	// item is the file that first is about. Its name is a user's text, and says nothing of the cause.
+	item string
 	// skipped tells of a snapshot that a list has left out, which restic counts as no failure.
 	skipped string
 }
@@ -60,7 +65,9 @@ func (c *complaints) hear(text string, now time.Time) {
 	switch {
 	case c.gaveUp:
 	case isJSON && l.Type == "error":
-		c.first = cmp.Or(c.first, c.redact(strings.TrimSpace(l.Item+" "+l.Error.Message)))
+		if c.first == "" {
+			c.first, c.item = c.redact(cmp.Or(l.Error.Message, l.Message)), c.redact(l.Item)
+		}
 	case isJSON:
 		c.last = c.redact(l.Message)
 	case retry != nil:
@@ -80,7 +87,7 @@ func (c *complaints) noteRetry(request, cause string, now time.Time) {
 	if c.since.IsZero() {
 		c.since = now
 	}
-	c.tell(explain(cause, volume.ErrStore))
+	c.tell(explain(cause))
 
 	// The config is read first, so giving up on it loses no work.
 	if strings.Contains(request, "<config/") {
@@ -98,7 +105,7 @@ func (c *complaints) tell(cause error) {
 	}
 }
 
-func (c *complaints) explainExit(code int, kind error) error {
+func (c *complaints) explainExit(code int, reads bool) error {
 	said := cmp.Or(c.first, c.last, c.cause)
 	switch {
 	case code == exitNoRepository:
@@ -110,13 +117,50 @@ func (c *complaints) explainExit(code int, kind error) error {
 			"after 30 minutes (restic: %s)", brief(said))
 	case code < 0:
 		return volume.Errorf(volume.ErrStore, "restic was killed: see that the node's driver pod has enough memory")
+	case strings.Contains(said, "archive/tar: "):
+		return volume.Errorf(errNoTar, "restic cannot list the backup's extended attributes: %s", brief(said))
 	case strings.Contains(said, "already contains keys"):
 		return volume.Errorf(ErrHalfMade, "the repository has keys, but no config")
 	case strings.Contains(said, "config file already exists"), strings.Contains(said, "already initialized"):
 		return volume.Errorf(errExists, "the repository exists")
 	}
-	return explain(said, kind)
+	return c.sort(said, reads)
 }
+
+// sort decides whether a failure is damage, is final, or is the store's and so may pass.
+func (c *complaints) sort(said string, reads bool) error {
+	cause := said
+	if len(c.item) > 1 {
+		// Restic gives a path in full, or from the directory that it runs in.
+		cause = strings.ReplaceAll(said, strings.TrimPrefix(c.item, "/"), "")
+		if cause == said {
+			said = c.item + ": " + said
+		}
+	}
+	// While a backup is read, only the volume that is being filled can run out.
+	for _, full := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT} {
+		if c.item != "" && reads && strings.Contains(cause, full.Error()) {
+			return fmt.Errorf("restic: %w", full)
+		}
+	}
+	if known := explainKnown(cause, said); known != nil {
+		return known
+	}
+	switch {
+	case reads && damageText.MatchString(cause):
+		return volume.Errorf(volume.ErrBadBackup, "the backup is DAMAGED: use another one (restic: %s)", brief(said))
+	case c.item != "" && !strings.Contains(cause, "<data/"):
+		return volume.Errorf(volume.ErrUnsupported, "restic cannot copy one of the files: %s", brief(said))
+	}
+	return explain(said)
+}
+
+// damageText is what restic says of data that fails its checksum, or that the store has lost.
+var damageText = regexp.MustCompile(`ciphertext verification failed|(decrypting|decompressing) blob|(wrong|invalid) data returned|` +
+	`not found in (repository|index)|no matching ID found|[Ii]ntegrity check failed|data seems to be missing|repository contains errors|` +
+	`(<(data|index|snapshot)/|pack ).*(does not exist|no such file|\(404\)|too short|unexpected EOF|Range Not Satisfiable|\(416\))`)
+
+var refusalText = regexp.MustCompile(`(?i)access key|signature|access denied|\(40[13]\)|unauthorized|forbidden`)
 
 // Restic has one exit code for all of these, so they can be told only by their text.
 var knownCauses = []struct {
@@ -131,33 +175,33 @@ var knownCauses = []struct {
 		"the host is unreachable: see that the server runs and that node pods may reach it, or correct RESTIC_REPOSITORY",
 	},
 	{
-		regexp.MustCompile(`(?i)access key|signature|access denied|\(40[13]\)|unauthorized|forbidden`),
+		refusalText,
 		"the server refuses the credentials: correct them in the Secret, or give them the right to read, write and delete",
 	},
 	{regexp.MustCompile(`(?i)insufficient storage|\(507\)|quota|no space left`), "the store is full: give it more room, or delete backups"},
 }
 
-// explain leads with the cause in our words, where that is known.
-func explain(said string, kind error) error {
-	// While a backup is read, only the volume that is being filled can run out.
-	isReading := errors.Is(kind, volume.ErrBadBackup)
-	for _, full := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT} {
-		if isReading && strings.Contains(said, full.Error()) {
-			return fmt.Errorf("restic: %w", full)
-		}
-	}
-
+// explainKnown leads with the cause in our words. It returns nil if that is not known.
+func explainKnown(cause, said string) error {
 	for _, known := range knownCauses {
-		if known.text.MatchString(said) {
-			return volume.Errorf(volume.ErrStore, "%s (restic: %s)", known.words, brief(said))
+		if !known.text.MatchString(cause) {
+			continue
 		}
+		kind := volume.ErrStore
+		if known.text == refusalText {
+			kind = ErrRefused
+		}
+		return volume.Errorf(kind, "%s (restic: %s)", known.words, brief(said))
 	}
-	if isReading {
-		return volume.Errorf(kind, "the backup is DAMAGED, or cannot be read whole: use another one (restic: %s)", brief(said))
-	}
-	return volume.Errorf(kind, "restic: %s", brief(said))
+	return nil
+}
+
+// explain is for a failure of the store.
+func explain(said string) error {
+	return cmp.Or(explainKnown(said, said), volume.Errorf(volume.ErrStore, "restic: %s", brief(said)))
 }
 
 func brief(text string) string {
-	return fmt.Sprintf("%.400s", strings.Join(strings.Fields(strings.ToValidUTF8(text, "?")), " "))
+	const longest = 400
+	return volume.Shorten(strings.Join(strings.Fields(text), " "), longest)
 }

@@ -9,6 +9,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -75,6 +77,36 @@ func (r Repository) RepairIndex(ctx context.Context) error {
 	return r.write(ctx, call{args: []string{"repair", "index"}})
 }
 
+// CheckIndex is RepairIndex for a store that deletes nothing. It finds what that would mend, and calls it damage.
+func (r Repository) CheckIndex(ctx context.Context) error {
+	return r.write(ctx, call{args: []string{"check"}, reads: true})
+}
+
+// DropDamage reads every pack, and takes the blocks that are corrupt out of the index, so that a backup uploads them again.
+func (r Repository) DropDamage(ctx context.Context) error {
+	if err := r.RepairIndex(ctx); err != nil {
+		return err
+	}
+	var broken []string
+	note := func(l line) { broken = append(broken, l.BrokenPacks...) }
+	err := r.write(ctx, call{args: []string{"check", "--read-data"}, reads: true, onLine: note})
+	if len(broken) == 0 {
+		// Old snapshots that lack blocks fail the check, and harm no new one.
+		if errors.Is(err, volume.ErrBadBackup) {
+			return nil
+		}
+		return err
+	}
+
+	// Restic leaves a copy of each broken pack where it runs.
+	dir, err := os.MkdirTemp(r.TempDir, "")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	return r.write(ctx, call{args: append([]string{"repair", "packs", "--"}, broken...), dir: dir})
+}
+
 // Snapshots takes no lock, so it works in a store that is full or read-only.
 // If some cannot be read, it returns the others along with volume.ErrBadBackup.
 func (r Repository) Snapshots(ctx context.Context, tags ...string) (found []Snapshot, err error) {
@@ -97,10 +129,11 @@ func (r Repository) TestWriting(ctx context.Context) error {
 
 // Source is a directory that does not change while it is read.
 type Source struct {
-	// Parent holds the directory Name, which is also its name in the snapshot.
-	Parent, Name string
-	Time         time.Time
-	Tags         []string
+	// Parent holds the Names, which are also their names in the snapshot.
+	Parent string
+	Names  []string
+	Time   time.Time
+	Tags   []string
 }
 
 // Backup reads every file. Each local copy has new inodes and change times, so nothing is known to be unchanged.
@@ -109,7 +142,7 @@ func (r Repository) Backup(ctx context.Context, source Source, progress func(byt
 		"backup", "--force", "--no-scan", "--with-atime", "--host", snapshotHost,
 		"--time", source.Time.UTC().Format(time.DateTime),
 	}
-	args = append(append(args, tagFlags(source.Tags)...), source.Name)
+	args = slices.Concat(args, tagFlags(source.Tags), source.Names)
 
 	err = r.write(ctx, call{args: args, dir: source.Parent, onLine: func(l line) {
 		progress(l.BytesDone)
@@ -129,18 +162,6 @@ func (r Repository) Note(ctx context.Context, tags []string) error {
 	return r.write(ctx, call{args: args, input: "See the tags.\n"})
 }
 
-// Restore fills the parent with a snapshot's directory. Restic checks every block against its hash.
-// It takes no lock: a prune that gets in its way only makes it fail.
-func (r Repository) Restore(ctx context.Context, id, parent string, progress func(bytes int64)) error {
-	args := []string{"restore", "--no-lock", "--sparse", "--target", parent, "--", id}
-	return r.run(ctx, call{args: args, kind: volume.ErrBadBackup, onLine: func(l line) { progress(l.BytesRestored) }})
-}
-
-// ReadBack reads all of a snapshot's data, and keeps none.
-func (r Repository) ReadBack(ctx context.Context, id string) error {
-	return r.run(ctx, call{args: []string{"dump", "--no-lock", "--", id, "/"}, kind: volume.ErrBadBackup})
-}
-
 // Forget removes snapshots, and leaves their data.
 func (r Repository) Forget(ctx context.Context, ids []string) error {
 	return r.write(ctx, call{args: append([]string{"forget", "--"}, ids...)})
@@ -148,7 +169,7 @@ func (r Repository) Forget(ctx context.Context, ids []string) error {
 
 // Prune removes the data that no snapshot needs. It can be killed at any point without harm to a snapshot.
 func (r Repository) Prune(ctx context.Context) error {
-	return r.write(ctx, call{args: []string{"prune"}})
+	return r.write(ctx, call{args: []string{"prune"}, reads: true})
 }
 
 // PruneInPlace only deletes, and so needs next to no room in the store.

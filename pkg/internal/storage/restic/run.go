@@ -2,7 +2,6 @@ package restic
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,6 +24,9 @@ const (
 	maxCores = 4
 )
 
+// passedPath leads to the first of a command's extra files.
+const passedPath = "/proc/self/fd/3"
+
 // call is one run of the program.
 type call struct {
 	args       []string
@@ -32,8 +34,10 @@ type call struct {
 	// At most one of output and onLine is set.
 	output io.Writer
 	onLine func(line)
-	// kind is that of a failure with no known cause. The default is volume.ErrStore.
-	kind error
+	// reads is set on a call that reads what snapshots hold. Only such a call can find damage.
+	reads bool
+	// passed is a directory that restic finds at passedPath.
+	passed *os.File
 	// ownProcessIDs hides all other processes from restic.
 	ownProcessIDs bool
 }
@@ -46,9 +50,10 @@ type line struct {
 	SnapshotID    string `json:"snapshot_id"`
 	Summary
 
-	Message string `json:"message"`
-	Item    string `json:"item"`
-	Error   struct {
+	BrokenPacks []string `json:"broken_packs"`
+	Message     string   `json:"message"`
+	Item        string   `json:"item"`
+	Error       struct {
 		Message string `json:"message"`
 	} `json:"error"`
 }
@@ -75,6 +80,9 @@ func (r Repository) run(ctx context.Context, c call) error {
 		}}
 	}
 
+	if c.passed != nil {
+		cmd.ExtraFiles = []*os.File{c.passed}
+	}
 	closeFiles, err := r.passCertificates(cmd)
 	defer closeFiles()
 	if err != nil {
@@ -91,17 +99,18 @@ func (r Repository) run(ctx context.Context, c call) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case complaints.gaveUp:
-		return explain(complaints.cause, volume.ErrStore)
+		return explain(complaints.cause)
 	case exited:
-		return complaints.explainExit(exit.ExitCode(), cmp.Or(c.kind, volume.ErrStore))
+		return complaints.explainExit(exit.ExitCode(), c.reads)
 	}
 	return fmt.Errorf("run restic: %w", err)
 }
 
 // passCertificates gives restic files that are on no disk.
 func (r Repository) passCertificates(cmd *exec.Cmd) (closeFiles func(), err error) {
+	others := len(cmd.ExtraFiles)
 	closeFiles = func() {
-		for _, file := range cmd.ExtraFiles {
+		for _, file := range cmd.ExtraFiles[others:] {
 			_ = file.Close()
 		}
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"io"
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
@@ -13,7 +14,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// ArchiveDir is the one directory of an archive. It holds a volume's files, or its image.
+// ArchiveDir is the directory of an archive that holds a volume's files, or its image.
 const ArchiveDir = "data"
 
 // Make is all that must be known of a snapshot, besides its files, to make a volume of it.
@@ -28,14 +29,24 @@ type Make struct {
 	Torn string
 	// Used is what it took on its disk. Files counts the names of its regular files, and Bytes adds up their lengths.
 	Used, Files, Bytes int64
+	// Extras is the length of the file that package extras has put beside ArchiveDir, or 0.
+	Extras int64
 }
 
 // Archive is a snapshot that lies outside the node.
 type Archive struct {
 	ID volume.ID
 	Make
-	// Fetch fills the empty ArchiveDir of a parent.
-	Fetch func(ctx context.Context, parent string, progress func(bytes int64)) error
+	// Open runs work once the archive can be read.
+	Open func(ctx context.Context, work func(ArchiveReader) error) error
+}
+
+// ArchiveReader reads one archive.
+type ArchiveReader interface {
+	// Dump writes a file's contents, or a directory as a tar. The path leads from the parent of ArchiveDir.
+	Dump(ctx context.Context, path string, to io.Writer) error
+	// Restore makes, in a parent, all that is not there yet.
+	Restore(ctx context.Context, parent string, progress func(bytes int64)) error
 }
 
 // item has no pool.

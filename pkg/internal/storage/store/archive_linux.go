@@ -1,13 +1,18 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/extras"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -24,15 +29,53 @@ func (s *Store) Export(ctx context.Context, id volume.ID, work func(parent strin
 	}
 
 	return s.whileReading(ctx, []item{i}, func() error {
-		m.Files, m.Bytes, err = tree.CountFiles(i.dir(), ctx.Err)
-		if err != nil {
-			return err
-		}
-		if err := s.mounter.WithAlias(i.dir(), ArchiveDir, func(parent string) error { return work(parent, m) }); err != nil {
-			return err
-		}
-		return s.checkStillThere(i)
+		err := s.mounter.WithAlias(i.dir(), ArchiveDir, func(parent string) error {
+			if err := m.inspect(ctx, parent); err != nil {
+				return err
+			}
+			return work(parent, m)
+		})
+		return cmp.Or(s.checkStillThere(i), err)
 	})
+}
+
+// inspect refuses a snapshot whose backup would not restore, and puts its extras in the parent.
+func (m *Make) inspect(ctx context.Context, parent string) (err error) {
+	dir := filepath.Join(parent, ArchiveDir)
+	if m.Kind != volume.Directory {
+		m.Files, m.Bytes, err = tree.CountFiles(dir, ctx.Err)
+		return err
+	}
+	contents, err := extras.Write(dir, filepath.Join(parent, extras.FileName), ctx.Err)
+	m.Files, m.Bytes, m.Extras = contents.Files, contents.Bytes, contents.Extras
+	return err
+}
+
+// unpack fills the empty ArchiveDir of a parent.
+func (a *Archive) unpack(ctx context.Context, from ArchiveReader, parent string, progress func(bytes int64)) error {
+	dir := filepath.Join(parent, ArchiveDir)
+	if a.Kind != volume.Directory {
+		return from.Restore(ctx, parent, progress)
+	}
+	if a.Extras == 0 {
+		if err := extras.CheckXattrsKept(dir, func(to io.Writer) error { return from.Dump(ctx, ArchiveDir, to) }); err != nil {
+			return err
+		}
+		return from.Restore(ctx, parent, progress)
+	}
+
+	file, err := os.Create(filepath.Join(parent, extras.FileName))
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(from.Dump(ctx, extras.FileName, file), file.Close()); err != nil {
+		return err
+	}
+	return extras.Restore{
+		Dir: dir, File: file.Name(), Spare: min(max(a.Size-a.Used, 0)/2, volume.GiB),
+		Dump: func(path string, to io.Writer) error { return from.Dump(ctx, ArchiveDir+"/"+path, to) },
+		Rest: func() error { return from.Restore(ctx, parent, progress) },
+	}.Run()
 }
 
 // fetch fills a directory, sees that all has come, and makes that durable.
@@ -48,7 +91,9 @@ func (s *Store) fetch(ctx context.Context, archive *Archive, dir string, progres
 	}
 
 	err = s.mounter.WithAlias(dir, ArchiveDir, func(parent string) error {
-		return durable.WriteBackDuring(int(root.Fd()), func() error { return archive.Fetch(ctx, parent, progress) })
+		return archive.Open(ctx, func(from ArchiveReader) error {
+			return durable.WriteBackDuring(int(root.Fd()), func() error { return archive.unpack(ctx, from, parent, progress) })
+		})
 	})
 	if err != nil {
 		return err

@@ -106,11 +106,14 @@ func (s *Store) newCopy(j *job, sources []item, targets []backend.Data) copies.C
 	for i, source := range sources {
 		refs[i] = source.ref
 	}
+	var watcher Watcher
+	s.index.locked(func() { watcher = s.index.watcher })
 	return copies.Copy{
-		Lock:    func(ctx context.Context) ([]copies.Source, func(), error) { return s.lockSources(ctx, refs) },
-		Targets: targets,
-		Pauser:  s.pauser,
-		Copied:  &j.copied,
+		Patience: watcher.Patience,
+		Lock:     func(ctx context.Context) ([]copies.Source, func(), error) { return s.lockSources(ctx, refs) },
+		Targets:  targets,
+		Pauser:   s.pauser,
+		Copied:   &j.copied,
 	}
 }
 

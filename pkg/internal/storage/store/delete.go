@@ -24,6 +24,8 @@ type Order struct {
 	Disown bool
 	// KeepFor is how long the data can be brought back. Nil means as the volume's class said.
 	KeepFor *time.Duration
+	// ClaimManifest is kept with the data, for as long as that can be brought back.
+	ClaimManifest string
 }
 
 // Delete moves a volume or snapshot to the trash, which is emptied in the background.
@@ -80,7 +82,7 @@ func (s *Store) setKeepUntil(i *item, order Order) error {
 	if err := s.checkUnused(*i); err != nil {
 		return err
 	}
-	return s.save(i, i.With(func(r *record.Record) { r.KeepUntil = keepUntil }))
+	return s.save(i, i.With(func(r *record.Record) { r.KeepUntil, r.Recipe.ClaimManifest = keepUntil, order.ClaimManifest }))
 }
 
 func (s *Store) checkUnused(i item) error {

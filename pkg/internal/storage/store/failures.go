@@ -65,7 +65,7 @@ func (p *pool) failuresLocked() []Failure {
 // fixFor says what to do about an error of work on a path.
 func fixFor(err error, path string) string {
 	switch {
-	case errors.Is(err, tree.ErrMountPoint):
+	case errors.Is(err, tree.ErrMountPoint), errors.Is(err, syscall.EBUSY):
 		return "on the node, unmount what is mounted below " + path
 	case errors.Is(err, os.ErrPermission) && runtime.GOOS == "linux":
 		return "on the node, clear the immutable and append-only flags: chattr -R -f -i -a " + path

@@ -78,6 +78,7 @@ func (s *Store) save(i *item, next *record.Record) error {
 	}
 	s.options.State.DropNotedPublications(next)
 	s.index.adopt(i, next)
+	i.pool.overrunDue.send()
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -86,7 +87,12 @@ func (x *index) reserveGrowth(i item, next *record.Record) error {
 	if info.Offline != nil {
 		return info.Offline
 	}
-	more := next.Footprint - i.Footprint
+	// What a volume holds beyond its size is on the disk already.
+	taken := i.Footprint
+	if e := x.entries[i.ref]; e != nil && kinds.IsPlain(i.Record) {
+		taken = max(taken, e.usage.Bytes)
+	}
+	more := next.Footprint - taken
 	if more > 0 && !info.Fits(i.Kind, more) {
 		return volume.Errorf(volume.ErrNoRoom, "growing from %s to %s takes %s more, but pool %s has %s free: "+
 			"ask for less, free some room, lower the pool's reserved or raise its overcommit", volume.FormatSize(i.Size),

@@ -51,6 +51,8 @@ type entry struct {
 	missing error
 	// enforced reports whether the volume was held to its size when last looked at.
 	enforced bool
+	// stopped is set while the volume's pods are frozen, because it has outgrown its size on a disk that is short of room.
+	stopped bool
 }
 
 func newIndex(kubeletDisk string, inlineLimit int64) *index {
@@ -119,6 +121,10 @@ func (x *index) entriesIn(p *pool) map[Ref]entry {
 func (x *index) countLocked(ref Ref, e *entry, sign int64) {
 	if isFenced(ref) {
 		return
+	}
+	delete(e.pool.unenforced, ref)
+	if sign > 0 && e.needsWatching() {
+		e.pool.unenforced[ref] = struct{}{}
 	}
 	e.pool.promised += sign * e.record.Footprint
 	e.pool.used += sign * min(max(e.usage.Bytes-e.record.Shared, 0), e.record.Footprint)
@@ -214,6 +220,7 @@ func (x *index) install(p *pool, facts poolFacts, entries map[Ref]*entry) error 
 		x.putLocked(ref, e)
 	}
 	x.announceLocked(p)
+	p.overrunDue.send()
 	return nil
 }
 

@@ -29,6 +29,8 @@ type Info struct {
 	KeepUntil time.Time
 	// Enforced reports whether anything holds the volume to its size. Unlimited means that its class asked for that.
 	Enforced, Unlimited bool
+	// Stopped means that the volume's pods are frozen, so that it takes no room that is promised to others.
+	Stopped bool
 	// Growing means that Size is reserved but cannot be stored yet.
 	Growing bool
 	// Atomic is set on a copy that shows its source at one instant. On any other copy, Torn says why not.
@@ -54,6 +56,11 @@ func (i Info) OverSize() bool {
 
 // OverSizeMessage says what to do about a volume that has outgrown its size.
 func (i Info) OverSizeMessage() string {
+	if i.Stopped {
+		return fmt.Sprintf("%s holds %s, but its size is %s, and the rest of pool %s is promised to others, so its pods are STOPPED. "+
+			"They go on by themselves once you grow its claim, or free room on that disk. Or move it with localpath move, or delete the pod and remove data",
+			i.Ref, volume.FormatSize(i.Used), volume.FormatSize(i.Size), i.Pool)
+	}
 	return fmt.Sprintf("%s holds %s, but its size is %s and nothing enforces that: grow its claim, or remove data",
 		i.Ref, volume.FormatSize(i.Used), volume.FormatSize(i.Size))
 }
@@ -63,7 +70,7 @@ func (e *entry) info(ref Ref) Info {
 	info := Info{
 		Ref: ref, Incarnation: r.Incarnation, Pool: e.pool.name, PoolUUID: e.pool.uuid, Path: e.item(ref).dir(),
 		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline, Recipe: r.Recipe,
-		Enforced: e.enforced, Unlimited: r.Footprint == 0, Growing: r.Growing,
+		Enforced: e.enforced, Stopped: e.stopped, Unlimited: r.Footprint == 0, Growing: r.Growing,
 		Atomic: r.Atomic, Torn: r.Torn, Paused: r.Paused, Group: r.Group.ID, GroupSize: len(r.Group.Sources),
 		Footprint: r.Footprint, Used: e.usage.Bytes, Stored: e.inside, Problem: cmp.Or(e.pool.problem(), e.damage, e.missing),
 	}

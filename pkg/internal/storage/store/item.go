@@ -154,5 +154,5 @@ func startAfresh(ref Ref) string {
 	if ref.Snapshot {
 		return "to give it up, delete its VolumeSnapshot"
 	}
-	return "to start afresh, run localpath doctor, which names all the claims that must be deleted together"
+	return "to restore it or start afresh, run localpath doctor, which names all the claims that must be replaced together"
 }

@@ -40,8 +40,8 @@ type pool struct {
 	mounter    *mount.Mounter
 	checking   sync.Mutex
 	// retired is closed, under index.mu, when the pool leaves the index.
-	retired                       chan struct{}
-	checkDue, trashDue, sampleDue signal
+	retired                                   chan struct{}
+	checkDue, trashDue, sampleDue, overrunDue signal
 
 	// index.mu guards the rest.
 	poolStatus
@@ -51,6 +51,8 @@ type pool struct {
 	trash          trashStatus
 	// failing has the items whose upkeep failed when it was last tried.
 	failing map[Ref]streak
+	// unenforced has the volumes that overrunWatch looks after.
+	unenforced map[Ref]struct{}
 }
 
 // poolStatus is the part of a pool that is copied out of the index to be looked at.
@@ -80,8 +82,9 @@ type poolFacts struct {
 func newPool(config volume.PoolConfig, at *site, mounter *mount.Mounter) *pool {
 	return &pool{
 		site: at, name: config.Name, path: config.Path, mounter: mounter,
-		retired: make(chan struct{}), checkDue: newSignal(), trashDue: newSignal(), sampleDue: newSignal(),
+		retired: make(chan struct{}), checkDue: newSignal(), trashDue: newSignal(), sampleDue: newSignal(), overrunDue: newSignal(),
 		poolStatus: poolStatus{offline: errUnread}, directories: newDirectories(), failing: map[Ref]streak{},
+		unenforced: map[Ref]struct{}{},
 	}
 }
 

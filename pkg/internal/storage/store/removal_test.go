@@ -81,10 +81,10 @@ func TestWhatCannotBePurgedCountsAgainstItsPool(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(info.Path, name, "file"), []byte(name), 0o600))
 	}
 	trashed := n.path("a", record.TrashDir, info.Incarnation)
-	protect, release := []string{"chmod", "u-w"}, []string{"chmod", "u+w"}
 	if os.Getuid() == 0 {
-		protect, release = []string{"chattr", "+i"}, []string{"chattr", "-i"}
+		t.Skip("Only a mount stops root, and the control suite tests that.")
 	}
+	protect, release := []string{"chmod", "u-w"}, []string{"chmod", "u+w"}
 	run := func(command []string, dir string) error {
 		return exec.CommandContext(context.Background(), command[0], command[1], filepath.Join(dir, "b")).Run()
 	}

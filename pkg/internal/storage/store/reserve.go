@@ -30,6 +30,8 @@ type need struct {
 	only *pool
 	// settled means that the data is in that pool already, so it is admitted however full that is.
 	settled bool
+	// borrows means that the data is soon removed again, so it may take room that is promised to others and still free.
+	borrows bool
 	// favourite is tried first, since a copy there may share blocks with its source.
 	favourite *pool
 }
@@ -183,6 +185,9 @@ func (x *index) choosePoolLocked(n need, slow waiting) (*pool, error) {
 		}
 
 		info := x.describeLocked(p)
+		if n.borrows {
+			info.Reservable = max(info.Reservable, info.Free-x.pendingOnLocked(p.disk))
+		}
 		problem := cmp.Or(info.Offline, slow[p])
 		open := info.Schedulable || n.settled || n.ref.Snapshot
 		switch {

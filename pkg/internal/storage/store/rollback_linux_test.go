@@ -52,7 +52,7 @@ func (n *node) readPair() (texts []string) {
 }
 
 func groupSpec(name string) SnapshotSpec {
-	return SnapshotSpec{Group: volume.ID(name), RequireAtomic: true, Members: []SnapshotMember{
+	return SnapshotSpec{Group: volume.ID(name), Members: []SnapshotMember{
 		{Name: name + "-data", Source: "data"}, {Name: name + "-wal", Source: "wal"},
 	}}
 }

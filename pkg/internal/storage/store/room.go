@@ -114,6 +114,16 @@ func (x *index) promisedOnLocked(diskID string) (promised, used int64) {
 	return promised, used
 }
 
+// pendingOnLocked returns what the copies that run on a filesystem may yet write.
+func (x *index) pendingOnLocked(diskID string) (pending int64) {
+	for _, r := range x.reservations {
+		if r.pool.disk == diskID && r.heldUntil.IsZero() {
+			pending += r.footprint - r.allocated
+		}
+	}
+	return pending
+}
+
 // ClosePools keeps new volumes out of the named pools, or out of all.
 func (s *Store) ClosePools(all bool, names []string) {
 	s.index.locked(func() {

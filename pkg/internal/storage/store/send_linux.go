@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -38,11 +37,22 @@ func (s *Store) offer(ctx context.Context, i item, to *wire.Sender) (wire.Offer,
 		return offer, answer, err
 	}
 
-	err = mirror.CheckNoXattrs(i.dir(), answer.LackedXattrs, ctx.Err)
-	if errors.Is(err, mirror.ErrHasXattr) {
-		err = volume.Errorf(volume.ErrUnsupported, "%w, which the destination's filesystem cannot keep: choose another pool", err)
+	return offer, answer, tryAfar(ctx, i, answer, to)
+}
+
+func tryAfar(ctx context.Context, i item, answer wire.Answer, to *wire.Sender) error {
+	if i.isFile() {
+		return nil
 	}
-	return offer, answer, err
+	if answer.Filesystem == 0 {
+		return volume.Errorf(volume.ErrUnsupported, "the driver on the other node is too old to keep all of a directory: "+
+			"upgrade daemonset/localpath-node there")
+	}
+	specimens, err := mirror.SpecimensFor(i.dir(), answer.Filesystem, ctx.Err)
+	if err != nil {
+		return err
+	}
+	return to.Try(specimens)
 }
 
 // scratchFor returns a path to which copies.ScratchSuffix is added for a sender's block sums.

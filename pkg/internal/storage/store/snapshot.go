@@ -8,6 +8,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/stall"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -17,8 +18,10 @@ type SnapshotSpec struct {
 	// Group is "" for a snapshot that is taken alone.
 	Group   volume.ID
 	Members []SnapshotMember
-	// RequireAtomic refuses snapshots that would not show their sources at one instant.
-	RequireAtomic bool
+	// AllowTorn takes snapshots that do not show their sources at one instant. Without it, they are refused.
+	AllowTorn bool
+	// ShortLived snapshots may borrow room that is promised to others, and still free.
+	ShortLived bool
 }
 
 // SnapshotMember is one snapshot.
@@ -135,6 +138,11 @@ func (s *Store) findSources(spec SnapshotSpec) (sources []item, err error) {
 			return nil, err
 		}
 		source, err := s.findData(Ref{ID: member.Source}, toWrite)
+		// To wait would be to wait for the tool that froze the pool, which waits for this snapshot.
+		if errors.Is(err, stall.ErrFrozen) {
+			return nil, volume.Errorf(volume.ErrNotAtomic, "the filesystem of volume %s's whole pool is frozen, so no copy can be written: "+
+				"take fsfreeze out of the backup tool's hooks, since localpath pauses the pod itself", member.Source)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -150,7 +158,7 @@ func (s *Store) takeSnapshots(ctx context.Context, j *job, sources []item, spec 
 	plans := make([]*plan, len(sources))
 	for i, source := range sources {
 		var err error
-		plans[i], err = s.planSnapshot(ctx, source, spec.Members[i])
+		plans[i], err = s.planSnapshot(ctx, source, spec.Members[i], spec.ShortLived)
 		if err != nil {
 			return err
 		}
@@ -160,12 +168,12 @@ func (s *Store) takeSnapshots(ctx context.Context, j *job, sources []item, spec 
 
 	return s.buildAll(plans, func(staged []backend.Data) error {
 		c := s.newCopy(j, sources, staged)
-		c.RequireAtomic = spec.RequireAtomic
+		c.AllowTorn = spec.AllowTorn
 		return c.Snapshots(ctx)
 	})
 }
 
-func (s *Store) planSnapshot(ctx context.Context, source item, member SnapshotMember) (*plan, error) {
+func (s *Store) planSnapshot(ctx context.Context, source item, member SnapshotMember, borrows bool) (*plan, error) {
 	usage, err := tree.Measure(source.dir(), ctx.Err)
 	if err != nil {
 		return nil, err
@@ -176,7 +184,7 @@ func (s *Store) planSnapshot(ctx context.Context, source item, member SnapshotMe
 	rec.Source, rec.Claim = volume.Source{Volume: member.Source}, source.Claim
 
 	// A snapshot is written out like an image, so overcommit does not apply.
-	n := need{ref: member.Ref(), kind: volume.Image, size: usage.Bytes, footprint: usage.Bytes, only: source.pool}
+	n := need{ref: member.Ref(), kind: volume.Image, size: usage.Bytes, footprint: usage.Bytes, only: source.pool, borrows: borrows}
 	room, err := s.keeper.reserve(n, nil, rec.Incarnation)
 	return &plan{need: n, record: rec, source: &source, room: room}, err
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/lock"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mount"
@@ -53,6 +54,8 @@ type Watcher struct {
 	Room func()
 	// Expected, if set, returns what others know to lie in a pool, with the bytes that each last held, or 0.
 	Expected func(ctx context.Context, poolUUID string) (map[Ref]int64, error)
+	// Patience, if set, returns the longest pause that these pods come through unharmed.
+	Patience func(ctx context.Context, podUIDs []string) copies.Patience
 }
 
 // Store is a node's storage. Its methods may be called concurrently, and each can be repeated after a crash.
@@ -88,9 +91,7 @@ func Open(options Options) (*Store, error) {
 	if err := os.RemoveAll(filepath.Join(options.State.Dir(), sumsDir)); err != nil {
 		options.Log.Warn("Cannot remove what an earlier run has left", "err", err)
 	}
-	pauser := &pause.Pauser{
-		CgroupRoot: options.CgroupRoot, NoteDir: filepath.Join(options.State.Dir(), "pauses"), Limit: options.FreezeLimit,
-	}
+	pauser := &pause.Pauser{CgroupRoot: options.CgroupRoot, StateDir: options.State.Dir(), Limit: options.FreezeLimit}
 	if err := pauser.Recover(); err != nil {
 		options.Log.Warn("Cannot end a pause that an earlier run has left", "err", err)
 	}
@@ -142,6 +143,8 @@ func (s *Store) tend(p *pool) {
 	s.repeat(p, p.checkDue, func(ctx context.Context) time.Duration { return s.keeper.watch(ctx, p) })
 	s.repeat(p, p.trashDue, j.run)
 	s.repeat(p, p.sampleDue, m.run)
+	s.repeat(p, p.overrunDue, (&overrunWatch{store: s, pool: p}).run)
+	p.overrunDue.send()
 }
 
 // repeat runs work at each signal and after the rest that it returns, until the pool is retired or the store closed.

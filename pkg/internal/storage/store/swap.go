@@ -86,7 +86,7 @@ func (s *Store) planIncoming(i, snapshot item) (*plan, error) {
 	if i.isFile() {
 		size = i.Length()
 	}
-	n := need{ref: i.stagingRef(), kind: volume.Image, size: size, footprint: size, only: i.pool}
+	n := need{ref: i.stagingRef(), kind: volume.Image, size: size, footprint: size, only: i.pool, borrows: true}
 	room, err := s.keeper.reserve(n, nil, next.Incarnation)
 	return &plan{need: n, record: next, source: &snapshot, room: room}, err
 }

@@ -43,6 +43,42 @@ func (s *Store) Trash() (kept []Info) {
 	return kept
 }
 
+// Purge ends the time of the deleted volumes with these incarnations. It only renames, so it works on a full disk.
+func (s *Store) Purge(ctx context.Context, incarnations []string) (err error) {
+	for _, p := range s.index.allPools() {
+		var kept []Info
+		s.index.locked(func() { kept = p.trash.kept })
+		for _, info := range kept {
+			if slices.Contains(incarnations, info.Incarnation) {
+				err = errors.Join(err, s.purgeNow(ctx, p, info))
+			}
+		}
+	}
+	return err
+}
+
+func (s *Store) purgeNow(ctx context.Context, p *pool, info Info) error {
+	// An undelete holds this lock too, so it finds the data whole or not at all.
+	unlock, err := s.locks.Lock(ctx, info.Ref)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := s.keeper.check(p, toWrite, briefly); err != nil {
+		return err
+	}
+	i, err := findKept(p, info.Ref, info.Incarnation)
+	if i == nil {
+		return err
+	}
+
+	defer p.trashDue.send()
+	if err := i.setAside(i.trashedDir()); err != nil {
+		return err
+	}
+	return removeIfThere(i.trashedDir() + record.Suffix)
+}
+
 // janitor removes a pool's deleted data once its time is over, and staged data that nothing is working on.
 type janitor struct {
 	pool   *pool
@@ -61,7 +97,7 @@ func (j *janitor) run(ctx context.Context) time.Duration {
 	}
 	j.now = trashStatus{failing: map[string]streak{}}
 
-	expired, leftovers := j.listTrash(), j.listLeftovers()
+	expired, leftovers := j.listTrash(ctx), j.listLeftovers()
 	// A long purge must not hide what can be brought back.
 	j.report(trashStatus{kept: j.now.kept, count: j.now.count, failing: j.before.failing, stuck: j.before.stuck})
 
@@ -133,7 +169,7 @@ func (j *janitor) list(dir string) []os.DirEntry {
 }
 
 // listTrash notes what is kept, and returns what has expired.
-func (j *janitor) listTrash() (expired []item) {
+func (j *janitor) listTrash(ctx context.Context) (expired []item) {
 	for _, file := range j.list(record.TrashDir) {
 		incarnation, isRecord := strings.CutSuffix(file.Name(), record.Suffix)
 		if !isRecord {
@@ -141,7 +177,7 @@ func (j *janitor) listTrash() (expired []item) {
 		}
 		j.now.count++
 
-		i, err := j.sort(incarnation)
+		i, err := j.sort(ctx, incarnation)
 		if i != nil {
 			expired = append(expired, *i)
 		}
@@ -156,7 +192,7 @@ func (j *janitor) listTrash() (expired []item) {
 }
 
 // sort returns deleted data if its time is over, and otherwise notes it as kept.
-func (j *janitor) sort(incarnation string) (*item, error) {
+func (j *janitor) sort(ctx context.Context, incarnation string) (*item, error) {
 	rec, err := record.LoadTrashed(j.pool.path, incarnation)
 	if err != nil {
 		return nil, err
@@ -172,10 +208,21 @@ func (j *janitor) sort(incarnation string) (*item, error) {
 	if found {
 		j.now.kept = append(j.now.kept, Info{
 			Ref: ref, Incarnation: incarnation, Pool: j.pool.name, Path: i.trashedDir(),
-			Kind: rec.Kind, Size: rec.Size, Claim: rec.Claim, Recipe: rec.Recipe, KeepUntil: rec.KeepUntil,
+			Kind: rec.Kind, Size: rec.Size, Used: j.measureKept(ctx, i), Claim: rec.Claim, Recipe: rec.Recipe, KeepUntil: rec.KeepUntil,
 		})
 	}
 	return nil, err
+}
+
+// measureKept walks deleted data only once, since that does not change.
+func (j *janitor) measureKept(ctx context.Context, i item) int64 {
+	for _, known := range j.before.kept {
+		if known.Incarnation == i.Incarnation {
+			return known.Used
+		}
+	}
+	usage, _ := i.backend().Measure(i.dataAt(i.trashedDir()), ctx.Err) // As much as can be measured is counted.
+	return usage.Bytes
 }
 
 // listLeftovers returns the staged data that nothing is working on.

@@ -1,12 +1,16 @@
 package tree
 
 import (
+	"cmp"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 // Remove removes a tree or a file. It is no error if there is none.
@@ -22,19 +26,13 @@ func Remove(path string, pace Pace) error {
 	defer parent.Close()
 
 	r := remover{pace: pace, names: []string{filepath.Dir(path)}}
-	if err := r.remove(parent, filepath.Base(path)); err != nil {
-		return err
-	}
-	return r.first
+	return r.removeAll(parent, filepath.Base(path))
 }
 
 // Remove removes an entry, with all that it holds.
 func (d *Dir) Remove(name string, pace Pace) error {
 	r := remover{pace: pace}
-	if err := r.remove(d, name); err != nil {
-		return err
-	}
-	return r.first
+	return r.removeAll(d, name)
 }
 
 type remover struct {
@@ -43,6 +41,37 @@ type remover struct {
 	names []string
 	// first is the first entry that could not be removed.
 	first error
+	// top is the directory that is being removed. Hoisted is set once a deep subtree has been moved into it.
+	top     *Dir
+	hoisted bool
+}
+
+// hoistDepth is where a removal stops descending, so that no tree is too deep for it.
+const hoistDepth = 10_000
+
+func (r *remover) removeAll(parent *Dir, name string) error {
+	for {
+		r.first, r.top, r.hoisted = nil, nil, false
+		if err := r.remove(parent, name); err != nil {
+			return err
+		}
+		if !r.hoisted {
+			return r.first
+		}
+	}
+}
+
+// hoist reports whether it has moved a directory up into the top, where the next round finds it.
+func (r *remover) hoist(parent *Dir, name string) bool {
+	if parent.depth < hoistDepth || r.top == nil || r.top.depth >= maxOpenDepth {
+		return false
+	}
+	move := func() error { return unix.Renameat(parent.FD(), name, r.top.FD(), rand.Text()) }
+	if DespiteLocks(parent.FD(), name, move) != nil {
+		return false
+	}
+	r.hoisted = true
+	return true
 }
 
 // remove returns only the errors that end the whole walk.
@@ -53,15 +82,21 @@ func (r *remover) remove(parent *Dir, name string) error {
 	r.names = append(r.names, name)
 	defer func() { r.names = r.names[:len(r.names)-1] }()
 
-	err := unix.Unlinkat(parent.FD(), name, 0)
+	err := DespiteLocks(parent.FD(), name, func() error { return unix.Unlinkat(parent.FD(), name, 0) })
 	// A directory that may not be removed, or that lies in one that may not be changed, can often still be emptied.
 	if !errors.Is(err, unix.EISDIR) && !errors.Is(err, fs.ErrPermission) {
 		r.note(err)
 		return nil
 	}
 
+	if r.hoist(parent, name) {
+		return nil
+	}
+
 	var fatal error
 	enterErr := parent.Within(name, func(child *Dir) error {
+		r.top = cmp.Or(r.top, child)
+		child.unlock()
 		return child.Each(func(name string) error {
 			fatal = r.remove(child, name)
 			return fatal
@@ -87,9 +122,6 @@ func (r *remover) note(err error) {
 
 	// A pod decides how deep its tree is, and the message must fit in an object.
 	const longest = 1024
-	path := filepath.Join(r.names...)
-	if len(path) > longest {
-		path = path[:longest] + "..."
-	}
+	path := volume.Shorten(filepath.Join(r.names...), longest)
 	r.first = &os.PathError{Op: "remove", Path: path, Err: err}
 }

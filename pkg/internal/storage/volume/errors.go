@@ -2,8 +2,11 @@
 package volume
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // Kinds of failure. The edges map them to gRPC codes and object statuses with errors.Is.
@@ -55,4 +58,38 @@ func (e kindError) Unwrap() []error { return []error{e.kind, e.cause} }
 // Errorf makes an error of the given kind whose text is only the message, since users read it in Events.
 func Errorf(kind error, format string, args ...any) error {
 	return kindError{kind: kind, cause: fmt.Errorf(format, args...)}
+}
+
+// Outlook sorts every error in one of three ways. All that retries work, or speaks of damage, goes by it.
+type Outlook int
+
+const (
+	// Final errors would come again, so the work is refused.
+	Final Outlook = iota
+	// MayPass errors end by themselves, or once a disk, node or store is back. Only they are retried.
+	MayPass
+	// Damage is stored data that is missing or unreadable.
+	Damage
+)
+
+// OutlookOf sorts an error that is not nil.
+func OutlookOf(err error) Outlook {
+	is := func(kinds ...error) bool {
+		return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+	}
+	switch {
+	case is(ErrBusy, ErrOffline, ErrStore, context.Canceled, context.DeadlineExceeded):
+		return MayPass
+	case is(ErrBadBackup, ErrDamaged, ErrDataLost):
+		return Damage
+	}
+	return Final
+}
+
+// Shorten cuts the middle out of a text that is longer than limit. An error's cause stands at its end.
+func Shorten(text string, limit int) string {
+	if len(text) > limit {
+		text = text[:limit/2] + "..." + text[len(text)-limit/2:]
+	}
+	return strings.ToValidUTF8(text, "?")
 }

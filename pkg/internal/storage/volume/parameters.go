@@ -134,7 +134,7 @@ type SnapshotParameters struct {
 
 var secretName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$`)
 
-// ParseSnapshotParameters parses and checks a snapshot class's parameters. A backup must be atomic unless they say otherwise.
+// ParseSnapshotParameters parses and checks a snapshot class's parameters. A snapshot must be atomic unless they say otherwise.
 func ParseSnapshotParameters(values map[string]string) (p SnapshotParameters, err error) {
 	var atomic string
 	known := setters{
@@ -148,6 +148,6 @@ func ParseSnapshotParameters(values map[string]string) (p SnapshotParameters, er
 		},
 	}
 	err = known.apply("snapshot parameter", values, isKubernetesKey)
-	p.RequireAtomic = atomic == "required" || (atomic == "" && p.Store != "")
+	p.RequireAtomic = atomic != "preferred"
 	return p, err
 }

@@ -24,6 +24,9 @@ type Policy struct {
 	KeepDeleted   time.Duration
 }
 
+// KeepIfUnsure is how long data is kept that was deleted without its owner being able to see it, whatever the policy says.
+const KeepIfUnsure = 7 * 24 * time.Hour
+
 // DefaultPolicy is that of a class with no parameters.
 func DefaultPolicy() Policy { return Policy{NodeLoss: NodeLossKeep, NodeLossGrace: 10 * time.Minute} }
 

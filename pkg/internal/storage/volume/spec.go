@@ -110,6 +110,8 @@ type Recipe struct {
 	KeepDeleted time.Duration `json:"keepDeleted,omitempty"`
 	// KeepOwnership means that the PV has HostPathDriverName.
 	KeepOwnership bool `json:"keepOwnership,omitempty"`
+	// ClaimManifest is set on deleted data. It is the cluster's own text, which the store only keeps.
+	ClaimManifest string `json:"claimManifest,omitempty"`
 }
 
 // ID returns the handle that the volume will have.

@@ -29,8 +29,8 @@ type Offer struct {
 type Answer struct {
 	// Resumes means that the destination holds what an earlier connection has left.
 	Resumes bool
-	// LackedXattrs are the prefixes of the extended attributes that it cannot keep.
-	LackedXattrs []string
+	// Filesystem is the destination's kind.
+	Filesystem mirror.Filesystem
 }
 
 // Outcome is what a finished copy is.
@@ -62,6 +62,7 @@ const (
 	opClose
 	opSync
 	opFinish
+	opTry
 )
 
 // step is one call on a destination. The bytes of a write follow it as they are.
@@ -73,6 +74,7 @@ type step struct {
 	Keep           mirror.Names
 	Entry          *mirror.Entry
 	Attributes     *mirror.Attributes
+	Specimens      []mirror.Specimen
 }
 
 type reply struct {

@@ -4,7 +4,7 @@
 //	sender                         receiver
 //	Offer                     ─▶
 //	                          ◀─   Answer
-//	a mirror's steps, Finish  ─▶   only a question, a sync and Finish get a reply
+//	a mirror's steps, Finish  ─▶   only a trial, a question, a sync and Finish get a reply
 //	Outcome                   ─▶
 //	                          ◀─   the copy is in place
 //

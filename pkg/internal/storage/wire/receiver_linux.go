@@ -57,8 +57,9 @@ func (r *Receiver) Fill(target Target) (Outcome, error) {
 	defer local.Close()
 
 	answer := Answer{Resumes: target.Resumes}
-	if !target.FilesOnly {
-		answer.LackedXattrs = mirror.LackedXattrs(target.Dir)
+	answer.Filesystem, err = mirror.FilesystemOf(target.Dir)
+	if err != nil {
+		return Outcome{}, err
 	}
 	if err := tell(r.conn, reply{Answer: answer}); err != nil {
 		return Outcome{}, err
@@ -71,8 +72,12 @@ func (r *Receiver) Fill(target Target) (Outcome, error) {
 		if err != nil {
 			return Outcome{}, err
 		}
-		if err := f.take(next); err != nil {
-			return Outcome{}, fmt.Errorf("write %.100q: %w", f.name, err)
+		err = f.take(next)
+		if err != nil && f.name != "" {
+			err = fmt.Errorf("write %.100q: %w", f.name, err)
+		}
+		if err != nil {
+			return Outcome{}, err
 		}
 		if next.Operation == opFinish {
 			return hear[Outcome](r.conn)
@@ -120,6 +125,8 @@ func (f *filling) take(next step) error {
 		return f.answer(reply{}, f.local.Finish(*next.Attributes))
 	case f.FilesOnly:
 		return errOutOfTurn
+	case op == opTry:
+		return f.answer(reply{}, mirror.Try(f.Dir, next.Specimens))
 	case op == opEnter:
 		return f.local.Enter(next.Name)
 	case op == opLeave && next.Attributes != nil:

@@ -36,6 +36,12 @@ func (s *Sender) Offer(offer Offer) (Answer, error) {
 	return answer.Answer, err
 }
 
+// Try comes before the first pass, and fails if the destination cannot keep one of the specimens.
+func (s *Sender) Try(specimens []mirror.Specimen) error {
+	_, err := ask(s, step{Operation: opTry, Specimens: specimens})
+	return err
+}
+
 // Sync returns once all that was sent is durable.
 func (s *Sender) Sync() error {
 	_, err := ask(s, step{Operation: opSync})
@@ -57,7 +63,8 @@ func ask[T Offer | Outcome | step](s *Sender, question T) (reply, error) {
 	answer, err := hear[reply](s.conn)
 	if answer.Error != "" {
 		// The receiver reports the failure itself, and knows whether it may pass.
-		return reply{}, volume.Errorf(volume.ErrBroken, "the other end has failed: %.1000s", answer.Error)
+		const longest = 1000
+		return reply{}, volume.Errorf(volume.ErrBroken, "the other end has failed: %s", volume.Shorten(answer.Error, longest))
 	}
 	return answer, err
 }

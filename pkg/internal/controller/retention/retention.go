@@ -1,0 +1,185 @@
+// Package retention deletes the VolumeSnapshots that have had their time: those that their series no longer keeps, those
+// that have expired, and the imports of restores that have ended. It never deletes one that a claim still waits for.
+package retention
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/series"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+)
+
+// recheck is for a snapshot that stays only until a claim is filled.
+const recheck = 30 * time.Second
+
+type job struct{ *cluster.View }
+
+// Add registers the jobs. The VolumeSnapshot API must be installed.
+func Add(mgr manager.Manager, view *cluster.View) error {
+	j := job{view}
+	ofSeries := kube.Keys(func(_ context.Context, snapshot *snapshotv1.VolumeSnapshot) []client.ObjectKey {
+		if snapshot.Annotations[series.KeepAnnotation] == "" {
+			return nil
+		}
+		return []client.ObjectKey{{Namespace: snapshot.Namespace, Name: snapshot.Labels[series.Label]}}
+	})
+	ifExpiring := kube.Keys(func(_ context.Context, snapshot *snapshotv1.VolumeSnapshot) []client.ObjectKey {
+		if snapshot.Annotations[kube.ExpiresAnnotation] == "" {
+			return nil
+		}
+		return []client.ObjectKey{client.ObjectKeyFromObject(snapshot)}
+	})
+	return errors.Join(
+		kube.NewController(mgr, "series", 1).Watches(&snapshotv1.VolumeSnapshot{}, ofSeries).Complete(kube.Step(j.prune)),
+		kube.NewController(mgr, "expiry", 1).Watches(&snapshotv1.VolumeSnapshot{}, ifExpiring).Complete(kube.Step(j.expire)),
+		kube.NewController(mgr, "imports", 1).Watches(&snapshotv1.VolumeSnapshotContent{}, kube.Names(j.importsConcerning)).Complete(kube.Step(j.endImport)),
+	)
+}
+
+func (j job) prune(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	v, err := j.judge(ctx, j.View, key)
+	// A deletion goes by the server, since the cache may show a newer run that is gone.
+	if err == nil && len(v.Doomed) > 0 {
+		v, err = j.judge(ctx, j.Server, key)
+	}
+	if err != nil || v.Newest == nil {
+		return 0, err
+	}
+
+	// The outcome is written first, since afterwards nothing would show what was deleted.
+	if err := j.noteOutcome(ctx, v); err != nil {
+		return 0, err
+	}
+	for _, doomed := range v.Doomed {
+		log.FromContext(ctx).Info("Pruning a snapshot", "namespace", key.Namespace, "name", doomed.Object.GetName())
+		err = errors.Join(err, j.free(ctx, doomed.Object))
+	}
+	if v.IsDeferred {
+		return recheck, err
+	}
+	return 0, err
+}
+
+func (j job) judge(ctx context.Context, reader client.Reader, key client.ObjectKey) (series.Verdict, error) {
+	var snapshots snapshotv1.VolumeSnapshotList
+	var kept snapshotv1.VolumeSnapshotContentList
+	ofSeries := client.MatchingLabels{series.Label: key.Name}
+	wanted, err := j.wantedIn(ctx, reader, key.Namespace)
+	err = errors.Join(err, reader.List(ctx, &snapshots, client.InNamespace(key.Namespace), ofSeries), reader.List(ctx, &kept, ofSeries))
+
+	var members []series.Member
+	for i := range snapshots.Items {
+		member := series.Of(&snapshots.Items[i])
+		member.IsWanted = wanted[snapshots.Items[i].Name]
+		members = append(members, member)
+	}
+	for _, held := range backup.All(kept.Items) {
+		if ref := held.Content.Spec.VolumeSnapshotRef; ref.Namespace == key.Namespace && ref.UID == "" {
+			members = append(members, series.OfKept(held))
+		}
+	}
+	return series.Judge(members), err
+}
+
+// wantedIn returns the names of the VolumeSnapshots that a namespace's claims are yet to be filled from.
+func (j job) wantedIn(ctx context.Context, reader client.Reader, namespace string) (map[string]bool, error) {
+	var claims corev1.PersistentVolumeClaimList
+	err := reader.List(ctx, &claims, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	wanted := map[string]bool{}
+	for i := range claims.Items {
+		wanted[kube.SnapshotWantedBy(&claims.Items[i])] = true
+	}
+	return wanted, err
+}
+
+func (j job) noteOutcome(ctx context.Context, v series.Verdict) error {
+	var names []string
+	for _, doomed := range v.Doomed {
+		names = append(names, doomed.Object.GetName())
+	}
+	outcome := "nothing is pruned"
+	switch {
+	case v.Damaged != "":
+		outcome = fmt.Sprintf("nothing is pruned until a check passes, since backup %s is damaged: take a new backup, which mends the repository", v.Damaged)
+		j.Events.Warn(v.Newest[0].Object, "NotPruned", "%s", outcome)
+	case len(names) > 0:
+		const longest = 4096
+		outcome = volume.Shorten("deleting "+strings.Join(names, ", "), longest)
+	}
+
+	for _, member := range v.Newest {
+		snapshot, isSnapshot := member.Object.(*snapshotv1.VolumeSnapshot)
+		if !isSnapshot || metav1.HasAnnotation(snapshot.ObjectMeta, series.PrunedAnnotation) {
+			continue
+		}
+		if err := kube.Change(ctx, j, snapshot, func() { metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, series.PrunedAnnotation, outcome) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// free deletes a VolumeSnapshot, or a kept backup's content, with its data. Retain guards against an accident, and this is none.
+func (j job) free(ctx context.Context, object client.Object) (err error) {
+	content, _ := object.(*snapshotv1.VolumeSnapshotContent)
+	if snapshot, isSnapshot := object.(*snapshotv1.VolumeSnapshot); isSnapshot {
+		content, err = j.ownContentOf(ctx, snapshot)
+	}
+	if err == nil && content != nil {
+		err = kube.Change(ctx, j, content, func() { content.Spec.DeletionPolicy = snapshotv1.VolumeSnapshotContentDelete })
+	}
+	if err != nil {
+		return err
+	}
+	return kube.RemoveThis(ctx, j, object)
+}
+
+// ownContentOf returns nil for a content that an admin has written, whose policy stands.
+func (j job) ownContentOf(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) (*snapshotv1.VolumeSnapshotContent, error) {
+	name := ptr.Deref(ptr.Deref(snapshot.Status, snapshotv1.VolumeSnapshotStatus{}).BoundVolumeSnapshotContentName, "")
+	content, err := kube.Find[snapshotv1.VolumeSnapshotContent](ctx, j.Server, "", name)
+	if content == nil || content.Spec.VolumeSnapshotRef.UID != snapshot.UID || content.Spec.Source.VolumeHandle == nil || !volume.IsDriver(content.Spec.Driver) {
+		return nil, err
+	}
+	return content, nil
+}
+
+func (j job) expire(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j.Server, key.Namespace, key.Name)
+	if snapshot == nil || snapshot.DeletionTimestamp != nil || snapshot.Annotations[kube.ExpiresAnnotation] == "" {
+		return 0, err
+	}
+	expires, err := time.Parse(time.RFC3339, snapshot.Annotations[kube.ExpiresAnnotation])
+	if err != nil {
+		j.Events.Warn(snapshot, "InvalidAnnotation", "The snapshot is kept, since %s is no time such as 2026-12-27T03:00:00Z", kube.ExpiresAnnotation)
+		return 0, nil //nolint:nilerr // Trying again would not mend it.
+	}
+	if left := time.Until(expires); left > 0 {
+		return left, nil
+	}
+
+	wanted, err := j.wantedIn(ctx, j.Server, key.Namespace)
+	if err != nil || wanted[key.Name] {
+		return recheck, err
+	}
+	if own, err := j.ownContentOf(ctx, snapshot); own == nil {
+		return 0, err
+	}
+	log.FromContext(ctx).Info("Deleting a snapshot that has expired", "namespace", key.Namespace, "name", key.Name)
+	return 0, j.free(ctx, snapshot)
+}

@@ -1,0 +1,104 @@
+package series
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+)
+
+var noon = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
+
+// runOf makes a run of two from a letter: Atomic, Torn, Half deleted, Refused, Copying, Wanted by a claim, or of a Namesake.
+func runOf(letter rune, age, keep int) (members []Member) {
+	snapshots := kube.NewSnapshots("shop", "class", []string{"data", "wal"}, []string{fmt.Sprint(age), fmt.Sprint(age, "-wal")})
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(letter == 'N'))}}
+	taken := noon.Add(-time.Duration(age) * time.Hour)
+	Mark(snapshots, nil, []*corev1.PersistentVolumeClaim{claim}, keep, taken)
+
+	phase := map[rune]api.Phase{'R': api.PhaseRefused, 'C': api.PhaseCopying}[letter]
+	for _, snapshot := range snapshots {
+		snapshot.CreationTimestamp = metav1.NewTime(taken)
+		snapshot.Status = &snapshotv1.VolumeSnapshotStatus{ReadyToUse: new(phase == "")}
+		kube.SnapshotNews{Phase: phase, Torn: letter == 'T'}.WriteTo(snapshot)
+		member := Of(snapshot)
+		member.IsWanted = letter == 'W'
+		members = append(members, member)
+	}
+	if letter == 'H' {
+		return members[:1]
+	}
+	return members
+}
+
+func doomedIn(members []Member) (ages string) {
+	for _, m := range Judge(members).Doomed {
+		if !strings.HasSuffix(m.Object.GetName(), "-wal") {
+			ages += m.Object.GetName()
+		}
+	}
+	return ages
+}
+
+func TestPruningKeepsTheNewestWholeRuns(t *testing.T) {
+	for _, c := range []struct {
+		newestFirst string
+		keep        int
+		doomed      string
+	}{
+		{"AAAA", 2, "23"}, {"AA", 2, ""}, {"AA", 1, "1"},
+		{"AHRAA", 2, "4"}, {"AAHR", 2, "23"}, {"AACA", 2, "3"},
+		{"TTTAA", 2, "24"}, {"TATA", 2, "23"},
+		{"CRAA", 1, "3"}, {"AWA", 1, "2"}, {"NAA", 1, ""}, {"ANA", 1, "2"}, {"CR", 1, ""},
+	} {
+		var members []Member
+		for age, letter := range c.newestFirst {
+			members = append(members, runOf(letter, age, c.keep)...)
+		}
+		require.Equal(t, c.doomed, doomedIn(members), "%+v", c)
+	}
+}
+
+// backups has one run for each, the newest first. Each volume is that of other claims.
+func backups(all ...api.Backup) (members []Member) {
+	for age, b := range all {
+		m := runOf('A', age, 1)[0]
+		m.Object.GetAnnotations()[claimsAnnotation] = b.Volume
+		b.Taken = metav1.NewMicroTime(m.created)
+		m.Backup, m.groupSize = &b, 1
+		members = append(members, m)
+	}
+	return members
+}
+
+func restored(name, origin string) api.Backup {
+	return api.Backup{Volume: name, BackupRequest: api.BackupRequest{Origin: origin}}
+}
+
+func TestARestoredClaimGoesOnWithItsOriginsSeries(t *testing.T) {
+	require.Equal(t, "12", doomedIn(backups(restored("c", "b"), restored("b", "a"), restored("a", ""))))
+	require.Equal(t, "1", doomedIn(backups(restored("c", "empty"), restored("empty", ""), restored("real", ""))))
+}
+
+func TestNothingIsPrunedAfterDamageUntilACheckPasses(t *testing.T) {
+	at := func(hours int) metav1.MicroTime {
+		return metav1.NewMicroTime(noon.Add(time.Duration(hours) * time.Hour))
+	}
+	plain, damaged := api.Backup{Volume: "v"}, api.Backup{Volume: "v", Damaged: true, Checked: at(1)}
+
+	held := backups(plain, damaged, plain)
+	require.Empty(t, doomedIn(held))
+	require.Equal(t, "1", Judge(held).Damaged)
+	require.Empty(t, doomedIn(backups(damaged, plain, plain)))
+	require.Empty(t, doomedIn(backups(api.Backup{Volume: "v", Checked: at(0)}, damaged, plain)), "that check came before the damage was found")
+	require.Equal(t, "12", doomedIn(backups(api.Backup{Volume: "v", Checked: at(2)}, damaged, plain)))
+}

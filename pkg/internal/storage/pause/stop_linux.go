@@ -1,0 +1,145 @@
+package pause
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// A stop freezes pods until it is ended. Unlike a pause it has no limit and no guard, and it outlives the driver.
+
+// Stop freezes the pods with these UIDs, under a name that is fit for a file. It reports whether it has found any.
+func (p *Pauser) Stop(ctx context.Context, name string, podUIDs []string) (bool, error) {
+	cgroups, err := p.Find(podUIDs)
+	if err != nil || len(cgroups) == 0 {
+		return false, err
+	}
+	unlock, err := p.lockAll(ctx, cgroups)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+
+	all := slices.Concat(cgroups, p.stoppedAs(name))
+	slices.Sort(all)
+	all = slices.Compact(all)
+	note, err := json.Marshal(plan{CgroupRoot: p.CgroupRoot, Cgroups: all})
+	if err != nil {
+		return false, err
+	}
+	// A reboot ends every stop, so nothing is synced.
+	if err := cmp.Or(os.MkdirAll(p.stopsDir(), 0o700), os.WriteFile(filepath.Join(p.stopsDir(), name), note, 0o600)); err != nil {
+		return false, err
+	}
+	p.setStop(name, all)
+	for _, cgroup := range cgroups {
+		if err := cgroup.freeze(); err != nil && !isGone(err) {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
+// Resume ends a stop. A pod that is stopped under another name too stays frozen.
+func (p *Pauser) Resume(ctx context.Context, name string) error {
+	cgroups := p.stoppedAs(name)
+	unlock, err := p.lockAll(ctx, cgroups)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+
+	p.setStop(name, nil)
+	if err := (Writers{Cgroups: slices.DeleteFunc(slices.Clone(cgroups), p.isStopped)}).thaw(); err != nil {
+		p.setStop(name, cgroups)
+		return err
+	}
+	return os.RemoveAll(filepath.Join(p.stopsDir(), name))
+}
+
+// HasLapsed reports whether a stop holds nothing any more, or is in the way of its pod's end.
+// Under cgroups v1 a frozen process does not die even of SIGKILL.
+func (p *Pauser) HasLapsed(name string) bool {
+	var processes []string
+	for _, cgroup := range p.stoppedAs(name) {
+		if isFrozen, _ := cgroup.holds(cgroup.freezer().own, "1"); isFrozen {
+			processes = append(processes, cgroup.processes()...)
+		}
+	}
+	return len(processes) == 0 || slices.ContainsFunc(processes, isBeingKilled)
+}
+
+var pendingSignals = regexp.MustCompile(`(?m)^ShdPnd:\s*([0-9a-f]+)$`)
+
+func isBeingKilled(process string) bool {
+	status, _ := os.ReadFile(filepath.Join(process, "status"))
+	line := pendingSignals.FindSubmatch(status)
+	if line == nil {
+		return false
+	}
+	pending, _ := strconv.ParseUint(string(line[1]), 16, 64)
+	return pending&(1<<(unix.SIGKILL-1)) != 0
+}
+
+// lockAll takes sorted cgroups.
+func (p *Pauser) lockAll(ctx context.Context, cgroups []Cgroup) (unlockAll func(), err error) {
+	var unlocks []func()
+	unlockAll = func() {
+		for _, unlock := range unlocks {
+			unlock()
+		}
+	}
+	for _, cgroup := range cgroups {
+		unlock, err := p.cgroups.Lock(ctx, cgroup)
+		if err != nil {
+			unlockAll()
+			return nil, err
+		}
+		unlocks = append(unlocks, unlock)
+	}
+	return unlockAll, nil
+}
+
+func (p *Pauser) stoppedAs(name string) []Cgroup {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.stops[name]
+}
+
+func (p *Pauser) setStop(name string, cgroups []Cgroup) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stops == nil {
+		p.stops = map[string][]Cgroup{}
+	}
+	p.stops[name] = cgroups
+	if cgroups == nil {
+		delete(p.stops, name)
+	}
+}
+
+func (p *Pauser) isStopped(cgroup Cgroup) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, cgroups := range p.stops {
+		if slices.Contains(cgroups, cgroup) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Pauser) loadStops() error {
+	notes, err := readNotes(p.stopsDir())
+	for _, note := range notes {
+		p.setStop(filepath.Base(note.path), append([]Cgroup{}, note.Cgroups...))
+	}
+	return err
+}
