@@ -66,7 +66,7 @@ conformance: ## Run Kubernetes' External Storage suite on every shipped class; C
 
 soak: ## Kill the driver, also in pauses, rollbacks, moves and backups, cut a guest's power, and snapshot databases under load; SEED replays a run
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) \
-	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 LOCALPATH_BACKUPS=60 tests/run.sh instant rollback moves backups soak
+	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 LOCALPATH_BACKUPS=60 LOCALPATH_TREES=9 tests/run.sh instant rollback moves backups soak
 
 bench: ## Measure speed and memory against their targets; BENCH picks benchmarks by name
 	@tests/run.sh bench

@@ -18,7 +18,7 @@ suite_csi() { prepare disks promtool && go_test -p 1 ./sanity ./csi; }
 suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS:+-v} ./instant; }
 suite_rollback() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v -run RollbackUnderKills ./control; }
 suite_soak() { prepare guest && go_test -v ./soak; }
-suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
+suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres mariadb stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
 suite_upgrade() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
 #
-#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  fio  rsync  guest  wine
+#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  mariadb  fio  rsync  guest  wine
 #   restic  stores  conformance  release=COMMIT  controller-gen  typecheck  helm  golangci-lint  promtool
 #
 # Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
@@ -87,10 +87,20 @@ unpack_postgres() {
 	rm -rf "${work:?}/usr"
 }
 
-postgres() {
+unpack_mariadb() {
+	unpack mariadb-server-core mariadb-client-core
+	apt-cache depends mariadb-server-core mariadb-client-core | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }' | sort -u >"$work/libraries"
+	mkdir -p "$work"/root/usr/bin
+	cp "$work/usr/sbin/mariadbd" "$work/usr/bin/mariadb" "$work/root/usr/bin/"
+	(cd "$work" && cp -r --parents usr/share/m*/{english,charsets} root/)
+	rm -rf "${work:?}/usr"
+}
+
+# database NAME COMMAND: the command leaves an image's files, and a list of the libraries that they need.
+database() {
 	local library missing=()
-	provide "$CACHE/postgresql" unpack_postgres
-	for library in $(<"$CACHE/postgresql/libraries"); do
+	provide "$CACHE/$1" "$2"
+	for library in $(<"$CACHE/$1/libraries"); do
 		dpkg-query -Wf '${db:Status-Status}\n' "$library" 2>/dev/null | grep -qx installed || missing+=("$library")
 	done
 	((${#missing[@]} == 0)) || install_packages "${missing[@]}"
@@ -219,7 +229,8 @@ need() {
 	snapshot-controller) go_tool "$1" github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller ;;
 	sqlite) packages sqlite3:sqlite3 ;;
 	conformance) conformance ;;
-	postgres) postgres ;;
+	postgres) database postgresql unpack_postgres ;;
+	mariadb) database mariadb unpack_mariadb ;;
 	release=*) provide_aside "$CACHE/release-${1#*=}" build_release "${1#*=}" ;;
 	fio | rsync) packages "$1:$1" ;;
 	promtool)

@@ -42,20 +42,21 @@ type node struct {
 	driver     *h.Driver
 }
 
-func start(t *testing.T) *site {
+func start(t *testing.T, controllerFlags ...string) *site {
 	t.Helper()
 	s := &site{Space: cluster.NewBareSpace(t), metricsAddress: h.FreeAddress(t)}
 	t.Cleanup(s.dropSnapshots)
 	s.StartSnapshotController(t, "--kube-api-qps=100")
-	s.controller = s.StartController("--http-address", s.metricsAddress)
-	s.a, s.b = s.addNode("a"), s.addNode("b")
+	s.controller = s.StartController(append(controllerFlags, "--http-address", s.metricsAddress)...)
+	s.a, s.b = s.addNode("a", "ext4"), s.addNode("b", "ext4")
 	return s
 }
 
-func (s *site) addNode(suffix string) *node {
+// addNode takes a letter.
+func (s *site) addNode(suffix, fsType string) *node {
 	s.T.Helper()
-	n := &node{Machine: s.NewMachine(h.MiB), name: s.Name + "-" + suffix, pool: h.NewDisk(s.T, "ext4", 2*h.GiB).Path}
-	n.Join(n.name, nil, "--pool", "default="+n.pool)
+	n := &node{Machine: s.NewMachine(h.MiB), name: s.Name + "-" + suffix, pool: h.NewDisk(s.T, fsType, 2*h.GiB).Path}
+	n.Join(n.name, nil, "--pool", "default="+n.pool, "--transfer-ip", fmt.Sprint("127.0.1.", suffix[0]), "--transfer-port", "9809")
 	n.driver = n.Driver()
 	return n
 }
@@ -192,4 +193,24 @@ func (s *site) refused(pattern string, args ...string) {
 
 func randomFile(name string, mib int) string {
 	return fmt.Sprintf(`head -c %dM /dev/urandom >"$0"/%s;`, mib, name)
+}
+
+// place does the scheduler's part for a claim that has no pod.
+func (s *site) place(claim string, n *node) {
+	s.T.Helper()
+	s.Merge(&h.Claim{ObjectMeta: s.Meta(claim)}, `{"metadata":{"annotations":{%q:%q}}}`, h.SelectedNode, n.name)
+}
+
+// awaitOnly waits until the cluster and the store list just these backups.
+func (s *site) awaitOnly(store string, names ...string) {
+	s.T.Helper()
+	for _, flags := range [][]string{nil, {"--store", store}} {
+		h.Eventually(s.T, func(c *assert.CollectT) {
+			var found []string
+			for _, r := range s.listed(c, flags...) {
+				found = append(found, r.Name)
+			}
+			assert.ElementsMatch(c, names, found, flags)
+		})
+	}
 }

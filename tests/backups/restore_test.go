@@ -140,13 +140,13 @@ func TestADamagedBackupFailsItsRestoreLoudly(t *testing.T) {
 
 	claim := s.restore("again", backup)
 	s.Event("again", "ProvisioningFailed: .*DAMAGED")
-	s.Diagnosis("DAMAGED.*restore another backup", "-n", s.Name, "pvc/again")
+	s.Diagnosis("DAMAGED.*restore an earlier backup", "-n", s.Name, "pvc/again")
 	s.Read(t, "again", claim)
 	require.Equal(t, corev1.ClaimPending, claim.Status.Phase)
 	require.NoDirExists(t, filepath.Join(s.b.pool, "pvc-"+string(claim.UID)+"_"+s.Name+"_again"))
 
 	s.await(backup, "^Damaged")
-	s.Diagnosis("found it damaged", "-n", s.Name, "volumesnapshot/"+backup)
+	s.Diagnosis("it is damaged", "-n", s.Name, "volumesnapshot/"+backup)
 	s.Remove(claim)
 
 	t.Log("Once the repository is mended, a new backup does not share the damage.")

@@ -11,6 +11,7 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
@@ -68,6 +69,7 @@ func TestDoctorNamesWhatIsWrongWithAStore(t *testing.T) {
 		"login":      {with(rest.Settings, "RESTIC_REST_PASSWORD", "mistyped"), "refuses the credentials"},
 		"ca":         {with(rest.Settings, "ca.crt", ""), "certificate is not trusted"},
 		"in-address": {location(rest, "rest:https://user:"+rest.Credentials[1]+"@127.0.0.1:1"), "the host is unreachable"},
+		"comment":    {with(h.DirectoryStore(t, h.TempDir(t)).Settings, "RESTIC_PASSWORD", "abc # in the safe"), "RESTIC_PASSWORD has a comment"},
 		"directory":  {location(s3, "/not/mounted"), "cannot use the directory"},
 		"rclone":     {location(s3, "rclone:remote:path"), "of no kind that localpath serves"},
 		"command":    {with(s3.Settings, "RESTIC_PASSWORD_COMMAND", "touch "+trap), "RESTIC_PASSWORD_COMMAND.* are ignored"},
@@ -151,7 +153,7 @@ func TestOnlyChangesAreUploadedAndDeletingFreesTheRoom(t *testing.T) {
 	s.AddStore("nas", store.Settings)
 	s.claimWith("data", randomFile("stays", 16)+randomFile("changes", 4))
 	repository := s.Bound("data").Name
-	first := s.awaitStored(s.Backup("data")[0])
+	first := s.awaitStored(s.Backup("data", "--keep", "1")[0])
 	require.Greater(t, first.Uploaded, 20*h.MiB)
 
 	t.Log("A change that keeps a file's size and times is seen.")
@@ -169,6 +171,7 @@ func TestOnlyChangesAreUploadedAndDeletingFreesTheRoom(t *testing.T) {
 	s.ask("retained", "nas")
 	retained := s.awaitStored("retained")
 	s.awaitNothingLeft(s.a)
+	s.refused("first delete its VolumeSnapshot", "backups", "forget", retained.Handle)
 	s.destroy(s.a)
 
 	s.Kubectl(t, "-n", s.Name, "delete", "volumesnapshots", "--all", "--timeout", h.Patience.String())
@@ -178,9 +181,48 @@ func TestOnlyChangesAreUploadedAndDeletingFreesTheRoom(t *testing.T) {
 	require.Contains(t, store.Restic(t, repository, "check", "--read-data"), "no errors were found")
 
 	t.Log("A retained backup can be deleted by its handle.")
-	s.refused("names that backup", "backups", "forget", retained.Handle)
-	s.Kubectl(t, "delete", "volumesnapshotcontents", "--all", "--timeout", h.Patience.String())
+	s.await("retained", "^Kept")
 	s.Localpath("backups", "forget", retained.Handle, "--dry-run")
 	s.Localpath("backups", "forget", retained.Handle)
 	require.Less(t, store.Size(t, repository), h.MiB)
+}
+
+func TestAnAppendOnlyStoreTakesBackupsAndSaysThatItDeletesNone(t *testing.T) {
+	s := start(t)
+	s.AddStore("vault", h.StartRESTStore(t, h.TempDir(t), "--append-only").Settings)
+	s.claimWith("data", writeWord("first"))
+	var names []string
+	for _, word := range []string{"first", "second", "third"} {
+		s.in(s.a, "data", writeWord(word))
+		names = append(names, s.Backup("data")...)
+	}
+	s.restore("again", names[2])
+	require.Equal(t, "third", s.in(s.b, "again", readWord))
+
+	first := s.awaitStored(names[0])
+	s.Remove(&snapshotv1.VolumeSnapshot{ObjectMeta: s.Meta(first.Name)})
+	s.Event("vault", "DeletionFailed: .*the backup is NOT deleted.*append-only")
+	s.refused("NOT deleted", "backups", "forget", first.Handle)
+	require.Len(t, s.listed(t, "--store", "vault"), 3)
+}
+
+// The store in testdata was written by release 3ae57a3, with a password that a new store would be refused for.
+func TestBackupsOfFormat1StillRestore(t *testing.T) {
+	s := start(t)
+	store := h.DirectoryStore(t, h.TempDir(t))
+	h.Run(t, "tar", "-xzf", h.Project("tests", "backups", "testdata", "format1.tar.gz"), "-C", store.Dir)
+	s.AddStore("nas", with(store.Settings, "RESTIC_PASSWORD", "format1 # with a comment"))
+	s.Localpath("restore", "nas", "-n", "shop", "--into", s.Name)
+
+	const look = `cd "$0"; cat symlink; stat -c '%u:%g %h %Y' deep/link`
+	for _, name := range []string{"files", "image"} {
+		s.place(name, s.b)
+		require.Equal(t, "old\n12:34 2 1000000000", s.in(s.b, name, look))
+	}
+	note := make([]byte, 4)
+	_, err := unix.Getxattr(s.Volume(s.Bound("files")).Status.Path+"/word", "user.note", note)
+	require.NoError(t, err)
+	require.Equal(t, "kept", string(note))
+	s.Backup("files")
+
 }

@@ -141,7 +141,7 @@ func TestListingsAndDoctorFollowTheTrueState(t *testing.T) {
 	pod := s.Pod("db", h.Using("data"), h.Using("wal"))
 	m.Kill()
 	m.Start()
-	s.Diagnosis("data is missing.*claim wal together with claim data and pod db", "-n", s.Name, "pod/db")
+	s.Diagnosis("data is missing.*pvc/wal.*replaces claim data too", "-n", s.Name, "pod/db")
 	s.Kubectl(t, "-n", s.Name, "patch", "pod", "db", "--subresource=status", "-p", `{"status":{"phase":"Running"}}`)
 	s.Diagnosis("Fix: +copy the data out first", "-n", s.Name, "pvc/wal")
 	s.Remove(pod, client.GracePeriodSeconds(0))

@@ -152,7 +152,8 @@ func TestAPurgeThatCannotFinishIsReportedAndItsPoolForgottenOnlyWhenEmpty(t *tes
 	s.Claim("lost", s.Class(map[string]string{"pool": "lost"}), "1Mi", h.On(s.Name))
 	s.Bound("lost")
 	dir := s.Volume(s.Bound("data")).Status.Path
-	h.Run(t, "sh", "-ec", `cd "$0"; for d in a b c; do mkdir $d; head -c 4M /dev/zero >$d/file; done; chattr +i b/file`, dir)
+	h.Run(t, "sh", "-ec", `cd "$0"; for d in a b c; do mkdir $d; head -c 4M /dev/zero >$d/file; done
+		chattr +i a/file c "$0"; mount --bind b/file b/file`, dir)
 	requireRefused := func(pool, why string) {
 		t.Helper()
 		h.Eventually(t, func(c *assert.CollectT) {
@@ -168,14 +169,14 @@ func TestAPurgeThatCannotFinishIsReportedAndItsPoolForgottenOnlyWhenEmpty(t *tes
 	requireRefused("old", "still holds 1 volume")
 
 	s.Remove(claim)
-	s.Diagnosis(`remove deleted volume.*b/file.*chattr`)
+	s.Diagnosis(`remove deleted volume.*b/file.*unmount`)
 	require.Regexp(t, `^[^\n]*/b/file\s*$`, h.Run(t, "find", disk.Path, "-name", "file"))
 	var node api.LocalPathNode
 	s.Read(t, m.ID, &node)
 	require.InDelta(t, 4*h.MiB, node.Status.Failures[0].Bytes, float64(64*h.KiB))
 	requireRefused("old", "still holds 1 deleted")
 
-	h.Run(t, "chattr", "-R", "-f", "-i", "-a", disk.Path+"/old/.localpath/trash")
+	h.Run(t, "sh", "-ec", `umount "$0"/old/.localpath/trash/*/b/file`, disk.Path)
 	m.Kill()
 	m.Start()
 	h.Eventually(t, func(c *assert.CollectT) {

@@ -48,3 +48,21 @@ func TestVeleroAndTheDriversSubPath(t *testing.T) {
 	s.Merge(restored, `{"spec":{"claimRef":{"name":"data","uid":null,"resourceVersion":null}}}`)
 	s.Event("data", `SubPathNotApplied: .*asks for subPath "pgdata", but pods get that of PV `+restored.Name+`, ""`)
 }
+
+func TestVelerosMoverReadsTheDirectoryThatThePodsSee(t *testing.T) {
+	s, _, m := start(t, 10*h.MiB)
+	s.StartSnapshotController(t)
+	t.Cleanup(func() { s.Kubectl(t, "-n", s.Name, "delete", "pvc,volumesnapshots", "--all", "--timeout=3m") })
+	class := s.Class(map[string]string{"subPath": "usual"})
+	movers := func(claim *h.Claim) {
+		claim.OwnerReferences = []metav1.OwnerReference{{APIVersion: "velero.io/v2alpha1", Kind: "DataUpload", Name: "nightly", UID: "1", Controller: new(true)}}
+	}
+	for name, annotation := range map[string]string{"fixed": "localpath.io/sub-path", "varying": "localpath.io/sub-path-expr"} {
+		s.Claim(name, class, "1Mi", h.On(m.Node.Name), h.Annotated(annotation, "own"))
+		s.Bound(name)
+		s.Snapshot(name, name, "required")
+		s.Claim(name+"-mover", class, "1Mi", h.On(m.Node.Name), h.From("VolumeSnapshot", name), movers)
+	}
+	require.Equal(t, "own", s.Bound("fixed-mover").Spec.CSI.VolumeAttributes["subPath"])
+	s.Event("varying-mover", "Velero would back up the wrong directory")
+}

@@ -210,5 +210,5 @@ func TestAnImageThatIsRemovedUnderItsPodSaysToCopyTheDataOut(t *testing.T) {
 
 	d.Unpublish(v, target)
 	_, err = d.NodePublishVolume(t.Context(), d.PublishRequest(v))
-	h.RequireCode(t, err, codes.NotFound, "all the claims that must be deleted together")
+	h.RequireCode(t, err, codes.NotFound, "all the claims that must be replaced together")
 }

@@ -101,3 +101,48 @@ func requireNodesReadOnlyStores(s *h.Space) {
 	s.Merge(later, `{"data":{"RESTIC_REPOSITORY":null}}`)
 	h.Eventually(t, func(c *assert.CollectT) { assert.ErrorContains(c, read("later"), "forbidden") })
 }
+
+// It has a cluster of its own, since it ends by uninstalling.
+func TestDatabasesOutliveTheirNamespaceWithTheShippedDefaults(t *testing.T) {
+	t.Parallel()
+	own := h.UpFor(t, h.Latest, 1)
+	require.NoError(t, own.Install())
+	own.StartSnapshotController(t)
+	s := own.NewSpace(t)
+	s.Kubectl(t, "-n", h.System, "create", "secret", "generic", "offsite", "--from-env-file", envFile(t, own.StartS3Store(t)))
+	s.Kubectl(t, "apply", "-f", h.Project("examples", "backup-class.yaml"))
+	postgres, maria := s.StartPostgres("db", "localpath", h.OnRootMismatch), s.StartMariaDB("maria", "localpath")
+	require.Equal(t, "O_DIRECT", maria.Query("SELECT @@innodb_flush_method"))
+
+	inMaria := maria.Acknowledged()
+	s.Backup("statefulset/maria", "--keep=7")
+	inPostgres := postgres.Acknowledged()
+	s.Backup("statefulset/db", "--keep=7")
+	maria.RequireRows(maria.Acknowledged())
+	postgres.Check()
+	maria.StopLoad()
+	postgres.StopLoad()
+
+	volumes := []*corev1.PersistentVolume{s.Bound("data-db-0"), s.Bound("data-maria-0")}
+	s.Kubectl(t, "delete", "namespace", s.Name, "--timeout", h.Patience.String())
+	for _, pv := range volumes {
+		s.AwaitGone(pv)
+	}
+	require.Regexp(t, `(?s)data-db-0 .*Kept.*data-maria-0 .*Kept`, s.Localpath("backups"))
+
+	s.Localpath("restore", "offsite", "-n", s.Name)
+	maria.Apply()
+	postgres = postgres.ApplyIn(s)
+	postgres.RequireRows(inPostgres)
+	s.In(postgres.Pod, "pg_amcheck --install-missing --heapallindexed postgres")
+	maria.RequireRows(inMaria)
+	require.Regexp(t, `status\s+OK`, maria.Query("CHECK TABLE commits EXTENDED"))
+
+	t.Log("Uninstalling leaves the store's Secret, however often it is tried.")
+	s.Kubectl(t, "-n", s.Name, "delete", "statefulsets,pods", "--all", "--timeout", h.Patience.String())
+	for range 2 {
+		_, err := s.Try("kubectl", "delete", "-k", h.Project("deploy"), "--ignore-not-found", "--timeout", h.Patience.String())
+		require.ErrorContains(t, err, "it holds the Secrets of backup stores")
+	}
+	s.Kubectl(t, "-n", h.System, "get", "secret", "offsite")
+}

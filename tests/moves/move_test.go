@@ -147,6 +147,7 @@ func TestAMoveWaitsWithoutTouchingThePod(t *testing.T) {
 	s.awaitMessage("data-db-0", "the disruption budget of pod db-0 does not allow")
 	s.Listed(`data-db-0.*Moving`)
 	s.Listed(`data-db-0.*Incoming`)
+	s.Diagnosis("its move waits, since .*disruption budget db needs", "-n", s.Name, "pvc/data-db-0")
 	s.refused("is being moved", "eject", pv.Name, "--restart-pods")
 	s.refused("another move of it has not ended", "move", "data-db-0", "--pool", "default")
 	requireUntouched()
@@ -158,7 +159,7 @@ func TestAMoveWaitsWithoutTouchingThePod(t *testing.T) {
 
 	t.Log("The move goes on when its command has died, and the same command joins it.")
 	command := h.StartProcess(t, h.Binary(), append(move, "-n", s.Name, "--kubeconfig", s.Kubeconfig())...)
-	s.awaitMessage("data-db-0", "disruption budget")
+	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, command.Log(), "disruption budget db needs") })
 	command.Kill()
 	command.Start()
 	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, command.Log(), "Joining") })
@@ -166,6 +167,7 @@ func TestAMoveWaitsWithoutTouchingThePod(t *testing.T) {
 	s.Remove(budget)
 	s.awaitPhase("data-db-0", api.MoveDone)
 	require.Equal(t, b, s.ready("db-0"))
+	s.Event("data-db-0", "ReplacingPV: .*may report ClaimLost .* no data is lost")
 }
 
 func TestPodsThatShareAVolumeMoveTogether(t *testing.T) {

@@ -40,7 +40,7 @@ type Postgres struct {
 
 	space *Space
 	set   *appsv1.StatefulSet
-	load  *postgresLoad
+	load  *sqlLoad
 }
 
 // StartPostgres starts the server as its usual manifests do, and returns once it has taken commits.
@@ -61,7 +61,10 @@ func (s *Space) StartPostgres(name, class string, changes ...func(*Pod)) *Postgr
 	set := s.NewStatefulSet(name, pod.Spec, claims...)
 
 	p := (&Postgres{Pod: name + "-0", Claim: "data-" + name + "-0", set: set}).ApplyIn(s)
-	p.load = startPostgresLoad(s, p.Pod)
+	p.load = startSQLLoad(s, p.Pod, sqlClient{
+		command: []string{"psql", "-Xq", "-v", "ON_ERROR_STOP=1"},
+		insert:  "INSERT INTO commits VALUES (%[1]s, repeat(md5('%[1]s'), 8));\n\\echo %[1]s\n",
+	})
 	p.Check()
 	return p
 }
@@ -152,13 +155,7 @@ func (p *Postgres) Check() int {
 	t.Helper()
 	p.Ready()
 
-	before, _ := p.load.progress()
-	var rows []string
-	Eventually(t, func(c *assert.CollectT) {
-		var lastError error
-		rows, lastError = p.load.progress()
-		assert.GreaterOrEqual(c, len(rows), len(before)+10, "the client's last error: %v", lastError)
-	})
+	rows := p.load.awaitMore()
 
 	p.RequireRows(rows)
 	return len(rows)

@@ -51,7 +51,7 @@ func DirectoryStore(t testing.TB, dir string) *Store {
 }
 
 // StartRESTStore has rclone serve a directory by restic's REST protocol, with a password and a private CA.
-func StartRESTStore(t testing.TB, dir string) *Store {
+func StartRESTStore(t testing.TB, dir string, flags ...string) *Store {
 	t.Helper()
 	address, keys := FreeAddress(t), TempDir(t)
 	s := newStore(t, "rest:https://"+address, dir, "RESTIC_REST_USERNAME", "RESTIC_REST_PASSWORD")
@@ -63,8 +63,10 @@ func StartRESTStore(t testing.TB, dir string) *Store {
 		"-CA", s.caFile, "-CAkey", keys+"/ca.key", "-addext", "subjectAltName=IP:127.0.0.1")...)
 	s.Settings["ca.crt"] = Run(t, "cat", s.caFile)
 
-	s.Process = StartProcess(t, "env", "RCLONE_USER="+s.Settings["RESTIC_REST_USERNAME"], "RCLONE_PASS="+s.Settings["RESTIC_REST_PASSWORD"],
-		"rclone", "serve", "restic", "--config=", "--cache-objects=false", "--addr", address, "--cert", keys+"/crt", "--key", keys+"/key", dir)
+	s.Process = StartProcess(t, "env", append([]string{
+		"RCLONE_USER=" + s.Settings["RESTIC_REST_USERNAME"], "RCLONE_PASS=" + s.Settings["RESTIC_REST_PASSWORD"],
+		"rclone", "serve", "restic", "--config=", "--cache-objects=false", "--addr", address, "--cert", keys + "/crt", "--key", keys + "/key", dir,
+	}, flags...)...)
 	Eventually(t, func(c *assert.CollectT) {
 		assert.NoError(c, Command("curl", "-s", "--noproxy", "*", "--cacert", s.caFile, "https://"+address).Run())
 	})

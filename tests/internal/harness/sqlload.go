@@ -13,14 +13,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// postgresLoad commits numbered rows from outside the cluster, and remembers those that the server acknowledged.
-type postgresLoad struct {
+// sqlLoad commits numbered rows from outside the cluster, and remembers those that the server acknowledged.
+type sqlLoad struct {
 	space *Space
 	pod   string
+	sqlClient
 	// No number is sent twice, since a commit that was cut off may have happened.
 	sent int
 	stop func()
@@ -30,14 +32,33 @@ type postgresLoad struct {
 	lastError    error
 }
 
-func startPostgresLoad(s *Space, pod string) *postgresLoad {
-	load := &postgresLoad{space: s, pod: pod}
+// sqlClient is how to talk to one kind of server.
+type sqlClient struct {
+	command []string
+	// insert is given a row's number. It has the client echo that, which it does only once the commit has succeeded.
+	insert string
+}
+
+func startSQLLoad(s *Space, pod string, client sqlClient) *sqlLoad {
+	load := &sqlLoad{space: s, pod: pod, sqlClient: client}
 	load.start()
 	s.T.Cleanup(func() { load.stop() })
 	return load
 }
 
-func (l *postgresLoad) start() {
+// awaitMore returns all rows that were acknowledged, once there are some more.
+func (l *sqlLoad) awaitMore() (rows []string) {
+	l.space.T.Helper()
+	before, _ := l.progress()
+	Eventually(l.space.T, func(c *assert.CollectT) {
+		var lastError error
+		rows, lastError = l.progress()
+		assert.GreaterOrEqual(c, len(rows), len(before)+10, "the client's last error: %v", lastError)
+	})
+	return rows
+}
+
+func (l *sqlLoad) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { wait.UntilWithContext(ctx, l.connect, time.Second) })
@@ -53,14 +74,14 @@ func (p *Postgres) StopLoad() { p.load.stop() }
 // ResumeLoad starts it again. It still remembers its commits.
 func (p *Postgres) ResumeLoad() { p.load.start() }
 
-func (l *postgresLoad) progress() (acknowledged []string, lastError error) {
+func (l *sqlLoad) progress() (acknowledged []string, lastError error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.acknowledged), l.lastError
 }
 
 // connect commits rows through one connection, until it breaks.
-func (l *postgresLoad) connect(ctx context.Context) {
+func (l *sqlLoad) connect(ctx context.Context) {
 	err := l.runClient(ctx)
 
 	l.mu.Lock()
@@ -68,46 +89,46 @@ func (l *postgresLoad) connect(ctx context.Context) {
 	l.lastError = err
 }
 
-func (l *postgresLoad) runClient(ctx context.Context) error {
+func (l *sqlLoad) runClient(ctx context.Context) error {
 	var stderr bytes.Buffer
-	psql := Command(filepath.Join(l.space.State, "bin", "kubectl"),
+	client := Command(filepath.Join(l.space.State, "bin", "kubectl"), append([]string{
 		"--kubeconfig", l.space.Kubeconfig(), "--cache-dir", filepath.Join(l.space.State, "cache"),
-		"-n", l.space.Name, "exec", "-i", l.pod, "-c", "main", "--", "psql", "-Xq", "-v", "ON_ERROR_STOP=1")
-	psql.Stderr = &stderr
+		"-n", l.space.Name, "exec", "-i", l.pod, "-c", "main", "--",
+	}, l.command...)...)
+	client.Stderr = &stderr
 
-	statements, err := psql.StdinPipe()
+	statements, err := client.StdinPipe()
 	if err != nil {
 		return err
 	}
-	answers, err := psql.StdoutPipe()
+	answers, err := client.StdoutPipe()
 	if err != nil {
 		return err
 	}
-	if err := psql.Start(); err != nil {
+	if err := client.Start(); err != nil {
 		return err
 	}
 
 	// A node that loses power closes no connection, so a client that hears nothing gives up.
-	kill := func() { _ = psql.Process.Kill() }
+	kill := func() { _ = client.Process.Kill() }
 	silence := time.AfterFunc(Patience/4, kill)
 	defer silence.Stop()
 	defer context.AfterFunc(ctx, kill)()
 
 	l.commitRows(statements, answers, func() { silence.Reset(Patience / 4) })
 	kill()
-	err = psql.Wait()
-	return fmt.Errorf("psql ended: %w: %s", err, &stderr)
+	err = client.Wait()
+	return fmt.Errorf("the client ended: %w: %s", err, &stderr)
 }
 
-// commitRows has psql echo each row's number, which it does only once the commit has succeeded.
-func (l *postgresLoad) commitRows(statements io.Writer, answers io.Reader, heard func()) {
+func (l *sqlLoad) commitRows(statements io.Writer, answers io.Reader, heard func()) {
 	fmt.Fprintln(statements, "CREATE TABLE IF NOT EXISTS commits (id int PRIMARY KEY, body text);")
 	lines := bufio.NewScanner(answers)
 
 	for range time.Tick(50 * time.Millisecond) {
 		l.sent++
 		id := strconv.Itoa(l.sent)
-		fmt.Fprintf(statements, "INSERT INTO commits VALUES (%[1]s, repeat(md5('%[1]s'), 8));\n\\echo %[1]s\n", id)
+		fmt.Fprintf(statements, l.insert, id)
 		if !lines.Scan() || lines.Text() != id {
 			return
 		}
