@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -122,11 +123,12 @@ func TestAVolumeGroupSnapshotIsTakenOnceRolledBackAndDeleted(t *testing.T) {
 	d := startDatabase(t, true)
 	d.write("old")
 
-	t.Log("The handle is there before the data is. A group that is deleted then leaves nothing.")
+	t.Log("There is no handle before the instant. A group that is deleted then leaves nothing.")
 	d.machine.Signal(syscall.SIGSTOP)
 	dropped := d.group("dropped", "db")
+	d.awaitObjects(2)
 	h.Eventually(t, func(c *assert.CollectT) {
-		assert.Regexp(c, `^groupsnapshot-\S+ false$`, d.Kubectl(c, "get", "volumegroupsnapshotcontents", "-o",
+		assert.Equal(c, " false", d.Kubectl(c, "get", "volumegroupsnapshotcontents", "-o",
 			"jsonpath={.items[*].status.volumeGroupSnapshotHandle} {.items[*].status.readyToUse}"))
 		d.Read(c, "dropped", dropped)
 		assert.NotNil(c, dropped.Status)
@@ -172,15 +174,18 @@ func TestTheCommandTakesGroupsAndPrunesOnlyItsOwnWithoutTheGroupCRDs(t *testing.
 	d := startDatabase(t, false)
 	d.Snapshot("by-hand", "data", "required")
 	alone := d.snapshot("data")
-	first, second := d.snapshot("pod/db"), d.snapshot("pod/db", "--keep", "2")
+	keeping := func(count string, more ...string) []string {
+		return append([]string{"pod/db", "--series", "nightly", "--keep", count}, more...)
+	}
+	first, second := d.snapshot(keeping("2")...), d.snapshot(keeping("2")...)
 	_, data := d.Taken(second[0])
 	_, wal := d.Taken(second[1])
 	require.Equal(t, data.Spec.Group, wal.Spec.Group)
-	require.Contains(t, d.Localpath("snapshot", "-n", d.Name, "pod/db", "--keep", "2", "--dry-run"), "deleting snapshot "+first[0])
+	require.Contains(t, d.Localpath(append([]string{"snapshot", "-n", d.Name}, keeping("2", "--dry-run")...)...), "deleting "+first[0])
 
-	t.Log("Until the new one is ready, it has a handle and nothing is pruned.")
+	t.Log("Until the new one is taken, it has no handle and nothing is pruned.")
 	d.machine.Signal(syscall.SIGSTOP)
-	output, err := d.CLI("snapshot", "-n", d.Name, "pod/db", "--keep", "1", "--timeout", "1s")
+	output, err := d.CLI(append([]string{"snapshot", "-n", d.Name}, keeping("1", "--timeout", "1s")...)...)
 	require.ErrorContains(t, err, "is still asked for")
 	late := regexp.MustCompile(`taking snapshot (\S+)`).FindAllStringSubmatch(output, -1)
 	h.Eventually(t, func(c *assert.CollectT) {
@@ -189,15 +194,14 @@ func TestTheCommandTakesGroupsAndPrunesOnlyItsOwnWithoutTheGroupCRDs(t *testing.
 		d.Read(c, late[0][1], &snapshot)
 		require.Equal(c, "0%", snapshot.Annotations["localpath.io/progress"])
 		d.Read(c, "snapcontent-"+string(snapshot.UID), &content)
-		require.Equal(c, "snapshot-"+string(snapshot.UID), *content.Status.SnapshotHandle)
-		require.False(c, *content.Status.ReadyToUse)
+		require.Nil(c, ptr.Deref(content.Status, snapshotv1.VolumeSnapshotContentStatus{}).SnapshotHandle)
 	})
 	require.Subset(t, d.snapshotNames(t), append(first, second...))
 	d.machine.Signal(syscall.SIGCONT)
 	d.Taken(late[0][1])
 	d.Taken(late[1][1])
 
-	last := d.snapshot("pod/db", "--keep", "2")
+	last := d.snapshot(keeping("2")...)
 	h.Eventually(t, func(c *assert.CollectT) {
 		assert.ElementsMatch(c, []string{"by-hand", alone[0], late[0][1], late[1][1], last[0], last[1]}, d.snapshotNames(c))
 	})
@@ -222,7 +226,7 @@ func TestATornSnapshotIsRefusedOrSaysSoEverywhere(t *testing.T) {
 	target := driver.Publish(v)
 
 	s.Snapshot("refused", "data", "required")
-	s.Event("refused", "demands an atomic snapshot.*has no --cgroup-root.*is not tried again")
+	s.Event("refused", "must show one instant.*has no --cgroup-root.*is not tried again")
 	s.Diagnosis("NotAtomic.*take another", "-n", s.Name, "volumesnapshot/refused")
 	h.Eventually(t, func(c *assert.CollectT) { s.Read(c, shippedClass, &snapshotv1.VolumeSnapshotClass{}) })
 	_, err := s.CLI("snapshot", "-n", s.Name, "data")

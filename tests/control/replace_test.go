@@ -120,7 +120,7 @@ func TestAnOrderWaitsForWhatTheCacheHasNotSeen(t *testing.T) {
 	require.FileExists(t, proof)
 }
 
-func TestAnInterruptedReplacementNeverBringsBackDelete(t *testing.T) {
+func TestAClaimThatIsDeletedInAnInterruptedReplacementLosesNothing(t *testing.T) {
 	s, controller, m := start(t, 10*h.MiB)
 	for i, step := range []string{"PATCH .*/persistentvolumes/", "DELETE .*/persistentvolumes/", "POST .*/persistentvolumes$"} {
 		name := fmt.Sprint("c", i)
@@ -137,13 +137,20 @@ func TestAnInterruptedReplacementNeverBringsBackDelete(t *testing.T) {
 		require.NoError(t, client.IgnoreNotFound(s.Patch(t.Context(), pv, retain)))
 		s.Remove(&h.Claim{ObjectMeta: s.Meta(name)})
 		controller.Start()
-		s.Localpath("repin", pv.Name)
-
 		awaitNoOpenJournal(s)
-		requirePolicy(t, s, pv.Name, corev1.PersistentVolumeReclaimRetain)
+
+		if i == 0 {
+			requirePolicy(t, s, pv.Name, corev1.PersistentVolumeReclaimRetain)
+		} else {
+			// The PV was Retain already, so nothing shows that the admin has asked for that.
+			s.Event(pv.Name, "MovedToTrash.*at least 7 days")
+			s.AwaitGone(pv)
+			s.Listed(name + " .* Trashed")
+			s.Localpath("undelete", pv.Name)
+			s.Bound(name)
+		}
 		require.FileExists(t, proof)
 	}
-	require.NotContains(t, controller.Log(), "Gave an order")
 }
 
 // leaveOldJournal writes a repin's journal as the command line of format 1 did.

@@ -25,6 +25,7 @@ func TestAStoppedVolumeAndAFullTrashAreNamedWithTheirCures(t *testing.T) {
 	t.Cleanup(pod.End)
 	s.Event("data", "StoppedOverSize: .*its pods are STOPPED.*grow its claim")
 	s.Diagnosis("STOPPED.*raise the claim's", "-n", s.Name, "pvc/data")
+	s.Listed("data .*StoppedOverSize")
 	s.Merge(claim, `{"spec":{"resources":{"requests":{"storage":"425Mi"}}}}`)
 	require.NoError(t, writer.Wait())
 	d.Unpublish(h.VolumeOf(pv), target)

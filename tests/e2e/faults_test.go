@@ -49,8 +49,10 @@ func TestAFullOrReadOnlyPoolAndACorruptRecord(t *testing.T) {
 	hog, corrupt := s.Claim("hog", class, "1Mi"), s.Claim("corrupt", class, "1Mi")
 	pod := writer(s, class, onNode("n1"), h.Using("hog"), h.Using("corrupt"))
 	hogged, damaged := s.Bound("hog"), s.Volume(s.Bound("corrupt"))
-	s.In("data", "echo kept >/corrupt/proof; cat /dev/zero >/hog/big || true; sync")
+	s.In("data", "echo kept >/corrupt/proof")
 	s.Remove(pod)
+	// A pod that did this would be stopped before the disk was full.
+	s.Shell(t, "n1", "cat /dev/zero >"+s.Volume(hogged).Status.Path+"/big || true; sync")
 
 	t.Log("On a full disk a pod starts, and a deletion frees room.")
 	s.Remove(requireProof(s, "on-full"))

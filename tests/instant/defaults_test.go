@@ -17,6 +17,7 @@ import (
 
 func TestNoTornCopyIsMadeUnlessItIsAskedFor(t *testing.T) {
 	p := startBusyPod(t, 2, "--freeze-limit=0")
+	p.run(p.Command("sh", "-c", `while :; do echo 1<>"$0/large"; done`, p.target))
 	_, err := p.CreateSnapshot(t.Context(), &csi.CreateSnapshotRequest{Name: "plain", SourceVolumeId: p.volume.GetVolumeId()})
 	h.RequireCode(t, err, codes.InvalidArgument, "stop the pod first")
 
@@ -86,7 +87,7 @@ func TestAVolumeOverItsSizeIsStoppedBeforeItTakesPromisedRoom(t *testing.T) {
 			writer := p.Command("sh", "-c", `while head -c 4M /dev/zero; do sleep 0.01; done >"$0/endless"`, target)
 			p.run(writer)
 			h.Eventually(t, func(c *assert.CollectT) { assert.True(c, p.IsPaused()) })
-			_, err := h.Output(quiet.Command("fallocate", "-l", "1200M", filepath.Join(neighbour, "promised")))
+			_, err := h.Output(quiet.Command("fallocate", "-l", "1199M", filepath.Join(neighbour, "promised")))
 			require.NoError(t, err)
 			require.False(t, quiet.IsPaused())
 

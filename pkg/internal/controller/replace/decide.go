@@ -181,7 +181,7 @@ func unmark(j replacement.Journal, w world) step {
 	}
 	ref, was := w.PV.Spec.ClaimRef, j.Old.Spec.ClaimRef
 	hasLostClaim := j.Old.Status.Phase == corev1.VolumeBound && w.Claim == nil && ref != nil && ref.UID == was.UID
-	if retained && !healing && hasLostClaim && kube.HandleOf(w.PV) != "" {
+	if retained && !healing && hasLostClaim && j.Mark != "" && kube.HandleOf(w.PV) != "" {
 		return step{action: reclaimToTrash}
 	}
 	return step{action: keepRetain}

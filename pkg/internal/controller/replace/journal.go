@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -137,6 +138,10 @@ func (j *job) unmark(ctx context.Context, journal replacement.Journal, pv *corev
 		policy = journal.Old.Spec.PersistentVolumeReclaimPolicy
 	}
 
+	if how == reclaimToTrash && policy == corev1.PersistentVolumeReclaimDelete {
+		j.Events.Warn(pv, "MovedToTrash", "Its claim was deleted while the PV was being replaced, so the data goes to the trash, "+
+			"for at least %d days. localpath undelete %s brings it back", volume.KeepIfUnsure/(24*time.Hour), pv.Name)
+	}
 	return kube.Change(ctx, j.server, pv, func() {
 		delete(pv.Annotations, markAnnotation)
 		if how != keepRetain {

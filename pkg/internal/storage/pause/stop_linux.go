@@ -34,8 +34,12 @@ func (p *Pauser) Stop(ctx context.Context, name string, podUIDs []string) (bool,
 	if err != nil {
 		return false, err
 	}
-	// A reboot ends every stop, so nothing is synced.
-	if err := cmp.Or(os.MkdirAll(p.stopsDir(), 0o700), os.WriteFile(filepath.Join(p.stopsDir(), name), note, 0o600)); err != nil {
+	// The note may replace one whose pods are frozen, so it is never seen in part. A reboot ends every stop, so nothing is synced.
+	draft := filepath.Join(p.StateDir, "stop-"+name)
+	if err := cmp.Or(os.MkdirAll(p.stopsDir(), 0o700), os.WriteFile(draft, note, 0o600)); err != nil {
+		return false, err
+	}
+	if err := os.Rename(draft, filepath.Join(p.stopsDir(), name)); err != nil {
 		return false, err
 	}
 	p.setStop(name, all)

@@ -26,6 +26,7 @@ const (
 
 // headroom is a disk's room, as far as volumes that are over their size may take it.
 type headroom struct {
+	available int64
 	// spare is what is available beyond all promises and the margin. It is negative once the margin is being taken.
 	spare int64
 	// margin gives a writer time to be found and frozen.
@@ -35,7 +36,7 @@ type headroom struct {
 func headroomOf(space disk.Stat, unwritten int64, overcommit float64, reserve int64) headroom {
 	margin := max(reserve, min(volume.GiB, space.Total/8))
 	owed := int64(float64(unwritten) / max(overcommit, 1))
-	return headroom{spare: space.Available - owed - margin, margin: margin}
+	return headroom{available: space.Available, spare: space.Available - owed - margin, margin: margin}
 }
 
 // overrunWatch looks after one pool.
@@ -51,24 +52,23 @@ func (w *overrunWatch) run(ctx context.Context) time.Duration {
 	if len(watched)+len(stops) == 0 {
 		return sampleInterval
 	}
-	space, err := disk.Statfs(w.pool.path)
-	if err != nil {
+	room, isKnown := w.headroom()
+	if !isKnown {
 		return longestWatch
 	}
-	room := w.store.index.headroom(w.pool, space)
 
 	// Measuring takes a walk, so it waits for the disk to have filled by a part of the margin.
-	w.measuredAt = max(w.measuredAt, space.Available)
-	untilMeasuring := max(room.spare, space.Available-w.measuredAt+room.margin/16)
+	w.measuredAt = max(w.measuredAt, room.available)
+	untilMeasuring := max(room.spare, room.available-w.measuredAt+room.margin/16)
 	if untilMeasuring < 0 {
-		w.measuredAt = space.Available
+		w.measuredAt = room.available
 		w.stopOverruns(ctx, watched)
 	}
 	rest := time.Duration(float64(untilMeasuring) / float64(fastestWriter) * float64(time.Second))
 	rest = min(max(rest, shortestWatch), longestWatch)
 
 	for _, name := range w.store.pauser.Stops() {
-		w.reviewStop(ctx, name, room)
+		w.reviewStop(ctx, name)
 		rest = min(rest, stoppedWatch)
 	}
 	return rest
@@ -83,6 +83,10 @@ func (w *overrunWatch) stopOverruns(ctx context.Context, watched []watchedVolume
 		}
 		w.store.index.edit(v.item, func(e *entry) { e.usage = usage })
 		if usage.Bytes <= v.Size || usage.Bytes <= v.usage.Bytes {
+			continue
+		}
+		// What has just been measured as written is no longer owed.
+		if room, _ := w.headroom(); room.spare >= 0 {
 			continue
 		}
 		if err := w.stop(ctx, v.item); err != nil {
@@ -106,7 +110,7 @@ func (w *overrunWatch) stop(ctx context.Context, i item) error {
 }
 
 // reviewStop ends a stop that is no longer needed. Its volume may be of another pool, or gone.
-func (w *overrunWatch) reviewStop(ctx context.Context, name string, room headroom) {
+func (w *overrunWatch) reviewStop(ctx context.Context, name string) {
 	s := w.store
 	i, found := s.index.lookUp(Ref{ID: volume.ID(name)})
 	if found && i.pool != w.pool {
@@ -114,6 +118,7 @@ func (w *overrunWatch) reviewStop(ctx context.Context, name string, room headroo
 	}
 	isStopped := !s.pauser.HasLapsed(name)
 	if found {
+		room, _ := w.headroom()
 		isCured := s.index.isWithinSize(i) || room.spare > room.margin/4
 		isStopped = isStopped && !isCured
 	}
@@ -122,6 +127,7 @@ func (w *overrunWatch) reviewStop(ctx context.Context, name string, room headroo
 			s.options.Log.Warn("Cannot let a volume's pods go on; will try again", "volume", name, "err", err)
 			return
 		}
+		s.options.Log.Info("A volume's pods are no longer stopped", "volume", name)
 	}
 	if !found {
 		return
@@ -160,13 +166,18 @@ func (e *entry) needsWatching() bool {
 	return e.isInUse() && kinds.IsPlain(e.record) && e.record.Footprint > 0 && !e.enforced
 }
 
-func (x *index) headroom(p *pool, space disk.Stat) (room headroom) {
+// headroom is unknown while the pool is offline, as its promises are then not counted.
+func (w *overrunWatch) headroom() (room headroom, isKnown bool) {
+	x, p := w.store.index, w.pool
+	space, err := disk.Statfs(p.path)
 	x.locked(func() {
-		promised, used := x.promisedOnLocked(p.disk)
-		reserve := reserveOf(p.config, p.disk == x.kubeletDisk).Of(space.Total)
-		room = headroomOf(space, promised-used, p.config.Overcommit, reserve)
+		if isKnown = err == nil && p.offline == nil; isKnown {
+			promised, used := x.promisedOnLocked(p.disk)
+			reserve := reserveOf(p.config, p.disk == x.kubeletDisk).Of(space.Total)
+			room = headroomOf(space, promised-used, p.config.Overcommit, reserve)
+		}
 	})
-	return room
+	return room, isKnown
 }
 
 // isWithinSize is false of a volume that has not been measured since the driver started.
