@@ -198,11 +198,11 @@ func TestTheNextBackupMendsDamageAndNothingIsPrunedUntilThen(t *testing.T) {
 	s.refused("(?s)DAMAGED.*Take a new backup", "backups", "check", "-n", s.Name, damaged)
 	s.Diagnosis("take a new backup, which mends", "-n", s.Name, "volumesnapshot/"+damaged)
 	mending := s.Backup("data", "--keep=2")[0]
-	s.awaitOnly("nas", good, damaged, mending)
+	s.awaitOnly(good, damaged, mending)
 	s.restore("again", mending)
 	require.Equal(t, sum, s.in(s.b, "again", `cksum <"$0"/file`))
 
 	t.Log("That has also healed the backup whose block the volume still had.")
 	s.Localpath("backups", "check", "-n", s.Name, damaged)
-	s.awaitOnly("nas", damaged, mending)
+	s.awaitOnly(damaged, mending)
 }

@@ -201,10 +201,10 @@ func (s *site) place(claim string, n *node) {
 	s.Merge(&h.Claim{ObjectMeta: s.Meta(claim)}, `{"metadata":{"annotations":{%q:%q}}}`, h.SelectedNode, n.name)
 }
 
-// awaitOnly waits until the cluster and the store list just these backups.
-func (s *site) awaitOnly(store string, names ...string) {
+// awaitOnly waits until the cluster and the store nas list just these backups.
+func (s *site) awaitOnly(names ...string) {
 	s.T.Helper()
-	for _, flags := range [][]string{nil, {"--store", store}} {
+	for _, flags := range [][]string{nil, {"--store", "nas"}} {
 		h.Eventually(s.T, func(c *assert.CollectT) {
 			var found []string
 			for _, r := range s.listed(c, flags...) {

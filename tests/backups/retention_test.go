@@ -31,7 +31,7 @@ func TestBackupsOutliveTheirNamespaceAndTheirSeriesGoesOn(t *testing.T) {
 	s.Kubectl(t, "delete", "namespace", s.Name, "--timeout", h.Patience.String())
 	s.AwaitGone(pv)
 	s.await(nightly, "^Kept")
-	s.awaitOnly("nas", nightly, single)
+	s.awaitOnly(nightly, single)
 
 	require.Contains(t, s.Localpath("restore", "nas", "-n", s.Name, "--class", "localpath-strict"), "made large enough")
 	s.place("data", s.b)
@@ -40,9 +40,9 @@ func TestBackupsOutliveTheirNamespaceAndTheirSeriesGoesOn(t *testing.T) {
 
 	t.Log("The same job prunes the backup from before, and the import ends by itself.")
 	next := s.Backup("data", "--keep=1")[0]
-	s.awaitOnly("nas", single, next)
+	s.awaitOnly(single, next)
 	s.Localpath("backups", "forget", "-n", s.Name, single)
-	s.awaitOnly("nas", next)
+	s.awaitOnly(next)
 	require.Less(t, store.Size(t, pv.Name), h.MiB)
 }
 
@@ -56,7 +56,7 @@ func TestEachJobPrunesOnlyItsOwnAndNothingThatIsWanted(t *testing.T) {
 	s.in(s.a, "data", writeWord("newer"))
 	daily = slices.Concat(daily, s.Backup("data", "--keep=2"), s.Backup("data", "--keep=2"))
 	weekly := s.Backup("data", "--keep=1")
-	s.awaitOnly("nas", slices.Concat(daily, weekly)...)
+	s.awaitOnly(slices.Concat(daily, weekly)...)
 
 	t.Log("A claim is filled from a backup even if that is being deleted.")
 	s.Kubectl(t, "patch", "volumesnapshotclass", "nas", "--type=merge", "-p", `{"deletionPolicy":"Delete"}`)
@@ -71,5 +71,5 @@ func TestEachJobPrunesOnlyItsOwnAndNothingThatIsWanted(t *testing.T) {
 
 	t.Log("A series is pruned though its command is gone, and that frees room under Retain too.")
 	taking := strings.Fields(s.Localpath("backup", "-n", s.Name, "data", "--keep=2", "--wait=false"))
-	s.awaitOnly("nas", daily[2], weekly[0], taking[len(taking)-1])
+	s.awaitOnly(daily[2], weekly[0], taking[len(taking)-1])
 }

@@ -81,7 +81,10 @@ func TestANodeIsEvacuated(t *testing.T) {
 	s.refused("is being evacuated", "move", "data-db-0", "--to", a.name)
 	s.Claim("late", "localpath", "16Mi")
 	s.Pod("late", h.Using("late"), h.Needing(corev1.LabelHostname, a.name))
+	s.Event("late", "FailedScheduling.*were unschedulable")
+	s.Kubectl(t, "uncordon", a.name)
 	s.Event("late", "FailedScheduling.*did not have enough free storage")
+	s.Kubectl(t, "cordon", a.name)
 	s.run("evacuate", a.name, "--undo")
 	require.Equal(t, a, s.ready("late"))
 }

@@ -260,7 +260,7 @@ func TestAMoveIsRefusedWithItsCause(t *testing.T) {
 	const aclWithOneUser = "\x02\x00\x00\x00" + "\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x04\x00\x07\x00\x00\x00" +
 		"\x04\x00\x00\x00\xff\xff\xff\xff" + "\x10\x00\x04\x00\xff\xff\xff\xff" + "\x20\x00\x00\x00\xff\xff\xff\xff"
 	require.NoError(t, unix.Setxattr(file, "system.posix_acl_access", []byte(aclWithOneUser), 0))
-	s.refused(`"guarded" has the extended attribute "system.posix_acl_access", which the destination's filesystem cannot keep`, toB("bare", "--force")...)
+	s.refused(`the destination's filesystem cannot keep "guarded" .*"system.posix_acl_access"`, toB("bare", "--force")...)
 	require.Equal(t, a, s.ready("bare"))
 	s.awaitNothingLeft()
 

@@ -5,9 +5,10 @@ package stores
 import (
 	"context"
 	"errors"
-	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"slices"
 	"time"
+
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"

@@ -59,7 +59,8 @@ func TestLinksThatComeAndGoLeaveNothingBehind(t *testing.T) {
 func TestAFileWithAllTheLinksThatItCanHaveIsCopied(t *testing.T) {
 	p := newPair(t, false)
 	path, count := p.write("file", 1), 1
-	for ; count < 70_000 && os.Link(path, fmt.Sprint(path, count)) == nil; count++ {
+	for count < 70_000 && os.Link(path, fmt.Sprint(path, count)) == nil {
+		count++
 	}
 	p.pass(None)
 	require.NoError(t, p.Finish())
