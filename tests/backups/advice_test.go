@@ -30,7 +30,7 @@ func (s *site) advised(pattern string, args ...string) (command []string) {
 	return append(command, "--timeout", h.Patience.String())
 }
 
-// deploy makes a Deployment on claims. No kubelet runs its pod.
+// deploy makes a Deployment's ReplicaSet on claims, as this cluster has no controller for Deployments. No kubelet runs its pod.
 func (s *site) deploy(name string, claims ...string) {
 	s.T.Helper()
 	pod := &h.Pod{Spec: corev1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []corev1.Container{{Name: "main", Image: "none"}}}}
@@ -38,9 +38,9 @@ func (s *site) deploy(name string, claims ...string) {
 		h.Using(claim)(pod)
 	}
 	set := s.NewStatefulSet(name, pod.Spec)
-	s.Add(&appsv1.Deployment{ObjectMeta: set.ObjectMeta, Spec: appsv1.DeploymentSpec{Selector: set.Spec.Selector, Template: set.Spec.Template}})
+	s.Add(&appsv1.ReplicaSet{ObjectMeta: set.ObjectMeta, Spec: appsv1.ReplicaSetSpec{Selector: set.Spec.Selector, Template: set.Spec.Template}})
 	s.T.Cleanup(func() {
-		s.Kubectl(s.T, "-n", s.Name, "delete", "deployments,replicasets,pods", "--all", "--force", "--grace-period=0")
+		s.Kubectl(s.T, "-n", s.Name, "delete", "replicasets,pods", "--all", "--force", "--grace-period=0")
 	})
 }
 

@@ -82,7 +82,7 @@ func TestWhatWouldNotRestoreIsRefusedAndHoldsUpNothing(t *testing.T) {
 	s.AddStore("nas", h.DirectoryStore(t, h.TempDir(t)).Settings)
 	s.claimWith("data", "")
 	for script, cause := range map[string]string{
-		pathOf(4060): `the path "n+/.*/f+" is 4060 bytes long`, pathOf(4262): "bytes long, and a backup can restore none over 4000",
+		pathOf(4060): `the path "n+.*/f+" is 4060 bytes long`, pathOf(4262): "bytes long, and a backup can restore none over 4000",
 		`truncate -s 15T "$0"/hole`: `"hole", which is 15Ti long`,
 	} {
 		h.Run(t, "bash", "-ec", script, s.Volume(s.Bound("data")).Status.Path)

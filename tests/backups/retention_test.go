@@ -63,7 +63,7 @@ func TestEachJobPrunesOnlyItsOwnAndNothingThatIsWanted(t *testing.T) {
 	s.Claim("late", "localpath", "64Mi", h.From("VolumeSnapshot", s.Backup("data")[0]))
 	late := &h.Claim{}
 	s.Read(t, "late", late)
-	s.Remove(&snapshotv1.VolumeSnapshot{ObjectMeta: s.Meta(late.Spec.DataSource.Name)})
+	require.NoError(t, s.Delete(t.Context(), &snapshotv1.VolumeSnapshot{ObjectMeta: s.Meta(late.Spec.DataSource.Name)}))
 	for claim, word := range map[string]string{"waiting": "oldest", "late": "newer"} {
 		s.place(claim, s.b)
 		require.Equal(t, word, s.in(s.b, claim, readWord))

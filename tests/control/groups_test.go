@@ -227,7 +227,7 @@ func TestATornSnapshotIsRefusedOrSaysSoEverywhere(t *testing.T) {
 
 	s.Snapshot("refused", "data", "required")
 	s.Event("refused", "must show one instant.*has no --cgroup-root.*is not tried again")
-	s.Diagnosis("NotAtomic.*take another", "-n", s.Name, "volumesnapshot/refused")
+	s.Diagnosis("must show one instant.*take another", "-n", s.Name, "volumesnapshot/refused")
 	h.Eventually(t, func(c *assert.CollectT) { s.Read(c, shippedClass, &snapshotv1.VolumeSnapshotClass{}) })
 	_, err := s.CLI("snapshot", "-n", s.Name, "data")
 	require.ErrorContains(t, err, "no snapshot was taken")

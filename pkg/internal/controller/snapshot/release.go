@@ -71,7 +71,9 @@ func (j job) keepBackup(ctx context.Context, c *content) error {
 	b, ref := kube.BackupIn(c), c.Spec.VolumeSnapshotRef
 	handle := kube.BackupHandleOf(b).String()
 	name := "kept-" + kube.Digest(handle)
-	kept := &content{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: snapshotv1.VolumeSnapshotContentSpec{
+	// The snapshot-controller gives its finalizer only to a content that is bound. Without it, a deletion would leave the data.
+	meta := metav1.ObjectMeta{Name: name, Finalizers: []string{contentFinalizer}}
+	kept := &content{ObjectMeta: meta, Spec: snapshotv1.VolumeSnapshotContentSpec{
 		Driver: c.Spec.Driver, DeletionPolicy: snapshotv1.VolumeSnapshotContentRetain, SourceVolumeMode: c.Spec.SourceVolumeMode,
 		Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
 		VolumeSnapshotRef: corev1.ObjectReference{Namespace: ref.Namespace, Name: name},

@@ -65,9 +65,7 @@ func (c *complaints) hear(text string, now time.Time) {
 	switch {
 	case c.gaveUp:
 	case isJSON && l.Type == "error":
-		if c.first == "" {
-			c.first, c.item = c.redact(cmp.Or(l.Error.Message, l.Message)), c.redact(l.Item)
-		}
+		c.noteError(c.redact(strings.TrimSpace(cmp.Or(l.Error.Message, l.Message))), c.redact(l.Item))
 	case isJSON:
 		c.last = c.redact(l.Message)
 	case retry != nil:
@@ -79,6 +77,16 @@ func (c *complaints) hear(text string, now time.Time) {
 		c.tell(nil)
 	case strings.TrimSpace(text) != "":
 		c.last = c.redact(text)
+	}
+}
+
+func (c *complaints) noteError(message, item string) {
+	switch {
+	case c.first == "":
+		c.first, c.item = message, item
+	case strings.HasSuffix(c.first, ":"):
+		// A check gives a heading, and the cause as an error of its own.
+		c.first += " " + message
 	}
 }
 

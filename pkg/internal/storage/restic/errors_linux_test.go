@@ -40,6 +40,15 @@ func TestOnlyDamageIsCalledDamage(t *testing.T) {
 	}
 }
 
+func TestACauseIsNotCutOffAfterItsHeading(t *testing.T) {
+	c := &complaints{redact: Access{}.redact}
+	c.hear(`{"message_type":"error","message":"error for tree 9a5154d6:\n"}`, time.Now())
+	c.hear(`{"message_type":"error","message":"  id 9a5154d6 not found in repository\n"}`, time.Now())
+	err := c.explainExit(1, true)
+	require.Equal(t, volume.Damage, volume.OutlookOf(err))
+	require.ErrorContains(t, err, "tree 9a5154d6: id 9a5154d6 not found")
+}
+
 // The script stands in for a restic whose packs a prune moves: dumps fail while the index changes, and then pass or not.
 func TestAPruneDuringACheckIsNoDamage(t *testing.T) {
 	if os.Getuid() != 0 {
