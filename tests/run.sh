@@ -40,7 +40,7 @@ suite_moves() {
 	prepare cluster disks snapshot-controller kubernetes=1.34.3 && test_with_race moves ${LOCALPATH_MOVES:+-v}
 }
 
-suite_backups() { prepare cluster disks snapshot-controller stores promtool kubernetes=1.34.3 && test_with_race backups ${LOCALPATH_BACKUPS:+-v}; }
+suite_backups() { prepare cluster disks helm snapshot-controller stores promtool kubernetes=1.34.3 && test_with_race backups ${LOCALPATH_BACKUPS:+-v}; }
 
 suite_guest() {
 	mkdir -p dist && go -C tests test -c -vet=off -tags guest -o "$PWD/dist/guest.test" ./csi &&

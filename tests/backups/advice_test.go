@@ -71,6 +71,7 @@ func (s *site) bringBack(n *node) {
 
 func TestADeploymentHealsFromItsNewestGoodBackupAndKeepsItsOldData(t *testing.T) {
 	s := start(t, "--recreate-lost-claims")
+	s.ApplyChart("--set", "controller.recreateLostClaims=true")
 	store := h.DirectoryStore(t, h.TempDir(t))
 	s.AddStore("nas", store.Settings)
 	class := s.Class(map[string]string{"nodeLoss": "restore", "nodeLossGrace": "1s"})

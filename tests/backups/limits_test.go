@@ -120,4 +120,6 @@ func TestWhatWouldNotRestoreIsRefusedAndHoldsUpNothing(t *testing.T) {
 	for _, r := range greedy.listed(t) {
 		require.Equal(t, "Copying", r.State)
 	}
+	s.Kubectl(t, "-n", greedy.Name, "delete", "volumesnapshots", "--all", "--timeout", h.Patience.String())
+	h.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.a.driver.Mounts()) })
 }
