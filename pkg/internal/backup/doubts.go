@@ -15,11 +15,15 @@ func (s *Store) CheckNew() error { return cmp.Or(s.slip, s.ambiguous) }
 // Slip returns what looks like a mistake in the store's address, or nil.
 func (s *Store) Slip() error { return s.slip }
 
+var comment = regexp.MustCompile(`\s#`)
+
+const commentCure = "a comment, which kubectl makes part of the value and a shell leaves out: put it on a line of its own"
+
 var ambiguities = []struct {
 	text *regexp.Regexp
 	what string
 }{
-	{regexp.MustCompile(`\s#`), "a comment, which kubectl makes part of the value and a shell leaves out: put it on a line of its own"},
+	{comment, commentCure},
 	{regexp.MustCompile(`\s`), "a space or a line break, at which a shell ends the value: leave that out"},
 	{regexp.MustCompile("[$`]"), "a $ or a backtick, which a shell expands and kubectl does not: use a value without one"},
 	{regexp.MustCompile(`["'\\]`), "a quote or a backslash, which a shell takes off and kubectl keeps: use a value without one"},

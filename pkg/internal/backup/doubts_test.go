@@ -44,6 +44,9 @@ func TestASlipInAnAddressIsNamed(t *testing.T) {
 			assert.NoError(t, err, address)
 		}
 	}
+
+	_, err := ParseStore(secretWith(repositoryKey, "s3:https://host/bucket # prod", passwordKey, "p"))
+	require.ErrorContains(t, err, "RESTIC_REPOSITORY has a comment")
 }
 
 // This looks only at the environment that is built. Restic is never run on S3 without keys.

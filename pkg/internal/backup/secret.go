@@ -174,6 +174,8 @@ func (s *Store) setLocation(text string) error {
 		return errors.New("is in quotes, which kubectl keeps: take them off every value in the file")
 	case strings.ContainsFunc(text, func(r rune) bool { return r < ' ' }):
 		return errors.New("has a control character: give it one line of UTF-8")
+	case (kind == "s3" || kind == "rest") && comment.MatchString(text):
+		return errors.New("has " + commentCure)
 	case kind == "s3" || kind == "rest":
 		return s.setServer(kind, rest)
 	case kind == "local" && path.IsAbs(rest):
