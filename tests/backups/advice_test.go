@@ -163,7 +163,10 @@ func TestAdviceForLostDataRestoresThePodsClaimsAndKeepsTheRest(t *testing.T) {
 	s.AddStore("nas", h.DirectoryStore(t, h.TempDir(t)).Settings)
 	s.claimWith("data", writeWord("backed-up"))
 	s.claimWith("wal", writeWord("backed-up"))
-	s.Pod("db", h.Using("data"), h.Using("wal"), h.Needing("no", "node"))
+	s.claimWith("shared", "")
+	s.Pod("db", h.Using("data"), h.Using("wal"), h.Using("shared"), h.Needing("no", "node"))
+	s.Pod("bystander", h.Using("shared"), h.Needing("no", "node"))
+	shared := s.Bound("shared")
 	s.Backup("pod/db")
 	s.in(s.a, "wal", writeWord("current"))
 	wal := s.Bound("wal")
@@ -179,10 +182,37 @@ func TestAdviceForLostDataRestoresThePodsClaimsAndKeepsTheRest(t *testing.T) {
 		require.Equal(t, "backed-up", s.in(s.b, name, readWord))
 	}
 
+	require.Equal(t, shared.UID, s.Bound("shared").UID)
+
 	s.AwaitGone(wal)
 	s.Listed("wal .*Unowned")
 	s.Localpath("import", wal.Name, "--claim", s.Name+"/old")
 	require.Equal(t, "current", s.in(s.a, "old", readWord))
+}
+
+func TestReleaseFindsOneInstantThatOnlyTheStoreKnows(t *testing.T) {
+	s := start(t)
+	s.AddStore("nas", h.DirectoryStore(t, h.TempDir(t)).Settings)
+	s.Kubectl(t, "patch", "volumesnapshotclass", "nas", "--type=merge", "-p", `{"deletionPolicy":"Retain"}`)
+	s.claimWith("data", writeWord("together"))
+	s.claimWith("wal", writeWord("together"))
+	pod := s.Pod("db", h.Using("data"), h.Using("wal"), h.Needing("no", "node"))
+	s.Backup("pod/db")
+	s.in(s.a, "data", writeWord("alone"))
+	s.Backup("data")
+	s.Remove(pod)
+	s.Kubectl(t, "-n", s.Name, "delete", "volumesnapshots", "--all", "--timeout", h.Patience.String())
+	s.Kubectl(t, "delete", "volumesnapshotcontents", "--all", "--timeout", h.Patience.String())
+	s.destroy(s.a)
+
+	plan := s.Localpath("release", s.a.name, "--dry-run", "--timeout", h.Patience.String())
+	require.Equal(t, 2, strings.Count(plan, "restored from its backup"), plan)
+	require.Empty(t, s.listed(t))
+	s.Localpath("release", "-n", s.Name, "pvc/data", "--timeout", h.Patience.String())
+	for _, name := range []string{"data", "wal"} {
+		s.place(name, s.b)
+		require.Equal(t, "together", s.in(s.b, name, readWord))
+	}
 }
 
 func TestTheNextBackupMendsDamageAndNothingIsPrunedUntilThen(t *testing.T) {

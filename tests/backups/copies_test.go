@@ -56,7 +56,10 @@ func TestAllCopiesOfAnOddTreeAgree(t *testing.T) {
 		for _, claim := range []string{"from-snapshot", "clone", "from-backup"} {
 			s.requireTree(want, claim)
 		}
-		s.Bound("held-to-size")
+		image := h.VolumeOf(s.Bound("held-to-size"))
+		target := second.driver.Publish(image)
+		require.Equal(t, want.contents, factsOf(t, target).contents, "in an image")
+		second.driver.Unpublish(image, target)
 
 		alone := h.TempDir(t)
 		store.Restic(t, s.Bound("data").Name, "restore", "latest:/data", "--sparse", "--target", alone)

@@ -23,14 +23,15 @@ func TestTheHandleComesAtTheInstantAndNotAfterTheUpload(t *testing.T) {
 	s.claimWith("data", writeWord("before"))
 	s.Backup("data")
 	t.Log("Other claims have been promised nearly all of the pool.")
-	s.in(s.a, "data", randomFile("file", 40))
 	var own api.LocalPathNode
 	h.Eventually(t, func(c *assert.CollectT) {
 		s.Read(c, s.a.ID, &own)
 		assert.Equal(c, 64*h.MiB, own.Status.Pools[0].Promised)
 	})
-	s.Claim("rest", "localpath", fmt.Sprint(own.Status.Pools[0].Reservable-48*h.MiB), h.On(s.a.name))
+	promised := own.Status.Pools[0].Reservable - 8*h.MiB
+	s.Claim("rest", "localpath", fmt.Sprint(promised), h.On(s.a.name))
 	s.Bound("rest")
+	s.in(s.a, "data", randomFile("file", 56))
 
 	status := func(c require.TestingT) (found snapshotv1.VolumeSnapshotContentStatus) {
 		var snapshot snapshotv1.VolumeSnapshot
@@ -69,6 +70,30 @@ func TestTheHandleComesAtTheInstantAndNotAfterTheUpload(t *testing.T) {
 	require.NotEmpty(t, s.Kubectl(t, "-n", s.Name, "get", kept, "-o", `jsonpath={.metadata.annotations.localpath\.io/expires}`))
 	s.Kubectl(t, "-n", s.Name, "annotate", "--overwrite", kept, "localpath.io/expires=2020-01-01T00:00:00Z")
 	s.awaitNothingLeft(s.a)
+
+	t.Log("Borrowed room is given back when its owner needs it.")
+	takeBack := func(from string) {
+		s.in(s.a, "rest", fmt.Sprintf(`fallocate -l %d "$0"/promised`, promised-h.MiB))
+		s.Event("data", "RoomGivenBack: VolumeSnapshot "+from)
+		s.awaitNoLocalCopy(s.a)
+	}
+	s.Localpath("rollback", "-n", s.Name, "data", "--to", "slow", "--timeout", h.Patience.String())
+	takeBack("data-before-rollback")
+	s.in(s.a, "rest", `rm "$0"/promised`)
+	store.Signal(syscall.SIGSTOP)
+	defer store.Signal(syscall.SIGCONT)
+	s.ask("stuck", "rest")
+	s.Event("stuck", "SnapshotCreated")
+	takeBack("stuck")
+	s.await("slow", "^Ready")
+}
+
+func (s *site) awaitNoLocalCopy(n *node) {
+	s.T.Helper()
+	h.Eventually(s.T, func(c *assert.CollectT) {
+		copies, _ := os.ReadDir(filepath.Join(n.pool, ".localpath", "snapshots"))
+		assert.Empty(c, copies)
+	})
 }
 
 // pathOf makes a file whose path in the volume has so many bytes.
@@ -98,10 +123,7 @@ func TestWhatWouldNotRestoreIsRefusedAndHoldsUpNothing(t *testing.T) {
 	s.restore("again", s.Backup("data")[0])
 	require.Equal(t, "deep", s.in(s.b, "again", `find "$0" -type f -execdir cat {} +`))
 	s.await("refused", "^Refused")
-	h.Eventually(t, func(c *assert.CollectT) {
-		copies, _ := os.ReadDir(filepath.Join(s.a.pool, ".localpath", "snapshots"))
-		assert.Empty(c, copies)
-	})
+	s.awaitNoLocalCopy(s.a)
 
 	t.Log("A namespace's slow backups leave a turn for the others.")
 	greedy := &site{Space: s.NewSpace(t), a: s.a, b: s.b}

@@ -46,6 +46,24 @@ func TestBackupsOutliveTheirNamespaceAndTheirSeriesGoesOn(t *testing.T) {
 	require.Less(t, store.Size(t, pv.Name), h.MiB)
 }
 
+func TestNeitherARehearsalNorRetainKeepsABackupFromItsSeries(t *testing.T) {
+	s := start(t)
+	s.AddStore("nas", h.DirectoryStore(t, h.TempDir(t)).Settings)
+	s.Kubectl(t, "patch", "volumesnapshotclass", "nas", "--type=merge", "-p", `{"deletionPolicy":"Retain"}`)
+	s.claimWith("data", writeWord("kept"))
+	s.Backup("data", "--keep=1")
+	s.Localpath("restore", "nas", "-n", s.Name, "--into", s.Name+"-drill")
+	second := s.Backup("data", "--keep=1")[0]
+	s.Kubectl(t, "delete", "namespace", s.Name+"-drill", s.Name, "--timeout", h.Patience.String())
+	s.awaitOnly(second)
+	require.NotContains(t, s.Localpath("backups"), "drill")
+
+	s.Localpath("restore", "nas", "-n", s.Name)
+	s.place("data", s.b)
+	s.Bound("data")
+	s.awaitOnly(s.Backup("data", "--keep=1")[0])
+}
+
 func TestEachJobPrunesOnlyItsOwnAndNothingThatIsWanted(t *testing.T) {
 	s := start(t)
 	s.AddStore("nas", h.DirectoryStore(t, h.TempDir(t)).Settings)

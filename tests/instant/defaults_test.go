@@ -3,6 +3,7 @@ package instant_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -103,11 +104,24 @@ func TestAVolumeOverItsSizeIsStoppedBeforeItTakesPromisedRoom(t *testing.T) {
 			h.Eventually(t, func(c *assert.CollectT) { assert.True(c, p.IsPaused()) })
 			_, available := h.Statfs(t, disk.Path)
 			require.Greater(t, available, 64*h.MiB)
-			require.NoError(t, writer.Process.Kill())
-			h.Eventually(t, func(c *assert.CollectT) {
-				status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", writer.Process.Pid))
-				assert.Contains(c, string(status), ") Z ")
-			})
+			kill := func(writer *exec.Cmd) {
+				require.NoError(t, writer.Process.Kill())
+				h.Eventually(t, func(c *assert.CollectT) {
+					status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", writer.Process.Pid))
+					assert.Contains(c, string(status), ") Z ")
+				})
+			}
+			kill(writer)
+
+			t.Log("A liveness probe has it started again and again, and that takes no more than half of the margin.")
+			for round := 0; available > 64*h.MiB && round < 14; round++ {
+				writer = p.Command("sh", "-c", `while head -c 1M /dev/zero; do sleep 0.002; done >>"$0/endless"`, target)
+				p.run(writer)
+				h.Eventually(t, func(c *assert.CollectT) { assert.True(c, p.Holds(writer) && p.IsPaused()) })
+				kill(writer)
+				_, available = h.Statfs(t, disk.Path)
+			}
+			require.Greater(t, available, 64*h.MiB)
 		})
 	}
 }

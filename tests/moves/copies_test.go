@@ -72,14 +72,15 @@ func TestRestoresAndClonesLandOnAnyNode(t *testing.T) {
 	require.Equal(t, "old", s.inVolume(b, "directory-in-image", readWord))
 	s.inVolume(b, "image-restored", `dd if=/dev/zero of="$0" bs=1M count=30 conv=fsync status=none`)
 
-	t.Log("A claim waits for a link that is cut, and says so. One whose writers can be neither paused nor watched waits for them to stop.")
+	t.Log("A claim waits for a link that is cut, and says so. One whose writers can be neither paused nor watched is refused.")
 	s.database(hidden)
 	mend := s.cut(b, resetting...)
 	claim("busy", directory, "32Mi", b, h.From("PersistentVolumeClaim", "data-db-0"))
 	s.Event("busy", "PeerUnreachable: .*"+hidden.ip+".*"+b.ip+":"+port)
 	mend()
-	s.Event("busy", "must show one instant.*stop the pod first")
-	s.Kubectl(t, "-n", s.Name, "scale", "statefulset/db", "--replicas=0")
+	s.Event("busy", "must show one instant.*stop the pod first.*delete it, and make it again")
+	s.Kubectl(t, "-n", s.Name, "delete", "statefulset/db", "pvc/busy", "--cascade=foreground", "--timeout", h.Patience.String())
+	claim("busy", directory, "32Mi", b, h.From("PersistentVolumeClaim", "data-db-0"))
 	require.True(t, *s.Volume(s.Bound("busy")).Status.Atomic)
 	s.awaitNothingLeft()
 }

@@ -8,6 +8,7 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -83,4 +84,22 @@ func NewestOfAll(ready []Held, pvs []*corev1.PersistentVolume) []Held {
 		}
 	}
 	return nil
+}
+
+// KeptContent stands for a backup that has no VolumeSnapshot, and that none can take along.
+func KeptContent(b *api.Backup, namespace string) *snapshotv1.VolumeSnapshotContent {
+	handle := kube.BackupHandleOf(b).String()
+	name := "kept-" + kube.Digest(handle)
+	mode := corev1.PersistentVolumeMode(volume.ModeName(b.Form == string(volume.Block)))
+	kept := &snapshotv1.VolumeSnapshotContent{
+		// The snapshot-controller gives its finalizer only to a content that is bound. Without it, a deletion would leave the data.
+		ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{kube.ContentFinalizer}},
+		Spec: snapshotv1.VolumeSnapshotContentSpec{
+			Driver: volume.DriverName, DeletionPolicy: snapshotv1.VolumeSnapshotContentRetain, SourceVolumeMode: &mode,
+			Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
+			VolumeSnapshotRef: corev1.ObjectReference{Namespace: namespace, Name: name},
+		},
+	}
+	kube.NoteBackup(&kept.ObjectMeta, b)
+	return kept
 }

@@ -3,7 +3,6 @@ package backup
 import (
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -39,9 +38,9 @@ func TestASlipInAnAddressIsNamed(t *testing.T) {
 			err = store.CheckNew()
 		}
 		if isSlip {
-			assert.ErrorContains(t, err, repositoryKey, address)
+			require.ErrorContains(t, err, repositoryKey, address)
 		} else {
-			assert.NoError(t, err, address)
+			require.NoError(t, err, address)
 		}
 	}
 

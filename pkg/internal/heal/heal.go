@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,6 +44,8 @@ type Healer struct {
 	// IsLost reports whether a PV's data is out of reach, and MayReplace whether its claim may be replaced.
 	IsLost, MayReplace func(*corev1.PersistentVolume) bool
 	Start              Start
+	// Found are the contents that a dry run would make, for backups that only their stores list.
+	Found []snapshotv1.VolumeSnapshotContent
 }
 
 // Step takes a lost PV's replacement one step on. It returns nil when nothing is left to do but to fill the new claim.

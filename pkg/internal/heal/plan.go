@@ -26,6 +26,11 @@ type Plan struct {
 	set, pod string
 }
 
+// StartsEmpty reports whether any of the claims would.
+func (p Plan) StartsEmpty() bool {
+	return slices.ContainsFunc(p.Members, func(m Member) bool { return m.Backup == nil })
+}
+
 // Member is one of them.
 type Member struct {
 	PV *corev1.PersistentVolume
@@ -44,18 +49,14 @@ func (h Healer) Plan(ctx context.Context, pv *corev1.PersistentVolume) (plan Pla
 	if err := errors.Join(client.IgnoreNotFound(h.List(ctx, &contents)), h.List(ctx, &pods, client.InNamespace(ref.Namespace))); err != nil {
 		return plan, err
 	}
-	backups := backup.All(contents.Items)
+	backups := backup.All(append(contents.Items, h.Found...))
 	running := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return kube.HasPodEnded(&pod) })
 
-	names := []string{ref.Name}
-	if len(usersOf(running, ref.Name)) == 0 {
-		// Only its pod shows which claims belong together. An admin need not wait for one, and goes by the backups.
-		if h.Start == ByPolicy {
-			return plan, fmt.Errorf("%w for a pod that uses claim %s", ErrWaiting, ref.Name)
-		}
-		names = append(names, backedUpWith(backups, pv)...)
+	// Only its pod shows which claims belong together. An admin need not wait for one, and goes by the backups.
+	if h.Start == ByPolicy && len(usersOf(running, ref.Name)) == 0 {
+		return plan, fmt.Errorf("%w for a pod that uses claim %s", ErrWaiting, ref.Name)
 	}
-	if err := h.gather(ctx, &plan, pv, names, running); err != nil {
+	if err := h.gather(ctx, &plan, pv, running, backups); err != nil {
 		return plan, err
 	}
 	if !slices.ContainsFunc(plan.Members, func(m Member) bool { return m.PV.Name == pv.Name }) {
@@ -71,19 +72,25 @@ func usersOf(pods []corev1.Pod, claim string) []corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(pods), func(pod corev1.Pod) bool { return !slices.Contains(kube.ClaimsOf(&pod), claim) })
 }
 
-// backedUpWith returns the claims that were in the newest backup of a PV.
+// backedUpWith returns the claims that have ever been backed up at one instant with a PV.
 func backedUpWith(all []backup.Held, pv *corev1.PersistentVolume) (claims []string) {
-	newest := slices.IndexFunc(all, func(held backup.Held) bool { return backup.IsOf(held.Backup, pv) })
+	instants := map[string]bool{}
 	for _, held := range all {
-		if newest >= 0 && backup.InstantOf(held.Backup) == backup.InstantOf(all[newest].Backup) {
+		if backup.IsOf(held.Backup, pv) {
+			instants[backup.InstantOf(held.Backup)] = true
+		}
+	}
+	for _, held := range all {
+		if instants[backup.InstantOf(held.Backup)] && !slices.Contains(claims, held.Claim.Name) {
 			claims = append(claims, held.Claim.Name)
 		}
 	}
 	return claims
 }
 
-// gather adds the named claims that lie beside the lost PV, the other claims of their pods, and so on.
-func (h Healer) gather(ctx context.Context, plan *Plan, lost *corev1.PersistentVolume, names []string, pods []corev1.Pod) error {
+// gather adds the lost PV's claim, the claims that lie beside it and belong with it, those that belong with these, and so on.
+func (h Healer) gather(ctx context.Context, plan *Plan, lost *corev1.PersistentVolume, pods []corev1.Pod, backups []backup.Held) error {
+	names := []string{lost.Spec.ClaimRef.Name}
 	for n := 0; n < len(names); n++ {
 		if slices.Contains(names[:n], names[n]) {
 			continue
@@ -92,8 +99,11 @@ func (h Healer) gather(ctx context.Context, plan *Plan, lost *corev1.PersistentV
 		if err != nil {
 			return err
 		}
-		if member == nil {
+		if member == nil || (!h.IsLost(member.PV) && kube.IsSharedBeyond(pods, names[n], names[0])) {
 			continue
+		}
+		if len(usersOf(pods, names[n])) == 0 {
+			names = append(names, backedUpWith(backups, member.PV)...)
 		}
 
 		for _, pod := range usersOf(pods, names[n]) {

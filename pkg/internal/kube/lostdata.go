@@ -31,7 +31,7 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 	}
 
 	slices.Sort(others)
-	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == claim })
+	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == claim || IsSharedBeyond(pods, name, claim) })
 
 	advice := rescue + fmt.Sprintf("put the data back where it was. If it is gone for good, run localpath release -n %s pvc/%s, "+
 		"which restores the claim from its newest backup, and starts it empty only if it has none", namespace, claim)
@@ -40,6 +40,14 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 	}
 	return advice + fmt.Sprintf(". That replaces %s too, where that is on the same node, and keeps the old data there. "+
 		"Never delete claim %s alone: %s would start on half of its files", named("claim", others), claim, named("pod", users))
+}
+
+// IsSharedBeyond reports whether a claim is used by a pod that has not lost anything, and so must be left as it is.
+func IsSharedBeyond(pods []corev1.Pod, claim, lost string) bool {
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		claims := ClaimsOf(&pod)
+		return !HasPodEnded(&pod) && slices.Contains(claims, claim) && !slices.Contains(claims, lost)
+	})
 }
 
 // rescueAdvice says how to copy a claim's data out of a running pod.

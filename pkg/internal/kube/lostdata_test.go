@@ -23,14 +23,14 @@ func podMounting(name string, phase corev1.PodPhase, claims ...string) corev1.Po
 }
 
 func TestLostDataAdviceNamesThePodsOtherClaims(t *testing.T) {
-	pods := []corev1.Pod{podMounting("db-0", corev1.PodPending, "data", "wal"), podMounting("web", corev1.PodRunning, "pages")}
+	pods := []corev1.Pod{podMounting("db-0", corev1.PodPending, "data", "wal", "pages"), podMounting("web", corev1.PodRunning, "pages")}
 
 	advice := kube.LostDataAdvice("shop", "wal", pods, false)
 	assert.Contains(t, advice, "localpath release -n shop pvc/wal")
 	assert.Contains(t, advice, "replaces claim data too")
 	assert.NotContains(t, advice, "pages")
 
-	assert.NotContains(t, kube.LostDataAdvice("shop", "pages", pods, false), "delete claim")
+	assert.NotContains(t, kube.LostDataAdvice("shop", "pages", pods[1:], false), "delete claim")
 }
 
 func TestLostDataAdviceRescuesAnOpenImageFirst(t *testing.T) {

@@ -138,3 +138,15 @@ func NameWithSuffix(name, suffix string) string {
 func Digest(texts ...string) string {
 	return volume.Hash(strings.Join(texts, "\x00"))
 }
+
+// ContentFinalizer is the snapshot-controller's, which the driver takes off once it has dealt with the data.
+const ContentFinalizer = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
+
+// DoomedAnnotation is on a content whose data has been given up, so that even its namespace's deletion does not keep it.
+const DoomedAnnotation = "localpath.io/doomed"
+
+// Doom has a content's data deleted along with it.
+func Doom(content *snapshotv1.VolumeSnapshotContent) {
+	content.Spec.DeletionPolicy = snapshotv1.VolumeSnapshotContentDelete
+	metav1.SetMetaDataAnnotation(&content.ObjectMeta, DoomedAnnotation, "true")
+}

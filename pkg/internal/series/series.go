@@ -46,10 +46,11 @@ func Mark(snapshots []*snapshotv1.VolumeSnapshot, names []string, claims []*core
 	}
 }
 
-// CopyMarks lets a content stand in its series for a VolumeSnapshot that is going.
-func CopyMarks(to *metav1.ObjectMeta, from *snapshotv1.VolumeSnapshot) {
-	if from.Annotations[KeepAnnotation] != "" {
-		to.Labels = map[string]string{Label: from.Labels[Label], RunLabel: from.Labels[RunLabel]}
+// CopyMarks lets a backup's content stand in its series once the VolumeSnapshot is gone.
+func CopyMarks(to *metav1.ObjectMeta, from client.Object) {
+	if labels := from.GetLabels(); labels[RunLabel] != "" {
+		metav1.SetMetaDataLabel(to, Label, labels[Label])
+		metav1.SetMetaDataLabel(to, RunLabel, labels[RunLabel])
 	}
 }
 

@@ -156,3 +156,8 @@ func (p *PodCgroup) IsPaused() bool {
 	require.NotEmpty(p.t, string(v1)+string(v2))
 	return string(v1)+string(v2) == "1\n"
 }
+
+// Holds reports whether a command has entered the pod.
+func (p *PodCgroup) Holds(cmd *exec.Cmd) bool {
+	return slices.Contains(processesIn(filepath.Join(p.dir, "container")), cmd.Process.Pid)
+}

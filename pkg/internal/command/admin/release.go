@@ -8,19 +8,30 @@ import (
 	"slices"
 	"time"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
+// Releasing says what the new claims start from.
+type Releasing struct {
+	Start  heal.Start
+	Stored StoreLister
+}
+
+// StoreLister returns a namespace's backups, from all stores.
+type StoreLister func(ctx context.Context, namespace string) ([]api.Backup, error)
+
 // Release gives up a node's volumes: their claims are replaced, and their pods start elsewhere. The data stays on the node.
-func (a Admin) Release(ctx context.Context, nodeName string, start heal.Start) error {
+func (a Admin) Release(ctx context.Context, nodeName string, how Releasing) error {
 	var ids []string
 	err := a.Until(ctx, func() (err error) {
 		ids, err = a.releasable(ctx, nodeName)
@@ -42,11 +53,11 @@ func (a Admin) Release(ctx context.Context, nodeName string, start heal.Start) e
 	})
 	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
 	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
-	return a.replaceClaims(ctx, heal.Healer{Client: a.Client, IsLost: onNode, MayReplace: onNode, Start: start}, pvs)
+	return a.replaceClaims(ctx, heal.Healer{Client: a.Client, IsLost: onNode, MayReplace: onNode, Start: how.Start}, how.Stored, pvs)
 }
 
 // ReleaseClaim is Release for one claim whose data or node is gone, and for those that belong with it.
-func (a Admin) ReleaseClaim(ctx context.Context, key client.ObjectKey, start heal.Start) error {
+func (a Admin) ReleaseClaim(ctx context.Context, key client.ObjectKey, how Releasing) error {
 	var list corev1.PersistentVolumeList
 	if err := a.List(ctx, &list); err != nil {
 		return err
@@ -67,7 +78,8 @@ func (a Admin) ReleaseClaim(ctx context.Context, key client.ObjectKey, start hea
 		}
 	}
 	always := func(*corev1.PersistentVolume) bool { return true }
-	return a.replaceClaims(ctx, heal.Healer{Client: a.Client, IsLost: always, MayReplace: always, Start: start}, pvs)
+	isLost := func(pv *corev1.PersistentVolume) bool { return a.checkLost(ctx, pv) == nil }
+	return a.replaceClaims(ctx, heal.Healer{Client: a.Client, IsLost: isLost, MayReplace: always, Start: how.Start}, how.Stored, pvs)
 }
 
 func (a Admin) checkLost(ctx context.Context, pv *corev1.PersistentVolume) error {
@@ -85,7 +97,8 @@ func (a Admin) checkLost(ctx context.Context, pv *corev1.PersistentVolume) error
 }
 
 // replaceClaims first says what becomes of each claim, and leaves out those that cannot be replaced.
-func (a Admin) replaceClaims(ctx context.Context, healer heal.Healer, asked []corev1.PersistentVolume) (refused error) {
+func (a Admin) replaceClaims(ctx context.Context, healer heal.Healer, stored StoreLister, asked []corev1.PersistentVolume) (refused error) {
+	searched := map[string]error{}
 	var names []string
 	for i := range asked {
 		pv := &asked[i]
@@ -98,6 +111,15 @@ func (a Admin) replaceClaims(ctx context.Context, healer heal.Healer, asked []co
 			continue
 		}
 		plan, err := healer.Plan(ctx, pv)
+		// A rebuilt cluster knows of no backups, though its stores have them.
+		if healer.Start == heal.FromBackups && (errors.Is(err, heal.ErrNoBackup) || (err == nil && plan.StartsEmpty())) {
+			namespace := pv.Spec.ClaimRef.Namespace
+			if _, isDone := searched[namespace]; !isDone {
+				searched[namespace] = a.recallBackups(ctx, &healer, stored, namespace)
+			}
+			plan, err = healer.Plan(ctx, pv)
+			err = cmp.Or(searched[namespace], err)
+		}
 		if err != nil {
 			refused = errors.Join(refused, err)
 			continue
@@ -125,6 +147,38 @@ func (a Admin) replaceClaims(ctx context.Context, healer heal.Healer, asked []co
 		return pending
 	})
 	return errors.Join(refused, err)
+}
+
+// recallBackups gives a content to each backup of a namespace's volumes that only its store lists.
+func (a Admin) recallBackups(ctx context.Context, healer *heal.Healer, stored StoreLister, namespace string) error {
+	found, err := stored(ctx, namespace)
+	if err != nil {
+		return fmt.Errorf("it cannot be told whether the claims of namespace %s have backups: %w\nMend that; or, to start empty, give --empty", namespace, err)
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	var contents snapshotv1.VolumeSnapshotContentList
+	var pvs corev1.PersistentVolumeList
+	if err := errors.Join(a.List(ctx, &contents), a.List(ctx, &pvs)); err != nil {
+		return err
+	}
+
+	known := backup.All(contents.Items)
+	for _, b := range found {
+		isKnown := slices.ContainsFunc(known, func(held backup.Held) bool { return held.Snapshot == b.Snapshot })
+		isOfVolume := slices.ContainsFunc(pvs.Items, func(pv corev1.PersistentVolume) bool { return backup.IsOf(b, &pv) })
+		if isKnown || !isOfVolume {
+			continue
+		}
+		kept := backup.KeptContent(&b, namespace)
+		if a.DryRun {
+			healer.Found = append(healer.Found, *kept)
+		} else if err := client.IgnoreAlreadyExists(a.Create(ctx, kept)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func describeReplacement(m heal.Member) string {

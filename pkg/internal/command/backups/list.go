@@ -179,3 +179,29 @@ func explainUnreadable(repositories []api.UnreadableRepository) (err error) {
 	}
 	return err
 }
+
+// InAllStores returns a namespace's backups from each store that a class names.
+func (c Command) InAllStores(ctx context.Context, namespace string) (found []api.Backup, err error) {
+	var classes snapshotv1.VolumeSnapshotClassList
+	if err := c.List(ctx, &classes); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	stores := map[string]bool{}
+	for i := range classes.Items {
+		store := backup.StoreOf(&classes.Items[i])
+		if store == "" || stores[store] {
+			continue
+		}
+		stores[store] = true
+
+		status, err := c.read(ctx, Selection{Store: store, Namespace: namespace})
+		if status.Reason == api.ReasonStoreNew {
+			continue
+		}
+		if err := errors.Join(err, explainUnreadable(status.Unreadable)); err != nil {
+			return nil, err
+		}
+		found = append(found, status.Backups...)
+	}
+	return found, nil
+}

@@ -15,12 +15,13 @@ import (
 )
 
 // cronJobPod is the name that Kubernetes gives a CronJob's pod: the job's, the minute that it was due, and a random part.
-var cronJobPod = regexp.MustCompile(`^(.+)-[0-9]{8,9}-[a-z0-9]{5}$`)
+// A long name is cut short before the random part.
+var cronJobPod = regexp.MustCompile(`^(?:(.+)-[0-9]{8,9}-|(.{49,52})-[0-9]{5,8})[a-z0-9]{5}$`)
 
 // DefaultSeries tells jobs apart that name no series: by the CronJob that the command runs in, or else by how many they keep.
 func DefaultSeries(hostname string, keep int) string {
 	if parts := cronJobPod.FindStringSubmatch(hostname); parts != nil {
-		return "cronjob/" + parts[1]
+		return "cronjob/" + parts[1] + parts[2]
 	}
 	return fmt.Sprint("keep-", keep)
 }

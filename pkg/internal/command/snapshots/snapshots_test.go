@@ -27,6 +27,11 @@ func TestEachJobHasASeriesOfItsOwn(t *testing.T) {
 	require.NotEqual(t, daily, seriesOf("db-0", "weekly-29979540-x7k2p", 3))
 	require.NotEqual(t, daily, seriesOf("db-1", "daily-29979540-x7k2p", 3))
 	require.NotEqual(t, seriesOf("db-0", "laptop", 3), seriesOf("db-0", "laptop", 1))
+	for length := 47; length <= 52; length++ {
+		job := strings.Repeat("j", length)
+		prefix := job + "-29979540-"
+		require.Equal(t, "cronjob/"+job, DefaultSeries(prefix[:min(len(prefix), 58)]+"x7k2p", 3))
+	}
 	require.Empty(t, seriesOf("db-0", "laptop", 0))
 }
 

@@ -1,5 +1,5 @@
 // Package retention deletes the VolumeSnapshots that have had their time: those that their series no longer keeps, those
-// that have expired, and the imports of restores that have ended. It never deletes one that a claim still waits for.
+// that have expired or whose borrowed room is needed, and the imports of restores that have ended. It never deletes one that a claim still waits for.
 package retention
 
 import (
@@ -12,11 +12,13 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -47,6 +49,8 @@ func Add(mgr manager.Manager, view *cluster.View) error {
 	return errors.Join(
 		kube.NewController(mgr, "series", 1).Watches(&snapshotv1.VolumeSnapshot{}, ofSeries).Complete(kube.Step(j.prune)),
 		kube.NewController(mgr, "expiry", 1).Watches(&snapshotv1.VolumeSnapshot{}, ifExpiring).Complete(kube.Step(j.expire)),
+		kube.NewController(mgr, "borrowed-room", 1).Watches(&api.LocalPathNode{}, kube.Name(client.Object.GetName), cluster.Changes(isStrained)).
+			Complete(kube.Step(j.giveBack)),
 		kube.NewController(mgr, "imports", 1).Watches(&snapshotv1.VolumeSnapshotContent{}, kube.Names(j.importsConcerning)).Complete(kube.Step(j.endImport)),
 	)
 }
@@ -83,13 +87,19 @@ func (j job) judge(ctx context.Context, reader client.Reader, key client.ObjectK
 	err = errors.Join(err, reader.List(ctx, &snapshots, client.InNamespace(key.Namespace), ofSeries), reader.List(ctx, &kept, ofSeries))
 
 	var members []series.Member
+	live := map[types.UID]bool{}
 	for i := range snapshots.Items {
+		live[snapshots.Items[i].UID] = true
 		member := series.Of(&snapshots.Items[i])
 		member.IsWanted = wanted[snapshots.Items[i].Name]
 		members = append(members, member)
 	}
 	for _, held := range backup.All(kept.Items) {
-		if ref := held.Content.Spec.VolumeSnapshotRef; ref.Namespace == key.Namespace && ref.UID == "" {
+		ref := held.Content.Spec.VolumeSnapshotRef
+		isRetained := held.Content.Spec.DeletionPolicy == snapshotv1.VolumeSnapshotContentRetain
+		// One that is doomed has had its policy changed, and may have yet to be deleted.
+		isKept := !live[ref.UID] && (isRetained || metav1.HasAnnotation(held.Content.ObjectMeta, kube.DoomedAnnotation))
+		if isKept && ref.Namespace == key.Namespace {
 			members = append(members, series.OfKept(held))
 		}
 	}
@@ -141,7 +151,7 @@ func (j job) free(ctx context.Context, object client.Object) (err error) {
 		content, err = j.ownContentOf(ctx, snapshot)
 	}
 	if err == nil && content != nil {
-		err = kube.Change(ctx, j, content, func() { content.Spec.DeletionPolicy = snapshotv1.VolumeSnapshotContentDelete })
+		err = kube.Change(ctx, j, content, func() { kube.Doom(content) })
 	}
 	if err != nil {
 		return err

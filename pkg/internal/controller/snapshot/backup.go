@@ -17,6 +17,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/series"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -200,7 +201,15 @@ func (j job) reportStored(ctx context.Context, c *content, b *api.Backup) error 
 	if kube.BackupIn(c) == nil && b.Torn != "" {
 		j.warnIfTorn(snapshotOf(c), api.DataStatus{Atomic: new(false), Torn: b.Torn})
 	}
-	err := kube.Change(ctx, j, c, func() {
+	ref := c.Spec.VolumeSnapshotRef
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
+	if err != nil {
+		return err
+	}
+	err = kube.Change(ctx, j, c, func() {
+		if snapshot != nil && snapshot.UID == ref.UID {
+			series.CopyMarks(&c.ObjectMeta, snapshot)
+		}
 		kube.NoteBackup(&c.ObjectMeta, b)
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, kube.AtomicAnnotation, fmt.Sprint(b.Torn == ""))
 	})

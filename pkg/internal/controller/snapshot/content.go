@@ -20,7 +20,7 @@ import (
 
 // The snapshot-controller's side of the protocol.
 const (
-	contentFinalizer       = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
+	contentFinalizer       = kube.ContentFinalizer
 	beingDeletedAnnotation = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
 )
 

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/series"
@@ -53,7 +54,7 @@ func (j job) releaseBackup(ctx context.Context, c *content, handle kube.BackupHa
 // which is just when their backups are needed.
 func (j job) goesWithItsNamespace(ctx context.Context, c *content) (bool, error) {
 	ref := c.Spec.VolumeSnapshotRef
-	if kube.BackupIn(c) == nil || ref.UID == "" {
+	if kube.BackupIn(c) == nil || ref.UID == "" || metav1.HasAnnotation(c.ObjectMeta, kube.DoomedAnnotation) {
 		return false, nil
 	}
 	namespace, err := kube.Find[corev1.Namespace](ctx, j.Server, "", ref.Namespace)
@@ -66,28 +67,10 @@ func (j job) goesWithItsNamespace(ctx context.Context, c *content) (bool, error)
 	return !c.DeletionTimestamp.Before(namespace.DeletionTimestamp), nil
 }
 
-// keepBackup makes a content that stands for the backup from now on, and that no VolumeSnapshot can take along.
+// keepBackup leaves the backup in its series: if its claim is restored and backed up again, it is pruned in its turn.
 func (j job) keepBackup(ctx context.Context, c *content) error {
-	b, ref := kube.BackupIn(c), c.Spec.VolumeSnapshotRef
-	handle := kube.BackupHandleOf(b).String()
-	name := "kept-" + kube.Digest(handle)
-	// The snapshot-controller gives its finalizer only to a content that is bound. Without it, a deletion would leave the data.
-	meta := metav1.ObjectMeta{Name: name, Finalizers: []string{contentFinalizer}}
-	kept := &content{ObjectMeta: meta, Spec: snapshotv1.VolumeSnapshotContentSpec{
-		Driver: c.Spec.Driver, DeletionPolicy: snapshotv1.VolumeSnapshotContentRetain, SourceVolumeMode: c.Spec.SourceVolumeMode,
-		Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
-		VolumeSnapshotRef: corev1.ObjectReference{Namespace: ref.Namespace, Name: name},
-	}}
-	kube.NoteBackup(&kept.ObjectMeta, b)
-
-	// If the claim is restored and backed up again, its series goes on, and prunes this one in its turn.
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j.Server, ref.Namespace, ref.Name)
-	if err != nil {
-		return err
-	}
-	if snapshot != nil && snapshot.UID == ref.UID {
-		series.CopyMarks(&kept.ObjectMeta, snapshot)
-	}
+	kept := backup.KeptContent(kube.BackupIn(c), c.Spec.VolumeSnapshotRef.Namespace)
+	series.CopyMarks(&kept.ObjectMeta, c)
 	return client.IgnoreAlreadyExists(j.Create(ctx, kept))
 }
 
@@ -98,7 +81,7 @@ func (j job) passDeletionOn(ctx context.Context, others []content) (err error) {
 	}
 	for i := range others {
 		other := &others[i]
-		err = errors.Join(err, kube.Change(ctx, j, other, func() { other.Spec.DeletionPolicy = snapshotv1.VolumeSnapshotContentDelete }))
+		err = errors.Join(err, kube.Change(ctx, j, other, func() { kube.Doom(other) }))
 	}
 	return err
 }

@@ -14,5 +14,8 @@ func (*Pauser) Resume(context.Context, string) error { return nil }
 // HasLapsed is true on Windows.
 func (*Pauser) HasLapsed(string) bool { return true }
 
+// LetDie has nothing to do on Windows.
+func (*Pauser) LetDie(context.Context, string) error { return nil }
+
 // Thaw has nothing to do on Windows.
 func (*Pauser) Thaw() ([]string, error) { return nil, nil }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -78,6 +80,30 @@ func (p *Pauser) HasLapsed(name string) bool {
 		}
 	}
 	return len(processes) == 0 || slices.ContainsFunc(processes, isBeingKilled)
+}
+
+// LetDie thaws, for a moment, the stopped cgroups in which a process cannot die. The stop goes on.
+func (p *Pauser) LetDie(ctx context.Context, name string) (err error) {
+	const longestThaw = 100 * time.Millisecond
+	for _, cgroup := range p.stoppedAs(name) {
+		isDying := func() bool { return slices.ContainsFunc(cgroup.processes(), isBeingKilled) }
+		if cgroup.freezer() != freezerV1 || !isDying() {
+			continue
+		}
+		unlock, lockErr := p.cgroups.Lock(ctx, cgroup)
+		if lockErr != nil {
+			return lockErr
+		}
+		err = errors.Join(err, cgroup.thaw())
+		for end := time.Now().Add(longestThaw); isDying() && time.Now().Before(end); {
+			time.Sleep(freezePoll)
+		}
+		if freezeErr := cgroup.freeze(); !isGone(freezeErr) {
+			err = errors.Join(err, freezeErr)
+		}
+		unlock()
+	}
+	return err
 }
 
 var pendingSignals = regexp.MustCompile(`(?m)^ShdPnd:\s*([0-9a-f]+)$`)

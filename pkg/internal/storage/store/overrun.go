@@ -45,6 +45,8 @@ type overrunWatch struct {
 	pool  *pool
 	// measuredAt is the most that the disk has had available since its volumes were last measured.
 	measuredAt int64
+	// held has, for each stop that is being held, the pods that it has been given.
+	held map[string][]string
 }
 
 func (w *overrunWatch) run(ctx context.Context) time.Duration {
@@ -89,24 +91,40 @@ func (w *overrunWatch) stopOverruns(ctx context.Context, watched []watchedVolume
 		if room, _ := w.headroom(); room.spare >= 0 {
 			continue
 		}
-		if err := w.stop(ctx, v.item); err != nil {
-			w.store.options.Log.Warn("Cannot stop a volume that is taking promised room", "volume", v.ref.ID, "err", err)
-		}
+		w.stop(ctx, v.item)
 	}
 }
 
-func (w *overrunWatch) stop(ctx context.Context, i item) error {
-	var pods []string
+func writersOf(i item) (pods []string) {
 	for _, publication := range i.Publications {
 		if !publication.ReadOnly {
 			pods = append(pods, publication.PodUID)
 		}
 	}
-	found, err := w.store.pauser.Stop(ctx, string(i.ref.ID), pods)
-	if found {
-		w.store.options.Log.Warn("Stopped the pods of a volume that is over its size and taking promised room", "volume", i.ref.ID)
+	slices.Sort(pods)
+	return pods
+}
+
+func (w *overrunWatch) stop(ctx context.Context, i item) {
+	log := w.store.options.Log.With("volume", i.ref.ID)
+	found, err := w.store.pauser.Stop(ctx, string(i.ref.ID), writersOf(i))
+	if err != nil {
+		log.Warn("Cannot stop a volume that is taking promised room", "err", err)
+	} else if found {
+		log.Warn("Stopped the pods of a volume that is over its size and taking promised room")
 	}
-	return err
+}
+
+// hold keeps a volume stopped through restarts and new pods, each of which would otherwise take a little more.
+func (w *overrunWatch) hold(ctx context.Context, i item) {
+	name := string(i.ref.ID)
+	if pods := writersOf(i); !slices.Equal(pods, w.held[name]) {
+		w.held[name] = pods
+		w.stop(ctx, i)
+	}
+	if err := w.store.pauser.LetDie(ctx, name); err != nil {
+		w.store.options.Log.Warn("Cannot let a stopped volume's processes end", "volume", name, "err", err)
+	}
 }
 
 // reviewStop ends a stop that is no longer needed. Its volume may be of another pool, or gone.
@@ -121,8 +139,13 @@ func (w *overrunWatch) reviewStop(ctx context.Context, name string) {
 		room, _ := w.headroom()
 		isCured := s.index.isWithinSize(i) || room.spare > room.margin/4
 		isStopped = isStopped && !isCured
+		if !isCured && room.spare < -room.margin/2 {
+			isStopped = true
+			w.hold(ctx, i)
+		}
 	}
 	if !isStopped {
+		delete(w.held, name)
 		if err := s.pauser.Resume(ctx, name); err != nil {
 			s.options.Log.Warn("Cannot let a volume's pods go on; will try again", "volume", name, "err", err)
 			return

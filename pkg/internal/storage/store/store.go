@@ -143,7 +143,7 @@ func (s *Store) tend(p *pool) {
 	s.repeat(p, p.checkDue, func(ctx context.Context) time.Duration { return s.keeper.watch(ctx, p) })
 	s.repeat(p, p.trashDue, j.run)
 	s.repeat(p, p.sampleDue, m.run)
-	s.repeat(p, p.overrunDue, (&overrunWatch{store: s, pool: p}).run)
+	s.repeat(p, p.overrunDue, (&overrunWatch{store: s, pool: p, held: map[string][]string{}}).run)
 	p.overrunDue.send()
 }
 
