@@ -11,7 +11,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
-	"github.com/localpath-csi/localpath/pkg/internal/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 )
 
 func importCommand() *cobra.Command {

@@ -76,8 +76,8 @@ func RemoveEnded(ctx context.Context, c client.Client, request client.Object, en
 	return 0, Remove(ctx, c, request)
 }
 
-// RemoveThis deletes an object whatever has changed in it, but never a namesake.
-func RemoveThis(ctx context.Context, c client.Client, object client.Object, options ...client.DeleteOption) error {
+// DeleteByUID deletes an object whatever has changed in it, but never a namesake.
+func DeleteByUID(ctx context.Context, c client.Client, object client.Object, options ...client.DeleteOption) error {
 	err := c.Delete(ctx, object, append(options, client.Preconditions{UID: new(object.GetUID())})...)
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 

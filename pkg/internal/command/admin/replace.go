@@ -15,7 +15,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 )
 
 // Replacement is one PV to replace, and how.
@@ -156,7 +156,7 @@ func (a Admin) replace(ctx context.Context, r Replacement) error {
 		return fmt.Errorf("%w\nThe request stands, and the controller goes on with it. To cancel it while the PV is untouched: "+
 			"kubectl delete localpathreplacement %s", err, r.PV)
 	}
-	if err := kube.RemoveThis(ctx, a, request); err != nil {
+	if err := kube.DeleteByUID(ctx, a, request); err != nil {
 		return err
 	}
 	if request.Status.Phase == api.ReplacementRefused {

@@ -9,7 +9,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 )
 
 // awaitRestart keeps the next replica up until this one serves again.

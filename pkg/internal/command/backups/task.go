@@ -36,7 +36,7 @@ func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTask
 		return task.Status, err
 	}
 	// One that stays is removed by the controller once it has ended.
-	defer func() { _ = kube.RemoveThis(context.WithoutCancel(ctx), c, task) }()
+	defer func() { _ = kube.DeleteByUID(context.WithoutCancel(ctx), c, task) }()
 
 	var status api.StoreTaskStatus
 	err = c.Until(ctx, func() error {

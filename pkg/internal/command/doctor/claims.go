@@ -10,7 +10,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 )
 
 // judgeClaim says what is wrong with a claim whichever pod uses it.

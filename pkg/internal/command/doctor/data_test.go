@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 

@@ -18,8 +18,8 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
 )
 
 const controllerName = "localpath-controller"

@@ -7,8 +7,8 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
 )
 
 const fixInstall = "install localpath (kubectl apply -k deploy, or helm install) with the pools that it had, if any; " +

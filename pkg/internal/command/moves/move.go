@@ -18,7 +18,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/moving"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -208,6 +208,6 @@ func (c Command) ask(ctx context.Context, spec api.MoveSpec) (*api.LocalPathMove
 		case earlier.Status.Ended == nil:
 			return fmt.Errorf("another move of it has not ended: see kubectl get localpathmove %s", move.Name)
 		}
-		return cmp.Or(kube.RemoveThis(ctx, c, earlier), admin.Waiting("the controller to let go of the earlier request %s", move.Name))
+		return cmp.Or(kube.DeleteByUID(ctx, c, earlier), admin.Waiting("the controller to let go of the earlier request %s", move.Name))
 	})
 }

@@ -12,7 +12,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/moving"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 )
 
 // unit is one move of an evacuation.

@@ -9,7 +9,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/moving"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/series"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 )
 
 // cronJobPod is the name that Kubernetes gives a CronJob's pod: the job's, the minute that it was due, and a random part.

@@ -19,7 +19,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/rollbackplan"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/rollbackplan"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 

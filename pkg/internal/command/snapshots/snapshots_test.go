@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/localpath-csi/localpath/pkg/internal/series"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 )
 
 func TestEachJobHasASeriesOfItsOwn(t *testing.T) {

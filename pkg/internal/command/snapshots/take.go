@@ -20,7 +20,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/series"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -184,7 +184,7 @@ func (c Command) create(ctx context.Context, snapshots []*snapshotv1.VolumeSnaps
 
 func (c Command) remove(ctx context.Context, snapshots []*snapshotv1.VolumeSnapshot) (err error) {
 	for _, snapshot := range snapshots {
-		err = errors.Join(err, kube.RemoveThis(ctx, c, snapshot))
+		err = errors.Join(err, kube.DeleteByUID(ctx, c, snapshot))
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 

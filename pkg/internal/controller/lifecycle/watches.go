@@ -8,8 +8,8 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
 )
 
 // These functions say which handles a change to another object bears on.

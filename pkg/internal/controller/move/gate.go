@@ -13,7 +13,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 )
 
 // checkMayEvict is the last look before a PV or a pod is touched. A refusal says what the move waits for.

@@ -13,8 +13,8 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
-	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )

@@ -15,8 +15,8 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
-	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 

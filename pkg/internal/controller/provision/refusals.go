@@ -9,7 +9,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
-	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 )
 
 // A refusal stands for a while before the same node is asked again. Trying a copy again writes all of it again.

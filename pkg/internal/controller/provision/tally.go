@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 )
 
 // A node's report of room may trail its answers by a second or so. A choice that it has not shown after this long came to nothing.

@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/localpath-csi/localpath/pkg/internal/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 )
 
 // markAnnotation is on a PV for as long as it is Retain only because of a replacement. It holds the journal's mark.

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/localpath-csi/localpath/pkg/internal/heal"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -106,7 +106,7 @@ func (j *job) carryOut(ctx context.Context, journal replacement.Journal, w world
 		})
 		return client.IgnoreNotFound(err)
 	case deletePod:
-		return kube.RemoveThis(ctx, j.server, next.pod)
+		return kube.DeleteByUID(ctx, j.server, next.pod)
 	case createNew:
 		return j.createNew(ctx, journal)
 	case restorePolicy, keepRetain, reclaimToTrash:

@@ -22,7 +22,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/series"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -156,7 +156,7 @@ func (j job) free(ctx context.Context, object client.Object) (err error) {
 	if err != nil {
 		return err
 	}
-	return kube.RemoveThis(ctx, j, object)
+	return kube.DeleteByUID(ctx, j, object)
 }
 
 // ownContentOf returns nil for a content that an admin has written, whose policy stands.

@@ -17,7 +17,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/series"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 

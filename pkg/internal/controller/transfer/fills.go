@@ -61,7 +61,7 @@ func (j job) fill(ctx context.Context, key client.ObjectKey) (again time.Duratio
 	for i := range all {
 		present := &all[i]
 		if filledBy(present) == key.Name && (wanted == nil || present.Spec.ID != wanted[0].Spec.ID) {
-			err = errors.Join(err, kube.RemoveThis(ctx, j, present))
+			err = errors.Join(err, kube.DeleteByUID(ctx, j, present))
 		}
 	}
 

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/localpath-csi/localpath/pkg/internal/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 )
 
 // Every release must finish a replacement that an earlier one began.

@@ -41,7 +41,7 @@ func (h Healer) letGo(ctx context.Context, pv *corev1.PersistentVolume) error {
 	if RestoreFrom(pv) != "" {
 		return kube.Change(ctx, h, pv, func() { delete(pv.Labels, SetLabel) })
 	}
-	return kube.RemoveThis(ctx, h, pv)
+	return kube.DeleteByUID(ctx, h, pv)
 }
 
 // removeOld deletes all of the plan's claims before any pod, so that no successor starts on some of the old ones.
@@ -50,7 +50,7 @@ func (h Healer) removeOld(ctx context.Context, pv *corev1.PersistentVolume) erro
 	for i := range marked {
 		if ref := marked[i].Spec.ClaimRef; isMarked(&marked[i]) {
 			old := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}}
-			err = errors.Join(err, kube.RemoveThis(ctx, h, old))
+			err = errors.Join(err, kube.DeleteByUID(ctx, h, old))
 		}
 	}
 	if err != nil {
@@ -125,7 +125,7 @@ func (h Healer) awaitReplica(ctx context.Context, pv *corev1.PersistentVolume, c
 		// It is the next replica's turn.
 		return h.letGo(ctx, pv)
 	case pod != nil && kube.IsPodReady(pod):
-		return kube.RemoveThis(ctx, h, pv)
+		return kube.DeleteByUID(ctx, h, pv)
 	}
 	return cmp.Or(err, fmt.Errorf("%w for pod %s to be replaced and Ready", ErrWaiting, name))
 }
@@ -137,7 +137,7 @@ func (h Healer) removePod(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	}
 	if node == nil {
-		return kube.RemoveThis(ctx, h, pod, client.GracePeriodSeconds(0))
+		return kube.DeleteByUID(ctx, h, pod, client.GracePeriodSeconds(0))
 	}
-	return kube.RemoveThis(ctx, h, pod)
+	return kube.DeleteByUID(ctx, h, pod)
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/localpath-csi/localpath/pkg/internal/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
