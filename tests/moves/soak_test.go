@@ -86,7 +86,8 @@ func TestMovesUnderFaultsLeaveOneCopyWithEveryWrite(t *testing.T) {
 func (r *trial) run(aim api.MovePhase, fault string) (hit, outcome api.MovePhase) {
 	move := r.moveOf(r.claim())
 	move.Spec = api.MoveSpec{
-		Claims: []api.ObjectReference{{Namespace: r.Name, Name: r.claim()}}, Node: r.to.name, KeepFor: &metav1.Duration{},
+		Claims: []api.ObjectReference{{Namespace: r.Name, Name: r.claim()}}, Node: r.to.name,
+		MoveOptions: api.MoveOptions{KeepFor: &metav1.Duration{}},
 	}
 	changes, err := r.Watch(r.t.Context(), &api.LocalPathMoveList{}, client.MatchingFields{"metadata.name": move.Name})
 	require.NoError(r.t, err)

@@ -51,17 +51,29 @@ type MoveSpec struct {
 	// LeaveSnapshots leaves the volumes' snapshots where they are.
 	// +optional
 	LeaveSnapshots bool `json:"leaveSnapshots,omitempty"`
-	// EvictUnowned lets the controller evict a pod that nothing would make again.
-	// +optional
-	EvictUnowned bool `json:"evictUnowned,omitempty"`
 	// WaitForReplicas evicts a StatefulSet's pod only while all of its other replicas are Ready.
 	// +optional
 	WaitForReplicas bool `json:"waitForReplicas,omitempty"`
+
+	MoveOptions `json:",inline"`
+}
+
+// MoveOptions say how a move treats its pods and its old copies.
+type MoveOptions struct {
+	// EvictUnowned lets the controller evict a pod that nothing would make again.
+	// +optional
+	EvictUnowned bool `json:"evictUnowned,omitempty"`
 	// KeepFor is how long the fenced copies are kept. The default is an hour.
 	// +optional
 	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$`
 	// +kubebuilder:validation:Type=string
 	KeepFor *metav1.Duration `json:"keepFor,omitempty"`
+	// MaxDowntime is the longest that the last pass may be expected to take. A move that would need longer keeps
+	// copying, and leaves its pods alone. The default is a minute.
+	// +optional
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$`
+	// +kubebuilder:validation:Type=string
+	MaxDowntime *metav1.Duration `json:"maxDowntime,omitempty"`
 }
 
 // MovePhase says how far a move has come.
