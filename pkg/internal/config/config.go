@@ -20,6 +20,9 @@ const (
 	Key     = "config.yaml"
 )
 
+// maxRules bounds the work that aliases can ask for.
+const maxRules = 10_000
+
 // Config is the pools of every node.
 type Config struct {
 	// defaults is nil if none are configured.
@@ -48,47 +51,52 @@ func Parse(text []byte) (Config, error) {
 		return c, err
 	}
 
-	r := &document.Reader{}
-	err = r.Object(root, document.Fields{
-		"pools": poolsInto(r, &c.defaults),
-		"nodes": func(node *yaml.Node) error {
-			return r.List(node, func(item *yaml.Node) error { return c.addRule(r, item) })
-		},
-	}, document.RefuseUnknown)
+	var file struct {
+		Pools yaml.Node
+		Nodes []yaml.Node
+	}
+	if err := document.Decode(root, &file, "pools", "nodes"); err != nil {
+		return c, err
+	}
+	if len(file.Nodes) > maxRules {
+		return c, document.At(&file.Nodes[maxRules], "there are more than %d rules: use selectors", maxRules)
+	}
+
+	for _, node := range file.Nodes {
+		if err := c.addRule(&node); err != nil {
+			return c, err
+		}
+	}
+	c.defaults, err = readPools(&file.Pools)
 	return c, err
 }
 
-func (c *Config) addRule(r *document.Reader, node *yaml.Node) error {
-	var next rule
-	err := r.Object(node, document.Fields{
-		"name":     r.Scalar(document.Into(&next.name, c.parseNodeName)),
-		"selector": r.Scalar(document.Into(&next.selector, parseSelector)),
-		"pools":    poolsInto(r, &next.pools),
-	}, document.RefuseUnknown)
-	if err != nil {
+func (c *Config) addRule(node *yaml.Node) error {
+	var given struct {
+		Name     string
+		Selector selector
+		Pools    yaml.Node
+	}
+	if err := document.Decode(node, &given, "name", "selector", "pools"); err != nil {
 		return err
 	}
 
-	if (next.name == "") == (next.selector == nil) {
+	name := strings.ToLower(strings.TrimSpace(given.Name))
+	switch {
+	case (name == "") == (given.Selector.Selector == nil):
 		return document.At(node, "give either a name or a selector")
-	}
-	if next.pools == nil {
+	case strings.ContainsAny(name, ",;* \t\n"):
+		return document.At(node, "%.100q: a name is that of one node: write a rule for each, or use a selector", name)
+	case slices.Contains(c.NodeNames(), name):
+		return document.At(node, "%.100q: this node is listed twice: keep one", name)
+	case document.IsNull(&given.Pools):
 		return document.At(node, "pools is missing or left empty: indent the pools beneath it, "+
 			"or write pools: {} for a node that takes no volumes")
 	}
-	c.rules = append(c.rules, next)
-	return nil
-}
 
-func (c *Config) parseNodeName(text string) (string, error) {
-	name := strings.ToLower(text)
-	if strings.ContainsAny(name, ",;* \t\n") {
-		return "", errors.New("a name is that of one node: write a rule for each, or use a selector")
-	}
-	if slices.Contains(c.NodeNames(), name) {
-		return "", errors.New("this node is listed twice: keep one")
-	}
-	return name, nil
+	pools, err := readPools(&given.Pools)
+	c.rules = append(c.rules, rule{name: name, selector: given.Selector.Selector, pools: pools})
+	return err
 }
 
 func parseSelector(text string) (labels.Selector, error) {

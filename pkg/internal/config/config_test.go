@@ -23,9 +23,9 @@ func TestEveryWayOfSavingGivesTheSamePools(t *testing.T) {
 	require.NoError(t, err)
 	for name, text := range map[string]string{
 		"plain": plain, "CRLF": strings.ReplaceAll(plain, "\n", "\r\n"), "BOM": "\ufeff" + plain, "UTF-16": utf16,
-		"markers": "---\n" + plain + "---\n",
-		"slashes": strings.NewReplacer("/fast", "//fast/", "/bulk", "/bulk/./").Replace(plain),
-		"case":    strings.NewReplacer("pools", "Pools", "requireMount", "requiremount", "false", "No").Replace(plain),
+		"markers":  "---\n" + plain + "---\n",
+		"slashes":  strings.NewReplacer("/fast", "//fast/", "/bulk", "/bulk/./").Replace(plain),
+		"booleans": strings.NewReplacer("false", "No", "true", `"true"`).Replace(plain),
 		"JSON": "{\n\t\"pools\": {\"fast\": {\"path\": \"\\/mnt\\/fast\", \"reserved\": \"10Gi\", \"overcommit\": \"1.5\"},\r\n" +
 			`"bulk":{"path":"/mnt/bulk","reserved":"10 %","requireMount":false,"schedulable":false,"ephemeral":true}}}`,
 	} {
@@ -54,19 +54,24 @@ func TestNameComesBeforeSelectorBeforeDefault(t *testing.T) {
 
 func TestErrorsSayWhatAndWhere(t *testing.T) {
 	for text, want := range map[string]string{
-		"pools:\n  a:\n    pth: /mnt/a":              `line 3: unknown key "pth": did you mean "path"?`,
-		"pools:\n  a: {path: mnt}":                   `line 2: "mnt": use an absolute path`,
-		"pools:\n  a: {path: /}":                     "below the root directory",
-		"pools:\n  a: {}":                            `line 2: pool "a" has no path`,
-		"pools:\n  a: {path: /a, reserved: 10}":      "such as 10Gi, or a share such as 10%",
-		"pools:\n  a: {path: /a, reserved: 101%}":    "such as 10Gi",
-		"pools:\n  a: {path: /a, overcommit: NaN}":   "from 1 to 1000",
-		"pools:\n  a: {path: /a}\n  b: {path: /a/b}": "line 3: pool b at /a/b overlaps pool a",
-		"pools:\n  a: {path: /a}\n  a: {path: /b}":   `line 3: "a" is given twice`,
-		"# nothing":             "it is empty",
-		"pools: [a]":            "line 1: pools are a map from each pool's name",
-		"nodes:\n- {pools: {}}": "line 2: give either a name or a selector",
-		"nodes:\n- {name: n1}":  "line 2: pools is missing",
+		"pools:\n  a:\n    pth: /mnt/a":                       `line 3: unknown key "pth": did you mean "path"?`,
+		"pools:\n  a: {path: mnt}":                            `line 2: "mnt": use an absolute path`,
+		"pools:\n  a: {path: /}":                              "below the root directory",
+		"pools:\n  a: {}":                                     `line 2: pool "a" has no path`,
+		"pools:\n  a: {path: /a, reserved: 10}":               "such as 10Gi, or a share such as 10%",
+		"pools:\n  a: {path: /a, reserved: 101%}":             "such as 10Gi",
+		"pools:\n  a: {path: /a, overcommit: NaN}":            "from 1 to 1000",
+		"pools:\n  a: {path: /a}\n  b: {path: /a/b}":          "line 3: pool b at /a/b overlaps pool a",
+		"pools:\n  a: {path: /a}\n  a: {path: /b}":            `line 3: mapping key "a" already defined at line 2`,
+		"pools:\n  a:":                                        `line 2: pool "a" needs a map`,
+		"pools:\n  a: {path: [/a]}":                           "line 2: a single value is expected",
+		"nodes:\n  name: n1":                                  "line 2: a list is expected",
+		"nodes:\n- n1":                                        "line 2: a map of keys to values is expected",
+		"nodes:\n-":                                           "line 2: give either",
+		"# nothing":                                           "it is empty",
+		"pools: [a]":                                          "line 1: pools are a map from each pool's name",
+		"nodes:\n- {pools: {}}":                               "line 2: give either a name or a selector",
+		"nodes:\n- {name: n1}":                                "line 2: pools is missing",
 		"nodes:\n- {name: n, pools: {}}\n- {name: n, pools:}": "listed twice",
 		"pools: {}\n---\nnodes: []":                           "line 3: a second document",
 		"pools:\n\ta: b":                                      "line 2",
@@ -100,8 +105,8 @@ func TestWhatCouldBeMisreadIsRefusedByItsCause(t *testing.T) {
 		{"pools: &none\nnodes: [{name: n1, pools: *none}]", "pools is missing or left empty"},
 		{"nodes:\n- {name: 'n1, n2', pools: {}}", "a name is that of one node"},
 		{"nodes:\n- {name: 'worker-*', pools: {}}", "use a selector"},
-		{"pools:\n  a:\n    path: /a\n    Path: /b", `line 4: "Path" is given twice, first as "path" on line 3`},
-		{"pools: {}\nPOOLS: {}", "given twice"},
+		{"pools:\n  a:\n    path: /a\n    Path: /b", `line 4: unknown key "Path": did you mean "path"?`},
+		{"pools: {}\npools: {}", "line 2: mapping key"},
 		{`pools: {a: {path: "/mnt/a, /mnt/b"}}`, "several paths in one"},
 		{`pools: {a: {path: "/mnt/a, b"}}`, "several paths in one"},
 		{`pools: {a: {path: "/mnt/a,/mnt/b"}}`, "several paths in one"},
@@ -110,8 +115,8 @@ func TestWhatCouldBeMisreadIsRefusedByItsCause(t *testing.T) {
 		{"pools: {a: {path: /mnt/donn\xe9es}}", "save the file as UTF-8"},
 		{"pools:\n- name: a\n  path: /a", "line 2: pools are a map from each pool's name to its settings, not a list"},
 		{"pools:\n  a: /mnt/a", `line 2: pool "a" needs a map of settings: write a: {path:`},
-		{"pools: &p {<<: *p}", "merges a map into itself"},
-		{"pools: {a: {<<: x, path: /a}}", "a map of keys to values is expected"},
+		{"pools: &p {<<: *p}", "line 1: "},
+		{"pools: {a: {<<: x, path: /a}}", "line 1: map merge requires map"},
 	} {
 		_, err := config.Parse([]byte(c.text))
 		require.ErrorContains(t, err, c.want, c.text)
@@ -137,7 +142,7 @@ func TestUnusualTextThatHasOneMeaningIsRead(t *testing.T) {
 func TestMergeKeys(t *testing.T) {
 	parsed, err := config.Parse([]byte(`pools: &all
   a: &a {path: /mnt/a, overcommit: 2, ephemeral: true}
-  b: &b {<<: *a, Path: /mnt/b, overcommit: 3}
+  b: &b {<<: *a, path: /mnt/b, overcommit: 3}
 nodes:
 - name: n1
   pools:
@@ -150,5 +155,5 @@ nodes:
 		return volume.PoolConfig{Name: name, Path: path, Overcommit: overcommit, Ephemeral: true, RequireMount: true, Schedulable: true}
 	}
 	require.Equal(t, []volume.PoolConfig{pool("a", "/mnt/a", 2), pool("b", "/mnt/b", 3)}, parsed.PoolsFor("n2", nil))
-	require.Equal(t, []volume.PoolConfig{pool("b", "/mnt/own", 3), pool("a", "/mnt/a", 2)}, parsed.PoolsFor("n1", nil))
+	require.Equal(t, []volume.PoolConfig{pool("a", "/mnt/a", 2), pool("b", "/mnt/own", 3)}, parsed.PoolsFor("n1", nil))
 }

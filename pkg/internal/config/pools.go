@@ -1,8 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,56 +20,61 @@ const (
 	maxOvercommit = 1000
 )
 
-// poolsInto reads a map of pools. One that is left empty keeps the target nil, which an explicit {} does not.
-func poolsInto(r *document.Reader, target *[]volume.PoolConfig) func(*yaml.Node) error {
-	return func(node *yaml.Node) error {
-		if document.IsNull(node) {
-			return nil
-		}
-		if !document.IsMap(node) {
-			return document.At(node, "pools are a map from each pool's name to its settings, not a list or a single value: "+
-				"write fast: {path: /mnt/fast}, with no dash")
-		}
-
-		*target = []volume.PoolConfig{}
-		return r.Pairs(node, func(name, settings *yaml.Node) error {
-			pool, err := readPool(r, name.Value, settings)
-			if err != nil {
-				return err
-			}
-
-			*target, err = AddPool(*target, pool)
-			if err != nil {
-				return document.At(name, "%w", err)
-			}
-			return nil
-		})
+// readPools returns the pools in the file's order. It returns nil for a value that is left empty, but not for {}.
+func readPools(node *yaml.Node) ([]volume.PoolConfig, error) {
+	if document.IsNull(node) {
+		return nil, nil
 	}
+	if !document.IsMap(node) {
+		return nil, document.At(node, "pools are a map from each pool's name to its settings, not a list or a single value: "+
+			"write fast: {path: /mnt/fast}, with no dash")
+	}
+
+	var byName map[string]yaml.Node
+	if err := document.Decode(node, &byName); err != nil {
+		return nil, err
+	}
+	names := slices.SortedFunc(maps.Keys(byName), func(a, b string) int {
+		return cmp.Or(byName[a].Line-byName[b].Line, byName[a].Column-byName[b].Column)
+	})
+
+	pools := []volume.PoolConfig{}
+	for _, name := range names {
+		settings := byName[name]
+		pool, err := readPool(name, &settings)
+		if err != nil {
+			return nil, err
+		}
+		if pools, err = AddPool(pools, pool); err != nil {
+			return nil, document.At(&settings, "%w", err)
+		}
+	}
+	return pools, nil
 }
 
-func readPool(r *document.Reader, name string, node *yaml.Node) (volume.PoolConfig, error) {
-	pool := volume.DefaultPool(name, "")
-	pool.RequireMount = true
-	if !document.IsMap(node) && !document.IsNull(node) {
-		return pool, document.At(node, "pool %.64q needs a map of settings: write %.64s: {path: /mnt/data}", name, name)
+type poolSettings struct {
+	Path         Path
+	RequireMount boolean `yaml:"requireMount"`
+	Reserved     amount
+	Overcommit   overcommit
+	Schedulable  boolean
+	Ephemeral    boolean
+}
+
+func readPool(name string, node *yaml.Node) (volume.PoolConfig, error) {
+	if !document.IsMap(node) {
+		return volume.PoolConfig{}, document.At(node, "pool %.64q needs a map of settings: write %.64s: {path: /mnt/data}", name, name)
 	}
 
-	err := r.Object(node, document.Fields{
-		"path":         r.Scalar(document.Into(&pool.Path, CleanPath)),
-		"requireMount": r.Scalar(document.Into(&pool.RequireMount, volume.ParseBool)),
-		"schedulable":  r.Scalar(document.Into(&pool.Schedulable, volume.ParseBool)),
-		"ephemeral":    r.Scalar(document.Into(&pool.Ephemeral, volume.ParseBool)),
-		"reserved":     r.Scalar(document.Into(&pool.Reserved, parseAmount)),
-		"overcommit":   r.Scalar(document.Into(&pool.Overcommit, parseOvercommit)),
-	}, document.RefuseUnknown)
-	if err != nil {
-		return pool, err
+	given := poolSettings{RequireMount: true, Overcommit: 1, Schedulable: true}
+	err := document.Decode(node, &given, "path", "requireMount", "reserved", "overcommit", "schedulable", "ephemeral")
+	if err == nil && given.Path == "" {
+		err = document.At(node, "pool %.64q has no path", name)
 	}
-
-	if pool.Path == "" {
-		return pool, document.At(node, "pool %.64q has no path", name)
-	}
-	return pool, nil
+	return volume.PoolConfig{
+		Name: name, Path: string(given.Path), RequireMount: bool(given.RequireMount), Reserved: given.Reserved.Amount,
+		Overcommit: float64(given.Overcommit), Schedulable: bool(given.Schedulable), Ephemeral: bool(given.Ephemeral),
+	}, err
 }
 
 // AddPool adds a pool to those of a node, unless it clashes with one.

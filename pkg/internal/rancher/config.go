@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -37,80 +38,105 @@ type layout struct {
 	shared string
 }
 
+// configFile is config.json. Its keys are matched in lower case.
+type configFile struct {
+	Layout              layoutFile `yaml:",inline"`
+	StorageClassConfigs map[string]layoutFile
+	SetupCommand        string
+	TeardownCommand     string
+}
+
+type layoutFile struct {
+	SharedFileSystemPath string
+	NodePathMap          []struct {
+		Node  string
+		Paths []config.Path
+		Start position `yaml:",inline"`
+	}
+}
+
+// position learns where a map is in the file.
+type position struct{ node *yaml.Node }
+
+func (p *position) UnmarshalYAML(node *yaml.Node) error {
+	p.node = node
+	return nil
+}
+
 // ParseConfig reads the files of rancher's ConfigMap. Like rancher, it ignores unknown keys and letter case.
 func ParseConfig(files map[string]string) (*Config, error) {
-	root, err := document.Parse([]byte(files[Key]))
+	c, err := parseConfigFile(files[Key])
 	if errors.Is(err, document.ErrEmpty) {
 		return nil, fmt.Errorf("%s: it is missing or empty", Key)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", Key, err)
 	}
-
-	c, r := &Config{classes: map[string]layout{}}, &document.Reader{}
-	known := c.layout.fields(r)
-	known["storageClassConfigs"] = func(node *yaml.Node) error {
-		return r.Pairs(node, func(name, settings *yaml.Node) error {
-			var layout layout
-			err := r.Object(settings, layout.fields(r), document.IgnoreUnknown)
-			c.classes[name.Value] = layout
-			return err
-		})
-	}
-	for _, key := range []string{"setupCommand", "teardownCommand"} {
-		known[key] = r.Scalar(func(command string) error {
-			if command != "" {
-				c.Blockers = append(c.Blockers, key+" in "+Key+" (localpath runs no commands)")
-			}
-			return nil
-		})
-	}
-	if err := r.Object(root, known, document.IgnoreUnknown); err != nil {
-		return nil, fmt.Errorf("%s: %w", Key, err)
-	}
 	c.checkScripts(files)
 	return c, nil
 }
 
-func (l *layout) fields(r *document.Reader) document.Fields {
-	l.paths = map[string][]string{}
-	return document.Fields{
-		"sharedFileSystemPath": r.Scalar(func(path string) error {
-			l.shared = path
-			return nil
-		}),
-		"nodePathMap": func(node *yaml.Node) error {
-			return r.List(node, func(item *yaml.Node) error { return l.addNode(r, item) })
-		},
+func parseConfigFile(text string) (*Config, error) {
+	root, err := document.Parse([]byte(text))
+	if err != nil {
+		return nil, err
 	}
+	if err := lowerKeys(root); err != nil {
+		return nil, err
+	}
+	var file configFile
+	if err := document.Decode(root, &file); err != nil {
+		return nil, err
+	}
+
+	c := &Config{classes: map[string]layout{}}
+	if file.SetupCommand != "" {
+		c.Blockers = append(c.Blockers, "setupCommand in "+Key+" (localpath runs no commands)")
+	}
+	if file.TeardownCommand != "" {
+		c.Blockers = append(c.Blockers, "teardownCommand in "+Key+" (localpath runs no commands)")
+	}
+	for _, class := range slices.Sorted(maps.Keys(file.StorageClassConfigs)) {
+		if c.classes[class], err = newLayout(file.StorageClassConfigs[class]); err != nil {
+			return nil, err
+		}
+	}
+	c.layout, err = newLayout(file.Layout)
+	return c, err
 }
 
-func (l *layout) addNode(r *document.Reader, node *yaml.Node) error {
-	var name string
-	var paths []string
-	err := r.Object(node, document.Fields{
-		"node": r.Scalar(func(text string) error {
-			name = text
-			return nil
-		}),
-		"paths": func(node *yaml.Node) error {
-			return r.List(node, r.Scalar(func(text string) error {
-				path, err := config.CleanPath(text)
-				paths = append(paths, path)
-				return err
-			}))
-		},
-	}, document.IgnoreUnknown)
-	if err != nil {
-		return err
+// lowerKeys puts every key in lower case, which the names of classes are in already.
+func lowerKeys(node *yaml.Node) error {
+	for i, child := range node.Content {
+		if isKey := node.Kind == yaml.MappingNode && i%2 == 0; isKey {
+			// Stray text before a JSON key makes one unquoted key of both, and the real one would go unread.
+			if child.Style == 0 && strings.Contains(child.Value, `"`) {
+				return document.At(child, "%.64q is no key: remove the // comment or the non-breaking space before it", child.Value)
+			}
+			child.Value = strings.ToLower(strings.TrimSpace(child.Value))
+		}
+		if err := lowerKeys(child); err != nil {
+			return err
+		}
 	}
-
-	_, twice := l.paths[name]
-	if twice || name == "" {
-		return document.At(node, "node %q has no name, or is listed twice", name)
-	}
-	l.paths[name] = paths
 	return nil
+}
+
+func newLayout(file layoutFile) (layout, error) {
+	l := layout{paths: map[string][]string{}, shared: strings.TrimSpace(file.SharedFileSystemPath)}
+	for _, entry := range file.NodePathMap {
+		name := strings.TrimSpace(entry.Node)
+		if _, twice := l.paths[name]; twice || name == "" {
+			return l, document.At(entry.Start.node, "node %q has no name, or is listed twice", name)
+		}
+
+		var paths []string
+		for _, path := range entry.Paths {
+			paths = append(paths, string(path))
+		}
+		l.paths[name] = paths
+	}
+	return l, nil
 }
 
 func (l *layout) pathsOn(nodeName string) []string {

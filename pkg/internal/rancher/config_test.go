@@ -97,7 +97,9 @@ func TestWhatCouldBeMisreadInRanchersConfigIsRefused(t *testing.T) {
 		"{\n// disks\n\"nodePathMap\": []}":                                   "// comment",
 		"{\u00a0\"nodePathMap\": []}":                                         "non-breaking space",
 		`{"nodePathMap": [{"node": "n1", "paths": ["/a, /b"]}]}`:              "several paths in one",
-		`{"nodePathMap": [{"node": "n1", "paths": ["/a"], "Paths": ["/b"]}]}`: `"Paths" is given twice`,
+		`{"nodePathMap": [{"node": "n1", "paths": ["/a"], "Paths": ["/b"]}]}`: `line 1: mapping key "paths" already defined`,
+		"{\"nodePathMap\": [{\"node\": \"a\"},\n{\"node\": \"a\"}]}":          `line 2: node "a" has no name, or is listed twice`,
+		`{"nodePathMap": [{"node": "a", "paths": "/a"}]}`:                     "line 1: a list is expected",
 	} {
 		_, err := rancher.ParseConfig(map[string]string{"config.json": text})
 		require.ErrorContains(t, err, want)

@@ -6,10 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 // MaxLength bounds a configuration, in bytes.
@@ -57,18 +61,44 @@ func Parse(saved []byte) (*yaml.Node, error) {
 	return root, nil
 }
 
-// IsNull reports whether a value is left empty.
-func IsNull(node *yaml.Node) bool { return follow(node).Tag == "!!null" }
+// The library's messages for an unknown key and for a value of the wrong shape name Go types, so Decode rewords them.
+var (
+	unknownKey = regexp.MustCompile(`(?s)^field (.*) not found in type`)
+	wrongShape = regexp.MustCompile(`(?s)^cannot construct .* into (.*)`)
+)
+
+// Decode fills target from node, and returns the first mistake. If the target's keys are given, any other is refused.
+func Decode(node *yaml.Node, target any, keys ...string) error {
+	err := node.Load(target, yaml.WithKnownFields(len(keys) > 0))
+	mistake, found := errors.AsType[*yaml.LoadError](err)
+	if !found {
+		return err
+	}
+
+	message := mistake.Message
+	if match := unknownKey.FindStringSubmatch(message); match != nil {
+		message = fmt.Sprintf("unknown key %.64q: did you mean %q?", match[1], volume.Nearest(match[1], keys))
+	} else if match := wrongShape.FindStringSubmatch(message); match != nil {
+		message = shapeOf(match[1]) + " is expected here"
+	}
+	return fmt.Errorf("line %d: %s", mistake.Mark.Line, message)
+}
+
+func shapeOf(goType string) string {
+	switch {
+	case strings.HasPrefix(goType, "[]"):
+		return "a list"
+	case goType == "string" || strings.HasSuffix(goType, "(TextUnmarshaler)"):
+		return "a single value"
+	}
+	return "a map of keys to values"
+}
+
+// IsNull reports whether a value is missing or left empty.
+func IsNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
 // IsMap reports whether a value is a map.
-func IsMap(node *yaml.Node) bool { return follow(node).Kind == yaml.MappingNode }
-
-func follow(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
+func IsMap(node *yaml.Node) bool { return node.ShortTag() == "!!map" }
 
 // At returns an error that names a value's line.
 func At(node *yaml.Node, format string, args ...any) error {
