@@ -19,6 +19,7 @@ type Follower struct {
 	Sync func() error
 
 	times []time.Duration
+	took  time.Duration
 	began time.Time
 	last  mirror.Result
 }
@@ -27,7 +28,7 @@ type Follower struct {
 func (f *Follower) HasCaughtUp() bool { return hasCaughtUp(f.times) }
 
 // LastTook returns how long the last pass took.
-func (f *Follower) LastTook() time.Duration { return f.times[len(f.times)-1] }
+func (f *Follower) LastTook() time.Duration { return f.took }
 
 // Pass runs beside the writers.
 func (f *Follower) Pass(ctx context.Context) error {
@@ -52,11 +53,11 @@ func (f *Follower) Pass(ctx context.Context) error {
 	if err := f.Sync(); err != nil {
 		return err
 	}
-	took := time.Since(f.began)
+	f.took = time.Since(f.began)
 	if f.HasCaughtUp() {
 		return nil
 	}
-	f.times = append(f.times, took)
+	f.times = append(f.times, f.took)
 	return nil
 }
 

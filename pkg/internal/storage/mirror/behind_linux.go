@@ -115,6 +115,9 @@ func (b *behind) Leave(attributes Attributes) error {
 	return b.after(func() error { return b.to.Leave(attributes) })
 }
 
+// Inventory is empty, since only a first pass to an empty destination is left behind.
+func (*behind) Inventory() (Inventory, error) { return nil, nil }
+
 func (b *behind) Prune(keep Names) error {
 	return b.after(func() error { return b.to.Prune(keep) })
 }

@@ -20,6 +20,8 @@ type Destination interface {
 	Leave(attributes Attributes) error
 	// Prune removes the entries that are not to be kept.
 	Prune(keep Names) error
+	// Inventory describes the small files that an earlier mirror has left in the current directory.
+	Inventory() (Inventory, error)
 	// Open returns a regular file, and makes it if need be.
 	Open(entry Entry) (File, error)
 	// Put makes a symlink, FIFO, socket or device node.

@@ -89,7 +89,7 @@ func New(source string, to Destination, scratch string, copied *atomic.Int64) (*
 }
 
 // Resume comes before the first pass, if the destination holds what an earlier mirror has left. None of that is trusted:
-// a large file is compared with it, and all else is sent again.
+// files are compared with it by their digests, and only what differs is sent.
 func (m *Mirror) Resume() { m.resumes = true }
 
 // SeesMappedWrites reports whether the source's timestamps can be made to show writes through mmap.

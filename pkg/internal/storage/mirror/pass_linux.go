@@ -29,6 +29,8 @@ type pass struct {
 	next []uint64
 	// linked has the files with several names that this pass has sent.
 	linked map[LinkID]struct{}
+	// inventory is that of the directory that the walk is in, while the mirror resumes.
+	inventory Inventory
 	// unentered leads from the destination's current directory to the source's. It follows only when there is work.
 	unentered []string
 }
@@ -87,6 +89,13 @@ func (p *pass) walk(dir *tree.Dir, dirName string, path pathID) error {
 			return err
 		}
 		p.settle(path, dir.Stat())
+	}
+	if p.resumes {
+		defer func(parents Inventory) { p.inventory = parents }(p.inventory)
+		var err error
+		if p.inventory, err = p.to.Inventory(); err != nil {
+			return err
+		}
 	}
 
 	// A name is listed twice if it is made anew. A second visit would undo what the first has noted as settled,
@@ -260,7 +269,13 @@ func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID)
 	defer func() { err = errors.Join(err, to.Close()) }()
 
 	c := contents{pass: p, from: from, to: to, stat: stat, key: sumKey(entry.Link, path)}
-	if err := c.send(); err != nil {
+	hasArrived, err := p.inventory.has(from, entry.Name, stat)
+	if hasArrived {
+		p.copied.Add(stat.Size)
+	} else if err == nil {
+		err = c.send()
+	}
+	if err != nil {
 		return err
 	}
 	return to.SetAttributes(entry.Attributes)

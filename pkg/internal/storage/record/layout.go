@@ -41,8 +41,11 @@ func (r Ref) Served() Ref { return Ref{ID: r.ID, Snapshot: r.Snapshot} }
 func (r Ref) IsSpare() bool { return r.Spare != Spare{} }
 
 func (r Ref) String() string {
-	if r.IsSpare() {
-		return "the " + string(r.Spare.Role) + " copy of " + r.Served().String()
+	switch r.Spare.Role {
+	case Following:
+		return "the follower of " + r.Served().String()
+	case Fenced:
+		return "the fenced replica of " + r.Served().String()
 	}
 	if r.Snapshot {
 		return "snapshot " + string(r.ID)

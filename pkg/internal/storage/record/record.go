@@ -60,8 +60,10 @@ type Record struct {
 	// Rollback is set while the volume is being rolled back.
 	Rollback *Rollback `json:"rollback,omitempty"`
 
-	// Move is set on a spare copy, and until an incoming one has taken its place.
-	Move *Move `json:"move,omitempty"`
+	// Epoch rises with each promotion. Of a volume's replicas, only one of the highest epoch may be mounted.
+	Epoch int64 `json:"epoch,omitempty"`
+	// Replica is set on a spare, and until a promotion has put it in place.
+	Replica *Replica `json:"move,omitempty"`
 
 	// Published is set before the first mount, and stays set.
 	Published    bool          `json:"published,omitempty"`

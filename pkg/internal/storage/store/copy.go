@@ -94,8 +94,8 @@ func (s *Store) beginReading(ctx context.Context, source item) error {
 		return now.checkNotHeld()
 	}
 	// The pods are down by now, and the move would have to wait for the copy.
-	if d := s.jobs.departureOf(source.ref); d != nil && d.isHeld() {
-		return d.explainHold()
+	if err := s.checkNotLeaving(source); err != nil {
+		return err
 	}
 	s.jobs.countCopies(source.ref, +1)
 	return nil

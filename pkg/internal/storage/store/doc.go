@@ -7,7 +7,7 @@
 //   - keeper, which takes pools online and offline, and waits for their disks only so long;
 //   - index, which is all that is known in memory, room included, and never touches a disk;
 //   - janitor, which empties the trash, and sampler, which measures volumes;
-//   - jobs, the running copies, and the departures of moves.
+//   - jobs, the running copies, and the feeds of followers.
 //
 // What differs between kinds of storage is behind package backend, and all copying is in package copies.
 //

@@ -60,6 +60,11 @@ func (s *Store) beginGrowth(i *item, size int64) error {
 		s.index.adopt(i, before)
 		s.index.tellRoom()
 	}
+	if err == nil {
+		for _, feed := range s.jobs.feedsOf(i.ref) {
+			feed.noteGrowth()
+		}
+	}
 	if cannotWrite(err) {
 		return volume.Errorf(volume.ErrNoRoom, "pool %s cannot take %s at %s (%w): ask for less, or free some room",
 			i.pool.name, i.ref, volume.FormatSize(size), err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -16,6 +17,7 @@ type Info struct {
 	Ref
 
 	Incarnation    string
+	Epoch          int64
 	Pool, PoolUUID string
 	Path           string
 	Kind           volume.Kind
@@ -25,6 +27,8 @@ type Info struct {
 	Source         volume.Source
 	Inline         bool
 	Recipe         volume.Recipe
+	// Replica is set on a spare.
+	Replica *record.Replica
 	// KeepUntil is set on deleted data that can be brought back.
 	KeepUntil time.Time
 	// Enforced reports whether anything holds the volume to its size. Unlimited means that its class asked for that.
@@ -70,6 +74,7 @@ func (e *entry) info(ref Ref) Info {
 	info := Info{
 		Ref: ref, Incarnation: r.Incarnation, Pool: e.pool.name, PoolUUID: e.pool.uuid, Path: e.item(ref).dir(),
 		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline, Recipe: r.Recipe,
+		Epoch: r.Epoch, Replica: r.Replica,
 		Enforced: e.enforced, Stopped: e.stopped, Unlimited: r.Footprint == 0, Growing: r.Growing,
 		Atomic: r.Atomic, Torn: r.Torn, Paused: r.Paused, Group: r.Group.ID, GroupSize: len(r.Group.Sources),
 		Footprint: r.Footprint, Used: e.usage.Bytes, Stored: e.inside, Problem: cmp.Or(e.pool.problem(), e.damage, e.missing),

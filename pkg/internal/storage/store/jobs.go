@@ -17,9 +17,9 @@ type jobs struct {
 	running map[Ref]*job
 	// readings are by source. They are no part of the index, whose entries are replaced whenever a pool is read anew.
 	readings map[Ref]reading
-	// departures are by what is leaving, and expected by the volume that another node is to fill.
-	departures map[Ref]*Departure
-	expected   map[Ref]*expectation
+	// feeds are by their source, and expected by the volume that another node is to fill.
+	feeds    map[Ref][]*Feed
+	expected map[Ref]*expectation
 }
 
 // expectation is a request for a volume whose source has yet to arrive.
@@ -45,7 +45,7 @@ type reading struct {
 
 func newJobs() *jobs {
 	return &jobs{
-		running: map[Ref]*job{}, readings: map[Ref]reading{}, departures: map[Ref]*Departure{}, expected: map[Ref]*expectation{},
+		running: map[Ref]*job{}, readings: map[Ref]reading{}, feeds: map[Ref][]*Feed{}, expected: map[Ref]*expectation{},
 	}
 }
 
@@ -66,10 +66,10 @@ func (js *jobs) expectationOf(ref Ref) *expectation {
 	return js.expected[ref]
 }
 
-func (js *jobs) departureOf(ref Ref) *Departure {
+func (js *jobs) feedsOf(ref Ref) []*Feed {
 	js.mu.Lock()
 	defer js.mu.Unlock()
-	return js.departures[ref]
+	return js.feeds[ref]
 }
 
 func errCopying(ref Ref) error { return volume.Errorf(volume.ErrBusy, "%s is being copied", ref) }

@@ -109,7 +109,7 @@ func (k *keeper) readEntry(p *pool, ref Ref) (*entry, error) {
 		return nil, i.trashRecord()
 	}
 
-	if err := i.finishArrival(); err != nil {
+	if err := i.finishPromotion(); err != nil {
 		return nil, err
 	}
 	if err := i.finishUndelete(); err != nil {

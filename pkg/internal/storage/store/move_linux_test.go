@@ -1,18 +1,21 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -24,14 +27,17 @@ type journey struct {
 	t            *testing.T
 	from, to     *node
 	info         Info
-	leave, enter Transfer
+	leave, enter Replica
+	// sent counts the bytes that the source has written to its connections.
+	sent atomic.Int64
 }
 
 func newJourney(t *testing.T) *journey {
 	t.Helper()
 	j := &journey{t: t, from: newNode(t, "a"), to: newNode(t, "a")}
 	j.info = j.from.fill(spec("v"))
-	j.leave = Transfer{ID: "transfer1", Ref: j.info.Ref, Incarnation: j.info.Incarnation, PoolUUID: j.info.PoolUUID, Peer: "there"}
+	j.leave = Replica{Ref: j.info.Ref, Incarnation: j.info.Incarnation, PoolUUID: j.info.PoolUUID}
+	j.leave.Replica = record.Replica{ID: "replica1", Group: "group", Peer: "there"}
 	j.enter = j.leave
 	j.enter.PoolUUID, j.enter.Peer = j.to.Pools()[0].UUID, "here"
 	return j
@@ -55,21 +61,31 @@ func (j *journey) connect(send func(context.Context, *wire.Sender) error) (sendE
 		defer ends[1].Close()
 		receiveErr = j.to.Receive(j.t.Context(), j.enter, wire.NewReceiver(ends[1]))
 	})
-	sendErr = send(j.t.Context(), wire.NewSender(j.t.Context(), ends[0], nil))
+	sendErr = send(j.t.Context(), wire.NewSender(j.t.Context(), counted{ends[0], &j.sent}, nil))
 	require.NoError(j.t, ends[0].Close())
 	receiver.Wait()
 	return sendErr, receiveErr
 }
 
-func (j *journey) depart() *Departure {
-	j.t.Helper()
-	d, err := j.from.Depart(j.leave, func() {})
-	require.NoError(j.t, err)
-	d.Hold(true)
-	return d
+type counted struct {
+	net.Conn
+
+	written *atomic.Int64
 }
 
-func (j *journey) send(d *Departure) *Departure {
+func (c counted) Write(data []byte) (int, error) {
+	c.written.Add(int64(len(data)))
+	return c.Conn.Write(data)
+}
+
+func atEpoch(r Replica, epoch int64) Replica {
+	r.Epoch = epoch
+	return r
+}
+
+func (j *journey) depart() *Feed { return j.from.OpenFeed(j.leave, true, func() {}) }
+
+func (j *journey) send(d *Feed) *Feed {
 	j.t.Helper()
 	sendErr, receiveErr := j.connect(d.Send)
 	require.NoError(j.t, receiveErr)
@@ -77,13 +93,13 @@ func (j *journey) send(d *Departure) *Departure {
 	return d
 }
 
-func (j *journey) requireHolding(source, destination Holding) {
+func (j *journey) requireRoles(source, destination record.Role) {
 	j.t.Helper()
-	here, err := j.from.HoldingOf(j.leave)
+	here, err := j.from.StateOf(j.leave)
 	require.NoError(j.t, err)
-	there, err := j.to.HoldingOf(j.enter)
+	there, err := j.to.StateOf(j.enter)
 	require.NoError(j.t, err)
-	require.Equal(j.t, []Holding{source, destination}, []Holding{here, there})
+	require.Equal(j.t, []record.Role{source, destination}, []record.Role{here.Role, there.Role})
 }
 
 func TestAMovedVolumeKeepsItsLimitAndItsIncarnation(t *testing.T) {
@@ -91,16 +107,16 @@ func TestAMovedVolumeKeepsItsLimitAndItsIncarnation(t *testing.T) {
 	if os.Getenv("LOCALPATH_HAS_QUOTAS") != "" {
 		require.True(t, j.info.Enforced)
 	}
-	require.ErrorIs(t, j.to.Serve(t.Context(), j.enter), volume.ErrDataLost)
+	require.ErrorIs(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)), volume.ErrDataLost)
 
 	d := j.send(j.depart())
-	j.requireHolding(HoldsServed, HoldsWhole)
+	j.requireRoles(record.Serving, record.Following)
 	_, err := j.to.Get(j.info.Ref, "")
 	require.ErrorContains(t, err, "still on its way")
-	require.NoError(t, d.Fence(t.Context()))
-	require.NoError(t, j.to.Serve(t.Context(), j.enter))
+	require.NoError(t, d.HandOver(t.Context()))
+	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
 	j.to.restart()
-	j.requireHolding(HoldsFenced, HoldsServed)
+	j.requireRoles(record.Fenced, record.Serving)
 
 	after, err := j.to.Get(j.info.Ref, "")
 	require.NoError(t, err)
@@ -110,7 +126,7 @@ func TestAMovedVolumeKeepsItsLimitAndItsIncarnation(t *testing.T) {
 	require.Equal(t, after.Enforced, os.WriteFile(filepath.Join(after.Path, "large"), make([]byte, 2*volume.MiB), 0o600) != nil)
 	require.Equal(t, []int64{0, volume.MiB}, []int64{j.from.Pools()[0].Promised, j.to.Pools()[0].Promised})
 
-	require.NoError(t, j.to.Discard(t.Context(), j.enter, record.Incoming), "a stale order finds nothing")
+	require.NoError(t, j.to.Discard(t.Context(), j.enter, record.Following), "a stale order finds nothing")
 	j.to.requireIntact(after)
 	require.NoError(t, j.from.Discard(t.Context(), j.leave, record.Fenced))
 	j.from.awaitEmpty("a", record.MovesDir)
@@ -120,52 +136,99 @@ func TestAMovedVolumeKeepsItsLimitAndItsIncarnation(t *testing.T) {
 func TestAFenceNeedsALastPassSinceTheHoldBegan(t *testing.T) {
 	j := newJourney(t)
 	d := j.send(j.depart())
-	d.Hold(false)
-	d.Hold(true)
-	require.ErrorIs(t, d.Fence(t.Context()), volume.ErrBusy)
+	d.Set(j.leave, false)
+	d.Set(j.leave, true)
+	require.ErrorIs(t, d.HandOver(t.Context()), volume.ErrBusy)
 
 	j.send(d)
 	j.from.restart()
 	require.NoError(t, os.WriteFile(filepath.Join(j.info.Path, "late"), nil, 0o600))
 	d = j.depart()
-	require.ErrorIs(t, d.Fence(t.Context()), volume.ErrBusy)
+	require.ErrorIs(t, d.HandOver(t.Context()), volume.ErrBusy)
 
-	require.NoError(t, j.send(d).Fence(t.Context()))
-	require.NoError(t, j.to.Serve(t.Context(), j.enter))
+	require.NoError(t, j.send(d).HandOver(t.Context()))
+	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
 	require.FileExists(t, j.to.path("a", "v", "late"))
 }
 
-func TestAVolumeThatIsLeavingCannotGrowOrBeDeleted(t *testing.T) {
+func TestOnlyAHoldKeepsAVolumeFromGrowingOrBeingDeleted(t *testing.T) {
 	j := newJourney(t)
-	d := j.depart()
+	d := j.send(j.depart())
 	_, err := j.from.Grow(t.Context(), "v", 2*volume.MiB)
 	require.ErrorContains(t, err, "is being moved")
 	require.ErrorContains(t, j.from.Delete(t.Context(), j.info.Ref, Order{}), "is being moved")
 
-	d.End()
-	_, err = j.from.Grow(t.Context(), "v", 2*volume.MiB)
+	d.Set(j.leave, false)
+	_, err = j.from.Grow(t.Context(), "v", 4*volume.MiB)
 	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(j.info.Path, "large"), bytes.Repeat([]byte{1}, int(2*volume.MiB)), 0o600))
+	d.Set(j.leave, true)
+	j.send(d)
+	require.Equal(t, 4*volume.MiB, j.to.Pools()[0].Promised, "the follower has grown too")
+
+	d.Set(j.leave, false)
+	require.NoError(t, j.from.Delete(t.Context(), j.info.Ref, Order{}))
+}
+
+func TestAfterARestartOnlyWhatDiffersIsSent(t *testing.T) {
+	j := newJourney(t)
+	const files, size = 20, 32 << 10
+	name := func(n int) string { return fmt.Sprint("dir", n%2, "/file", n) }
+	write := func(n int, fill byte) {
+		path := filepath.Join(j.info.Path, name(n))
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte{fill}, size), 0o600))
+	}
+	for n := range files {
+		write(n, byte(n+1))
+	}
+	j.send(j.depart())
+	require.Greater(t, j.sent.Swap(0), int64(files*size))
+
+	j.from.restart()
+	j.to.restart()
+	// The new contents are those of another file, which has arrived.
+	write(0, 3)
+	require.NoError(t, j.send(j.depart()).HandOver(t.Context()))
+	require.Less(t, j.sent.Load(), int64(2*size))
+
+	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
+	for n := range files {
+		arrived, err := os.ReadFile(j.to.path("a", "v", name(n)))
+		require.NoError(t, err)
+		require.Equal(t, bytes.Repeat([]byte{byte(cmp.Or(n, 2) + 1)}, size), arrived, name(n))
+	}
+}
+
+func TestAFencedReplicaComesBackOnlyAtAHigherEpoch(t *testing.T) {
+	j := newJourney(t)
+	require.NoError(t, j.depart().Supersede(t.Context()))
+	j.from.restart()
+	require.ErrorContains(t, j.from.Promote(t.Context(), j.leave), "out of date")
+
+	require.NoError(t, j.from.Promote(t.Context(), atEpoch(j.leave, 2)))
+	j.from.restart()
+	j.from.requireIntact(j.info)
+	state, err := j.from.StateOf(j.leave)
+	require.NoError(t, err)
+	require.Equal(t, ReplicaState{Role: record.Serving, Epoch: 2}, state)
+
+	require.ErrorIs(t, j.depart().Supersede(t.Context()), volume.ErrExists, "an order from before is out of date")
+	require.NoError(t, j.from.Delete(t.Context(), j.info.Ref, Order{}), "and so is its hold")
 }
 
 func TestACrashBetweenTheTwoRenamesIsMadeUpFor(t *testing.T) {
 	j := newJourney(t)
 	j.send(j.depart())
-	fenced, incoming := j.leave.spare(record.Fenced), j.enter.spare(record.Incoming)
+	fenced, incoming := j.leave.spare(record.Fenced), j.enter.spare(record.Following)
 	j.from.Close()
 	j.to.Close()
 	require.NoError(t, os.Rename(j.info.PathIn(j.from.path("a")), fenced.PathIn(j.from.path("a"))))
 	require.NoError(t, os.Rename(incoming.PathIn(j.to.path("a")), j.info.PathIn(j.to.path("a"))))
-	versionOf := func() int {
-		header, err := durable.Load[struct{ Version int }](j.info.PathIn(j.to.path("a")))
-		require.NoError(t, err)
-		return header.Version
-	}
-	require.Equal(t, durable.GuardedVersion, versionOf(), "the first release refuses it for now")
 
 	j.from.restart()
 	j.to.restart()
-	j.requireHolding(HoldsFenced, HoldsServed)
-	require.Equal(t, durable.Version, versionOf())
+	j.requireRoles(record.Fenced, record.Serving)
 	j.to.requireIntact(j.info)
 	require.NoDirExists(t, j.info.Path)
 	require.FileExists(t, filepath.Join(fenced.Spare.DirIn(j.from.path("a")), "data"))
@@ -175,14 +238,14 @@ func TestACrashBetweenTheTwoRenamesIsMadeUpFor(t *testing.T) {
 
 func TestAnIncomingCopyLeavesAStrangersDirectoryAlone(t *testing.T) {
 	j := newJourney(t)
-	require.NoError(t, j.send(j.depart()).Fence(t.Context()))
+	require.NoError(t, j.send(j.depart()).HandOver(t.Context()))
 	require.NoError(t, os.Mkdir(j.to.path("a", "v"), 0o700))
-	require.ErrorIs(t, j.to.Serve(t.Context(), j.enter), volume.ErrExists)
+	require.ErrorIs(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)), volume.ErrExists)
 
 	j.to.restart()
-	j.requireHolding(HoldsFenced, HoldsWhole)
+	j.requireRoles(record.Fenced, record.Following)
 	require.NoError(t, os.Remove(j.to.path("a", "v")))
-	require.NoError(t, j.to.Serve(t.Context(), j.enter))
+	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
 	j.to.requireIntact(j.info)
 }
 
@@ -249,7 +312,7 @@ func TestASendersNamesLeadNowhereButIntoItsVolume(t *testing.T) {
 			text, err := os.ReadFile(victim)
 			require.NoError(t, err)
 			require.Equal(t, "mine", string(text))
-			require.Error(t, j.to.Serve(t.Context(), j.enter))
+			require.Error(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
 		})
 	}
 }

@@ -77,8 +77,8 @@ func (s *Store) publish(ctx context.Context, i item, request PublishRequest) err
 	if err != nil {
 		return err
 	}
-	if d := s.jobs.departureOf(i.ref); d != nil && d.isHeld() && !mounted {
-		return d.explainHold()
+	if err := s.checkNotLeaving(i); err != nil && !mounted {
+		return err
 	}
 	if err := i.checkPublishable(request, mounted); err != nil {
 		return err
@@ -113,6 +113,9 @@ func (i item) checkPublishable(request PublishRequest, mounted bool) error {
 	case request.Incarnation != "" && request.Incarnation != i.Incarnation:
 		return volume.Errorf(volume.ErrDataLost, "the PV of %s is for incarnation %s, but the data on disk is %s: "+
 			"restore the pool that held the PV's data", i.ref, request.Incarnation, i.Incarnation)
+	case request.Epoch > i.Epoch && !mounted:
+		return volume.Errorf(volume.ErrMoved, "the PV of %s is for epoch %d, but the replica here has %d, so another has taken over: "+
+			"see localpath doctor", i.ref, request.Epoch, i.Epoch)
 	case request.Block != i.isDevice():
 		return volume.Errorf(volume.ErrInvalid, "%s has volume mode %s, but %s is asked",
 			i.ref, volume.ModeName(i.isDevice()), volume.ModeName(request.Block))

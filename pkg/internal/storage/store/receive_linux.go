@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
@@ -17,27 +18,27 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/wire"
 )
 
-// Receive fills a move's incoming copy, and goes on from what an earlier call has left. With no error the copy is whole.
-func (s *Store) Receive(ctx context.Context, t Transfer, from *wire.Receiver) error {
-	unlock, err := s.locks.Lock(ctx, t.spare(record.Incoming))
+// Receive fills a follower, and goes on from what an earlier call has left. With no error the copy is whole.
+func (s *Store) Receive(ctx context.Context, r Replica, from *wire.Receiver) error {
+	unlock, err := s.locks.Lock(ctx, r.spare(record.Following))
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
-	err = s.receive(ctx, t, from)
+	err = s.receive(ctx, r, from)
 	if isFull(err) {
-		err = volume.Errorf(volume.ErrNoRoom, "the pool, or the volume's quota, ran out of room for %s (%w): free some, or grow the claim", t.Ref, err)
+		err = volume.Errorf(volume.ErrNoRoom, "the pool, or the volume's quota, ran out of room for %s (%w): free some, or grow the claim", r.Ref, err)
 	}
 	return from.End(err)
 }
 
-func (s *Store) receive(ctx context.Context, t Transfer, from *wire.Receiver) error {
-	offer, err := hearOffer(from, t.Ref)
+func (s *Store) receive(ctx context.Context, r Replica, from *wire.Receiver) error {
+	offer, err := hearOffer(from, r.Ref)
 	if err != nil {
 		return err
 	}
-	i, resumes, err := s.openIncoming(ctx, t, offer)
+	i, resumes, err := s.openFollower(ctx, r, offer)
 	if err != nil {
 		return err
 	}
@@ -49,10 +50,10 @@ func (s *Store) receive(ctx context.Context, t Transfer, from *wire.Receiver) er
 	if err != nil {
 		return err
 	}
-	if err := checkSameSize(i, outcome.Source); err != nil {
-		return err
+	if outcome.Source.Size != i.Size {
+		return errGrown
 	}
-	if file, isFile := i.backend().(backend.File); isFile && !t.Ref.Snapshot {
+	if file, isFile := i.backend().(backend.File); isFile && !r.Ref.Snapshot {
 		if err := file.Allocate(i.data()); err != nil {
 			return err
 		}
@@ -60,9 +61,9 @@ func (s *Store) receive(ctx context.Context, t Transfer, from *wire.Receiver) er
 	if err := cmp.Or(s.keeper.check(i.pool, toWatch, fully), i.checkData()); err != nil {
 		return err
 	}
-	return s.save(&i, i.With(func(r *record.Record) {
-		r.Published, r.Growing = outcome.Source.Published, outcome.Source.Growing
-		r.Move = &record.Move{Transfer: t.ID, Peer: t.Peer, Whole: true}
+	return s.save(&i, i.With(func(rec *record.Record) {
+		rec.Published, rec.Growing = outcome.Source.Published, outcome.Source.Growing
+		rec.Replica = r.showing(outcome.Instant)
 	}))
 }
 
@@ -79,55 +80,69 @@ func hearOffer(from *wire.Receiver, ref Ref) (wire.Offer, error) {
 	return offer, nil
 }
 
-func checkSameSize(incoming item, source record.Record) error {
-	if incoming.Size == source.Size && incoming.Kind == source.Kind {
+// growFollower gives a follower the size that its source has grown to. An image's file grows with the next pass.
+func (s *Store) growFollower(ctx context.Context, i *item, source record.Record) error {
+	if source.Size <= i.Size {
 		return nil
 	}
-	return volume.Errorf(volume.ErrExists, "%s has grown from %s to %s since its move began: move it again",
-		incoming.ref.Served(), volume.FormatSize(incoming.Size), volume.FormatSize(source.Size))
+	grown := *i
+	grown.Record = i.With(func(rec *record.Record) { rec.Size, rec.Footprint = source.Size, source.Footprint })
+	if err := s.index.reserveGrowth(*i, grown.Record); err != nil {
+		return err
+	}
+
+	if limited, isLimited := grown.backend().(backend.Limited); isLimited && !grown.isFile() {
+		if err := limited.Grow(ctx, grown.data()); err != nil {
+			return err
+		}
+	}
+	return s.save(i, grown.Record)
 }
 
-// openIncoming returns a copy that is not marked whole.
-func (s *Store) openIncoming(ctx context.Context, t Transfer, offer wire.Offer) (i item, resumes bool, err error) {
-	p, err := s.poolOf(t, toWrite)
+// openFollower returns a follower that shows no instant.
+func (s *Store) openFollower(ctx context.Context, r Replica, offer wire.Offer) (i item, resumes bool, err error) {
+	p, err := s.poolOf(r, toWrite)
 	if err != nil {
 		return item{}, false, err
 	}
-	if offer.Record.Incarnation != t.Incarnation {
-		return item{}, false, volume.Errorf(volume.ErrExists, "incarnation %s of %s is expected, but %s was sent",
-			t.Incarnation, t.Ref, offer.Record.Incarnation)
+	if offer.Record.Incarnation != r.Incarnation || offer.Record.Epoch != r.Epoch {
+		return item{}, false, volume.Errorf(volume.ErrExists, "incarnation %s of %s at epoch %d is expected, but %s at %d was sent",
+			r.Incarnation, r.Ref, r.Epoch, offer.Record.Incarnation, offer.Record.Epoch)
 	}
-	if there, found := s.index.lookUp(t.Ref); found && (there.pool == p || s.jobs.departureOf(t.Ref) == nil) {
+	if there, found := s.index.lookUp(r.Ref); found && (there.pool == p || len(s.jobs.feedsOf(r.Ref)) == 0) {
 		return item{}, false, volume.Errorf(volume.ErrExists, "pool %s already holds a %s, at %s: see localpath ls",
-			there.pool.name, t.Ref, there.dir())
+			there.pool.name, r.Ref, there.dir())
 	}
 
-	i, resumes = s.index.lookUp(t.spare(record.Incoming))
+	i, resumes = s.index.lookUp(r.spare(record.Following))
 	if !resumes {
-		i, err = s.makeIncoming(ctx, t, p, offer)
+		i, err = s.makeFollower(ctx, r, p, offer)
 		return i, false, err
 	}
-	if err := cmp.Or(checkSameSize(i, offer.Record), i.checkData()); err != nil {
+	if err := i.checkData(); err != nil {
 		return item{}, false, err
 	}
-	return i, true, s.save(&i, i.With(func(r *record.Record) { r.Move = &record.Move{Transfer: t.ID, Peer: t.Peer} }))
+	if err := s.save(&i, i.With(func(rec *record.Record) { rec.Replica = r.showing(time.Time{}) })); err != nil {
+		return item{}, false, err
+	}
+	return i, true, s.growFollower(ctx, &i, offer.Record)
 }
 
-func (s *Store) makeIncoming(ctx context.Context, t Transfer, p *pool, offer wire.Offer) (item, error) {
-	rec := offer.Record.With(func(r *record.Record) {
-		r.Project, r.Shared, r.Undeleted, r.Rollback, r.Publications = 0, 0, "", nil, nil
-		r.Move = &record.Move{Transfer: t.ID, Peer: t.Peer}
+func (s *Store) makeFollower(ctx context.Context, r Replica, p *pool, offer wire.Offer) (item, error) {
+	rec := offer.Record.With(func(rec *record.Record) {
+		rec.Project, rec.Shared, rec.Undeleted, rec.Rollback, rec.Publications = 0, 0, "", nil, nil
+		rec.Replica = r.showing(time.Time{})
 	})
-	i := item{Record: rec, ref: t.spare(record.Incoming), pool: p}
+	i := item{Record: rec, ref: r.spare(record.Following), pool: p}
 
 	// A directory that nothing has held to its size gets no limit now.
 	needsQuota := offer.Enforced && kinds.IsPlain(rec)
 	if needsQuota && !s.index.statusOf(p).quota {
 		return item{}, volume.Errorf(volume.ErrUnsupported, "a project quota holds %s to its size, and pool %s has none: "+
-			"choose a pool that is mounted with prjquota", t.Ref, p.name)
+			"choose a pool that is mounted with prjquota", r.Ref, p.name)
 	}
-	if !t.Ref.Snapshot && s.isPathTaken(i.as(t.Ref)) {
-		rec.Path = volume.DirectoryName(t.Ref.ID, rec.Claim)
+	if !r.Ref.Snapshot && s.isPathTaken(i.as(r.Ref)) {
+		rec.Path = volume.DirectoryName(r.Ref.ID, rec.Claim)
 	}
 
 	n := needOf(i.ref, rec)
@@ -139,14 +154,14 @@ func (s *Store) makeIncoming(ctx context.Context, t Transfer, p *pool, offer wir
 	defer p.trashDue.send()
 	defer s.index.release(i.ref)
 
-	if err := s.prepare(i.as(t.Ref)); err != nil {
+	if err := s.prepare(i.as(r.Ref)); err != nil {
 		return item{}, err
 	}
 	staged := i.dataAt(p.join(record.StagingDir, staging))
 	if err := makeEmpty(ctx, kinds.ForNew(rec, needsQuota), staged); err != nil {
 		return item{}, err
 	}
-	return i, s.placeIncoming(i, staged.Dir)
+	return i, s.placeFollower(i, staged.Dir)
 }
 
 func (s *Store) isPathTaken(i item) (taken bool) {
@@ -180,8 +195,8 @@ func makeEmptyFile(kind backend.Backend, data backend.Data) error {
 	return file.Close()
 }
 
-// placeIncoming writes the record last. A directory that a crash has left without one is set aside by the next call.
-func (s *Store) placeIncoming(i item, staged string) error {
+// placeFollower writes the record last. A directory that a crash has left without one is set aside by the next call.
+func (s *Store) placeFollower(i item, staged string) error {
 	defer i.pool.holdRecords()()
 	if err := makeMovesDir(i.pool); err != nil {
 		return err

@@ -130,7 +130,10 @@ func (s *Store) hold(i *item, spec RollbackSpec) error {
 	if i.Rollback != nil {
 		return nil
 	}
-	if err := s.checkStaying(*i); err != nil {
+	if len(s.jobs.feedsOf(i.ref)) > 0 {
+		return volume.Errorf(errHeld, "%s is being moved, and can be rolled back when that has ended: see kubectl get localpathmoves", i.ref)
+	}
+	if err := i.checkNotHeld(); err != nil {
 		return err
 	}
 	if err := s.checkRenamable(*i, "restore the snapshot to a new claim"); err != nil {

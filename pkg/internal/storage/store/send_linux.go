@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// A departure that has caught up rests between its passes: for so many times the length of one, and at least so long.
+	// A feed that has caught up rests between its passes: for so many times the length of one, and at least so long.
 	restFactor = 4
 	leastRest  = 2 * time.Second
 	// Once it is held it rests longer, since the last pass would have to wait for one that is running.
@@ -43,10 +43,6 @@ func (s *Store) offer(ctx context.Context, i item, to *wire.Sender) (wire.Offer,
 func tryAfar(ctx context.Context, i item, answer wire.Answer, to *wire.Sender) error {
 	if i.isFile() {
 		return nil
-	}
-	if answer.Filesystem == 0 {
-		return volume.Errorf(volume.ErrUnsupported, "the driver on the other node is too old to keep all of a directory: "+
-			"upgrade daemonset/localpath-node there")
 	}
 	specimens, err := mirror.SpecimensFor(i.dir(), answer.Filesystem, ctx.Err)
 	if err != nil {
@@ -102,29 +98,39 @@ func (s *Store) SendCopy(ctx context.Context, ref Ref, to *wire.Sender) error {
 }
 
 // Send runs passes until the volume is held and unmounted, and then the last one. A snapshot needs only that.
-// After an error it can be called again, with a new connection.
-func (d *Departure) Send(ctx context.Context, to *wire.Sender) (err error) {
-	defer func() {
-		if err != nil {
-			d.reach(Unconnected)
-		}
-	}()
+// After an error it can be called again, with a new connection, and then sends only what the follower lacks.
+func (f *Feed) Send(ctx context.Context, to *wire.Sender) error {
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	f.mu.Lock()
+	f.interrupt = interrupt
+	f.mu.Unlock()
+
+	err := f.send(ctx, to)
+	if err == nil {
+		return nil
+	}
+	f.advance(func(p *Progress) { *p = Progress{} })
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
 	began := time.Now()
-	source, err := d.prepare(ctx)
+	source, err := f.prepare(ctx)
 	if err != nil {
 		return err
 	}
-	offer, answer, err := d.store.offer(ctx, source, to)
-	if err != nil {
-		return err
-	}
-	scratch, release, err := d.store.scratchFor(offer, source.pool)
-	defer release()
+	offer, answer, err := f.store.offer(ctx, source, to)
 	if err != nil {
 		return err
 	}
 
-	m, err := mirror.New(source.dir(), to, scratch+copies.ScratchSuffix, &d.sent)
+	scratch, release, err := f.store.scratchFor(offer, source.pool)
+	defer release()
+	if err != nil {
+		return err
+	}
+	m, err := mirror.New(source.dir(), to, scratch+copies.ScratchSuffix, &f.sent)
 	if err != nil {
 		return err
 	}
@@ -132,35 +138,33 @@ func (d *Departure) Send(ctx context.Context, to *wire.Sender) (err error) {
 	if answer.Resumes {
 		m.Resume()
 	}
-	d.sent.Store(0)
-	d.firstPass.Store(0)
-	d.total.Store(offer.Holds.Bytes)
-	d.reach(Copying)
 
+	f.sent.Store(0)
+	f.total.Store(offer.Holds.Bytes)
+	f.advance(func(p *Progress) { p.IsConnected = true })
 	lock := func(ctx context.Context) ([]copies.Source, func(), error) {
-		return d.store.lockSources(ctx, []Ref{d.Ref})
+		return f.store.lockSources(ctx, []Ref{source.ref})
 	}
-	sync := func() error {
-		err := to.Sync()
-		if err == nil && d.firstPass.CompareAndSwap(0, int64(time.Since(began))) {
-			d.changed()
-		}
-		return err
+	follower := &copies.Follower{Mirror: m, Lock: lock, Sync: to.Sync}
+	if source.ref.Snapshot {
+		// Restores go on meanwhile, so its lock is not held.
+		return f.lastPass(ctx, follower, copies.Source{Data: source.data(), Ref: source.ref, Kind: source.backend()}, source, to)
 	}
-	return d.follow(ctx, &copies.Follower{Mirror: m, Lock: lock, Sync: sync}, source, to)
+	return f.follow(ctx, follower, source, to, began)
 }
 
 // prepare refuses now what could not be fenced later.
-func (d *Departure) prepare(ctx context.Context) (item, error) {
-	unlock, err := d.store.locks.Lock(ctx, d.Ref)
+func (f *Feed) prepare(ctx context.Context) (item, error) {
+	r := f.source()
+	unlock, err := f.store.locks.Lock(ctx, r.Ref)
 	if err != nil {
 		return item{}, err
 	}
 	defer unlock()
 
-	// The destination is about to change its copy.
-	d.reach(Unconnected)
-	i, err := d.store.findOwn(d.Transfer)
+	// The follower is about to change.
+	f.advance(func(p *Progress) { *p = Progress{} })
+	i, err := f.store.findServing(r)
 	if err != nil {
 		return item{}, err
 	}
@@ -168,47 +172,45 @@ func (d *Departure) prepare(ctx context.Context) (item, error) {
 		return item{}, volume.Errorf(volume.ErrNoRoom, "pool %s could not fence the copy that stays behind (%w): "+
 			"free a few KiB there, and see that it is writable", i.pool.name, err)
 	}
-	return i, d.store.checkRenamable(i, "clone its claim instead")
+	return i, cmp.Or(i.checkNotHeld(), f.store.checkRenamable(i, "clone its claim instead"))
 }
 
-func (d *Departure) follow(ctx context.Context, f *copies.Follower, source item, to *wire.Sender) error {
-	if d.Ref.Snapshot {
-		// Restores go on meanwhile, so its lock is not held.
-		return d.lastPass(ctx, f, copies.Source{Data: source.data(), Ref: d.Ref, Kind: source.backend()}, source, to)
-	}
-
+func (f *Feed) follow(ctx context.Context, follower *copies.Follower, source item, to *wire.Sender, began time.Time) error {
 	var due time.Time
 	for {
-		if done, err := d.tryLastPass(ctx, f, source, to); done || err != nil {
+		if done, err := f.tryLastPass(ctx, follower, source, to); done || err != nil {
 			return err
 		}
-		if d.isHeld() && f.HasCaughtUp() {
+		if f.holds() && follower.HasCaughtUp() {
 			due = time.Now().Add(heldRest)
 		}
 		select {
-		case <-d.wake:
+		case <-f.wake:
 			continue
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(time.Until(due)):
 		}
 
-		if err := f.Pass(ctx); err != nil {
-			return err
+		if err := follower.Pass(ctx); err != nil {
+			return cmp.Or(f.store.checkStillThere(source), err)
 		}
-		if f.HasCaughtUp() {
-			d.reach(CaughtUp)
-			due = time.Now().Add(max(leastRest, restFactor*f.LastTook()))
+		f.advance(func(p *Progress) {
+			p.FirstPass = cmp.Or(p.FirstPass, time.Since(began))
+			p.HasCaughtUp, p.LatestPass = follower.HasCaughtUp(), follower.LastTook()
+		})
+		if follower.HasCaughtUp() {
+			due = time.Now().Add(max(leastRest, restFactor*follower.LastTook()))
 		}
 	}
 }
 
 // tryLastPass holds the volume's lock throughout, so that nothing is mounted even if the hold ends.
-func (d *Departure) tryLastPass(ctx context.Context, f *copies.Follower, source item, to *wire.Sender) (done bool, err error) {
-	if !d.isHeld() {
+func (f *Feed) tryLastPass(ctx context.Context, follower *copies.Follower, source item, to *wire.Sender) (done bool, err error) {
+	if !f.holds() {
 		return false, nil
 	}
-	now, unlock, err := f.Lock(ctx)
+	now, unlock, err := follower.Lock(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -219,21 +221,23 @@ func (d *Departure) tryLastPass(ctx context.Context, f *copies.Follower, source 
 
 	// The pods are down for as long as this takes.
 	to.LiftLimit(true)
-	return true, d.lastPass(ctx, f, now[0], source, to)
+	return true, f.lastPass(ctx, follower, now[0], source, to)
 }
 
-func (d *Departure) lastPass(ctx context.Context, f *copies.Follower, now copies.Source, offered item, to *wire.Sender) error {
-	if err := f.LastPass(ctx, now); err != nil {
-		return cmp.Or(d.store.checkStillThere(offered), err)
+func (f *Feed) lastPass(ctx context.Context, follower *copies.Follower, now copies.Source, offered item, to *wire.Sender) error {
+	instant := time.Now()
+	if err := follower.LastPass(ctx, now); err != nil {
+		return cmp.Or(f.store.checkStillThere(offered), err)
 	}
-	if err := d.store.checkStillThere(offered); err != nil {
+	if err := f.store.checkStillThere(offered); err != nil {
 		return err
 	}
-	outcome := wire.Outcome{Source: *now.Record}
+
+	outcome := wire.Outcome{Source: *now.Record, Instant: instant}
 	outcome.Source.Publications = nil
 	if err := to.Conclude(outcome); err != nil {
 		return err
 	}
-	d.reach(Sent)
+	f.advance(func(p *Progress) { p.Instant = instant })
 	return nil
 }

@@ -50,8 +50,9 @@ func (s *Store) forget(i *item, target string) error {
 
 	s.index.edit(*i, func(e *entry) { e.stale = true })
 	s.index.tellItem(i.ref)
-	if d := s.jobs.departureOf(i.ref); d != nil {
-		d.wake.send()
+	for _, feed := range s.jobs.feedsOf(i.ref) {
+		feed.wake.send()
+		feed.changed()
 	}
 	return i.detachUnused()
 }

@@ -3,6 +3,7 @@ package volume
 import (
 	"errors"
 	"maps"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -11,6 +12,7 @@ import (
 const (
 	poolUUIDKey    = "localpath.io/pool-uuid"
 	incarnationKey = "localpath.io/incarnation"
+	epochKey       = "localpath.io/epoch"
 )
 
 // Attributes are a PV's volume attributes, which reach the node as the CSI volume context.
@@ -18,6 +20,8 @@ type Attributes struct {
 	SubPath     SubPath
 	PoolUUID    string
 	Incarnation string
+	// Epoch is the lowest that a replica may have to be mounted through this PV.
+	Epoch int64
 }
 
 // Map returns the attributes as a PV stores them.
@@ -26,15 +30,24 @@ func (a Attributes) Map() map[string]string {
 		"subPath": a.SubPath.Path, "subPathExpr": a.SubPath.Expr, "pathRules": string(a.SubPath.Rules),
 		poolUUIDKey: a.PoolUUID, incarnationKey: a.Incarnation,
 	}
+	if a.Epoch > 0 {
+		values[epochKey] = strconv.FormatInt(a.Epoch, 10)
+	}
 	maps.DeleteFunc(values, func(_, value string) bool { return value == "" })
 	return values
 }
 
 // ParseAttributes parses a persistent volume's attributes. A misspelt key is an error, since a lost subPath
 // would show the pod the whole volume. Keys with a domain may be another party's, or a later release's.
-// The pool and the incarnation are returned even with an error.
+// The pool, the incarnation and the epoch are returned even with an error.
 func ParseAttributes(values map[string]string) (Attributes, error) {
 	a := Attributes{PoolUUID: values[poolUUIDKey], Incarnation: values[incarnationKey]}
+	if text := values[epochKey]; text != "" {
+		var err error
+		if a.Epoch, err = strconv.ParseInt(text, 10, 64); err != nil {
+			return a, Errorf(ErrInvalid, "volume attribute %s is %.32q, which is no number: write the PV again without it", epochKey, text)
+		}
+	}
 	classKeys := new(Parameters).setters()
 	err := a.SubPath.setters().apply("volume attribute", values, func(key string) bool {
 		return strings.Contains(key, "/") || classKeys[key] != nil

@@ -63,6 +63,7 @@ const (
 	opSync
 	opFinish
 	opTry
+	opInventory
 )
 
 // step is one call on a destination. The bytes of a write follow it as they are.

@@ -119,6 +119,9 @@ func (f *filling) take(next step) error {
 		return f.open(*next.Entry)
 	case op == opPrune:
 		return f.local.Prune(next.Keep)
+	case op == opInventory:
+		inventory, err := f.local.Inventory()
+		return f.answer(reply{Digests: inventory}, err)
 	case op == opSync:
 		return f.sync()
 	case op == opFinish && next.Attributes != nil:

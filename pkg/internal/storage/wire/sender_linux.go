@@ -93,6 +93,12 @@ func (s *Sender) Prune(keep mirror.Names) error {
 	return s.send(step{Operation: opPrune, Keep: keep}, nil)
 }
 
+// Inventory implements mirror.Destination.
+func (s *Sender) Inventory() (mirror.Inventory, error) {
+	answer, err := ask(s, step{Operation: opInventory})
+	return answer.Digests, err
+}
+
 // Open implements mirror.Destination. One file is open at a time.
 func (s *Sender) Open(entry mirror.Entry) (mirror.File, error) {
 	return farFile{s}, s.send(step{Operation: opOpen, Entry: &entry}, nil)
