@@ -42,6 +42,26 @@ linters:
             - go.yaml.in/yaml # a test reads the chart
             - k8s.io/apimachinery/pkg/api/resource # reads sizes such as 10Gi
             - k8s.io/mount-utils
+        # The index is memory only.
+        index:
+          files: ["**/pkg/internal/storage/index/**"]
+          deny:
+            - {pkg: os, desc: see docs/storage.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/durable, desc: see docs/storage.md}
+        # Replicas and rollbacks know each other only through the store.
+        replica-and-rollback:
+          files: ["**/pkg/internal/storage/replica/**", "**/pkg/internal/storage/rollback/**"]
+          deny:
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/replica, desc: see docs/storage.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/rollback, desc: see docs/storage.md}
+        # The store is the only door to the pools.
+        inside-the-store:
+          files: ["**/pkg/internal/**", "!**/pkg/internal/storage/**"]
+          deny:
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/builder, desc: see docs/storage.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/index, desc: see docs/storage.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/keeper, desc: see docs/storage.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/pool, desc: see docs/storage.md}
         # The three processes never import one another, and what they share imports none of them.
         not-command:
           files: ["**/pkg/internal/**", "!**/pkg/internal/command/**"]
@@ -55,6 +75,8 @@ linters:
           files: ["**/pkg/internal/**", "!**/pkg/internal/node/**", "!**/pkg/internal/storage/**"]
           deny:
             - {pkg: github.com/localpath-csi/localpath/pkg/internal/node, desc: see docs/architecture.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/replica, desc: see docs/architecture.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/rollback, desc: see docs/architecture.md}
             - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/store, desc: see docs/architecture.md}
     forbidigo:
       forbid:

@@ -18,4 +18,4 @@ library=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T length) { return RtlGenRandom(data, length); }
 END
 
-GOOS=windows go test -count=1 -vet=off -exec wine ./pkg/internal/storage/{subpath,volume,store}
+GOOS=windows go test -count=1 -vet=off -exec wine ./pkg/internal/storage/{subpath,volume,index,keeper,store}

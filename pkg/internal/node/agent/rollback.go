@@ -9,7 +9,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -34,29 +34,29 @@ func (a *Agent) applyRollback(ctx context.Context, object *api.LocalPathVolume) 
 		return
 	}
 
-	spec := store.RollbackSpec{ID: string(asked.Request.UID)}
+	spec := rollback.Spec{ID: string(asked.Request.UID)}
 	for _, m := range asked.Members {
-		member := store.RollbackMember{Volume: volume.ID(m.Volume), Snapshot: volume.ID(m.Snapshot), Kept: volume.ID(m.Kept)}
+		member := rollback.Member{Volume: volume.ID(m.Volume), Snapshot: volume.ID(m.Snapshot), Kept: volume.ID(m.Kept)}
 		if m.Backup != nil {
 			member.Archive = a.backups.Archive(m.Backup.DeepCopy())
 		}
 		spec.Members = append(spec.Members, member)
 	}
 
-	state, err := a.store.Rollback(ctx, spec)
+	state, err := a.store.Rollbacks.Rollback(ctx, spec)
 	status := rollbackStatusOf(state, err, a.hasCommitted(spec))
 	status.RequestUID = asked.Request.UID
 	object.Status.Rollback = &status
 }
 
-func (a *Agent) hasCommitted(spec store.RollbackSpec) bool {
+func (a *Agent) hasCommitted(spec rollback.Spec) bool {
 	// Members are committed in order.
-	first := a.store.RollbackOf(spec.Members[0].Volume)
+	first := a.store.Rollbacks.RollbackOf(spec.Members[0].Volume)
 	return first != nil && first.ID == spec.ID && first.IsCommitted()
 }
 
 // rollbackStatusOf never calls a rollback failed that can only go forward.
-func rollbackStatusOf(state store.RollbackState, err error, committed bool) api.VolumeRollbackStatus {
+func rollbackStatusOf(state rollback.State, err error, committed bool) api.VolumeRollbackStatus {
 	status := api.VolumeRollbackStatus{Stage: api.VolumeRollbackWorking, Progress: state.Progress}
 	for _, uid := range state.Users {
 		status.Users = append(status.Users, types.UID(uid))
@@ -79,7 +79,7 @@ func rollbackStatusOf(state store.RollbackState, err error, committed bool) api.
 
 // endStaleRollback lets go of a volume whose rollback is no longer asked for.
 func (a *Agent) endStaleRollback(ctx context.Context, id volume.ID) error {
-	held := a.store.RollbackOf(id)
+	held := a.store.Rollbacks.RollbackOf(id)
 	if held == nil || len(held.Members) == 0 {
 		return nil
 	}
@@ -91,5 +91,5 @@ func (a *Agent) endStaleRollback(ctx context.Context, id volume.ID) error {
 	if first != nil && first.Spec.Rollback != nil && string(first.Spec.Rollback.Request.UID) == held.ID {
 		return nil
 	}
-	return a.store.EndRollback(ctx, id, held.ID)
+	return a.store.Rollbacks.EndRollback(ctx, id, held.ID)
 }

@@ -8,7 +8,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -27,6 +27,6 @@ func TestARollbackFailsOnlyWhileItCanStillBeDropped(t *testing.T) {
 		"a member lost halfway": {"", volume.ErrDamaged, true, api.VolumeRollbackWorking},
 		"swapped":               {record.Swapped, nil, true, api.VolumeRollbackSwapped},
 	} {
-		require.Equal(t, c.want, rollbackStatusOf(store.RollbackState{Stage: c.stage}, c.err, c.committed).Stage, name)
+		require.Equal(t, c.want, rollbackStatusOf(rollback.State{Stage: c.stage}, c.err, c.committed).Stage, name)
 	}
 }

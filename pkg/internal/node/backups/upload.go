@@ -10,9 +10,9 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/archive"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/extras"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -52,7 +52,7 @@ func (o opened) upload(ctx context.Context, b api.Backup, advance func(done, tot
 	isDamaged := len(mended) > 0
 
 	var made restic.Snapshot
-	err = o.Store.Export(ctx, volume.ID(b.Snapshot), func(parent string, m store.Make) error {
+	err = o.Store.Export(ctx, volume.ID(b.Snapshot), func(parent string, m archive.Make) error {
 		describe(&b, m)
 		isNew, err := o.enlist(ctx, b, known.listings)
 		if err != nil {
@@ -88,7 +88,7 @@ func (o opened) upload(ctx context.Context, b api.Backup, advance func(done, tot
 }
 
 func sourceOf(b api.Backup, parent string) restic.Source {
-	source := restic.Source{Parent: parent, Names: []string{store.ArchiveDir}, Time: b.Taken.Time, Tags: backup.Tags(b)}
+	source := restic.Source{Parent: parent, Names: []string{archive.Dir}, Time: b.Taken.Time, Tags: backup.Tags(b)}
 	if b.Extras > 0 {
 		source.Names = append(source.Names, extras.FileName)
 	}
@@ -99,14 +99,14 @@ func (o opened) readBack(ctx context.Context, b api.Backup) error {
 	return o.read(b.Volume, func(r restic.Repository) error { return restic.Reader{Repository: r, ID: b.ID}.ReadBack(ctx) })
 }
 
-func describe(b *api.Backup, m store.Make) {
+func describe(b *api.Backup, m archive.Make) {
 	b.Form, b.Size, b.FSType, b.Journal, b.Growing = string(m.Kind), m.Size, string(m.FSType), m.Journal, m.Growing
 	b.Taken, b.Torn = metav1.NewMicroTime(m.Instant), m.Torn
 	b.Used, b.Files, b.Bytes, b.Extras = m.Used, m.Files, m.Bytes, m.Extras
 }
 
-func makeOf(b *api.Backup) store.Make {
-	return store.Make{
+func makeOf(b *api.Backup) archive.Make {
+	return archive.Make{
 		Kind: volume.Kind(b.Form), Size: b.Size, FSType: volume.FSType(b.FSType), Journal: b.Journal, Growing: b.Growing,
 		Instant: b.Taken.Time, Torn: b.Torn,
 		Used: b.Used, Files: b.Files, Bytes: b.Bytes, Extras: b.Extras,
@@ -114,15 +114,15 @@ func makeOf(b *api.Backup) store.Make {
 }
 
 // Archive returns a backup as something to fill a volume from.
-func (s *Service) Archive(b *api.Backup) *store.Archive {
-	open := func(ctx context.Context, work func(store.ArchiveReader) error) error {
+func (s *Service) Archive(b *api.Backup) *archive.Archive {
+	open := func(ctx context.Context, work func(archive.Reader) error) error {
 		return s.inStore(ctx, b.Store, toRead, nil, func(o opened) error {
 			name := kube.RepositoryOf(b.Volume)
 			err := o.read(name, func(r restic.Repository) error { return work(restic.Reader{Repository: r, ID: b.ID}) })
 			return o.noteDamage(ctx, name, b.Snapshot, o.explainMissing(ctx, err))
 		})
 	}
-	return &store.Archive{ID: volume.ID(b.Snapshot), Make: makeOf(b), Open: open}
+	return &archive.Archive{ID: volume.ID(b.Snapshot), Make: makeOf(b), Open: open}
 }
 
 // explainMissing tells a repository that is gone from a store that is not there at all.

@@ -40,6 +40,9 @@ func (r Ref) Served() Ref { return Ref{ID: r.ID, Snapshot: r.Snapshot} }
 // IsSpare reports whether the ref is that of an incoming or a fenced copy.
 func (r Ref) IsSpare() bool { return r.Spare != Spare{} }
 
+// IsFenced reports whether the ref is that of a fenced replica.
+func (r Ref) IsFenced() bool { return r.Spare.Role == Fenced }
+
 func (r Ref) String() string {
 	switch r.Spare.Role {
 	case Following:

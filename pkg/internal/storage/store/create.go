@@ -7,9 +7,12 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/archive"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -17,66 +20,63 @@ import (
 // the other new volumes of the same pod, fit too; their room is then held for their own calls.
 // A volume with a source is copied in the background, and the error is ErrBusy until it is whole.
 func (s *Store) Create(ctx context.Context, spec volume.Spec, companions ...volume.Spec) (Info, error) {
-	unlock, err := s.locks.Lock(ctx, Ref{ID: spec.ID()})
+	return s.CreateFrom(ctx, nil, spec, companions...)
+}
+
+// CreateFrom is Create for a volume that is filled from an archive, unless that is nil.
+func (s *Store) CreateFrom(ctx context.Context, from *archive.Archive, spec volume.Spec, companions ...volume.Spec) (Info, error) {
+	unlock, err := s.keeper.Lock(ctx, Ref{ID: spec.ID()})
 	if err != nil {
 		return Info{}, err
 	}
 	defer unlock()
 
-	i, err := s.create(ctx, spec, companions)
+	i, err := s.create(ctx, from, spec, companions)
 	if err != nil {
 		return Info{}, err
 	}
-	return s.index.infoOf(i), nil
+	return s.index.InfoOf(i), nil
 }
 
-func (s *Store) create(ctx context.Context, spec volume.Spec, companions []volume.Spec) (item, error) {
-	earlier, err := s.findEarlier(Ref{ID: spec.ID()})
+func (s *Store) create(ctx context.Context, from *archive.Archive, spec volume.Spec, companions []volume.Spec) (pool.Item, error) {
+	earlier, err := s.builder.FindEarlier(Ref{ID: spec.ID()})
 	if err != nil {
-		return item{}, err
+		return pool.Item{}, err
 	}
 	if earlier != nil {
-		return *earlier, earlier.checkMatches(spec)
+		return *earlier, checkMatches(*earlier, spec)
 	}
 
+	if from != nil {
+		return pool.Item{}, s.startFetch(from, spec, companions)
+	}
 	if spec.SourceAfar {
-		s.jobs.expect(Ref{ID: spec.ID()}, &expectation{spec: spec, companions: companions})
-		return item{}, errCopying(Ref{ID: spec.ID()})
+		s.expected.Store(Ref{ID: spec.ID()}, &expectation{spec: spec, companions: companions})
+		return pool.Item{}, builder.ErrCopying(Ref{ID: spec.ID()})
 	}
 	p, err := s.planVolume(spec)
 	if err != nil {
-		return item{}, err
+		return pool.Item{}, err
 	}
-	p.room, err = s.keeper.reserve(p.need, s.needsOf(companions), p.record.Incarnation)
+	p.Room, err = s.keeper.Reserve(p.Need, s.needsOf(companions), p.Record.Incarnation)
 	if err != nil {
-		return item{}, err
+		return pool.Item{}, err
 	}
 
 	switch {
-	case p.settled:
+	case p.Settled:
 		err = s.takeOver(p)
-	case p.source != nil:
-		err = s.startCopy([]Ref{p.ref}, []item{*p.source}, func(ctx context.Context, j *job) error { return s.restore(ctx, j, p) })
+	case p.Source != nil:
+		err = s.builder.StartCopy([]Ref{p.Ref}, []pool.Item{*p.Source}, func(ctx context.Context, t *builder.Task) error { return s.restore(ctx, t, p) })
 	default:
-		err = s.build(p, func(staged backend.Data) error { return s.backendFor(p).Make(ctx, staged, p.owner) })
+		err = s.builder.Build(p, func(staged backend.Data) error { return s.backendFor(p).Make(ctx, staged, p.Owner) })
 	}
-	return p.item(), err
+	return p.Item(), err
 }
 
-// needsOf leaves out a companion that cannot be planned, which its own call refuses.
-func (s *Store) needsOf(companions []volume.Spec) (needs []need) {
-	for _, companion := range companions {
-		p, err := s.planVolume(companion)
-		if err == nil {
-			needs = append(needs, p.need)
-		}
-	}
-	return needs
-}
-
-func (i item) checkMatches(spec volume.Spec) error {
+func checkMatches(i pool.Item, spec volume.Spec) error {
 	mismatch := func(what, has, asked string) error {
-		return volume.Errorf(volume.ErrExists, "%s exists with %s %s, but %s is asked: use another name", i.ref, what, has, asked)
+		return volume.Errorf(volume.ErrExists, "%s exists with %s %s, but %s is asked: use another name", i.Ref, what, has, asked)
 	}
 
 	switch {
@@ -88,8 +88,8 @@ func (i item) checkMatches(spec volume.Spec) error {
 		return mismatch("size", volume.FormatSize(i.Size), volume.FormatSize(spec.Size))
 	case !kinds.Matches(i.Record, spec):
 		return mismatch("kind", string(i.Kind), string(spec.Kind()))
-	case !spec.Allows(i.pool.name):
-		return mismatch("pool", i.pool.name, strings.Join(spec.Pools, " or "))
+	case !spec.Allows(i.Pool.Name):
+		return mismatch("pool", i.Pool.Name, strings.Join(spec.Pools, " or "))
 	case i.Source != spec.Source:
 		return mismatch("source", fmt.Sprint(i.Source), fmt.Sprint(spec.Source))
 	case i.Inline != spec.Inline:
@@ -98,60 +98,47 @@ func (i item) checkMatches(spec volume.Spec) error {
 	return nil
 }
 
-// plan is a volume or snapshot that is about to be made.
-type plan struct {
-	need
+// restore makes a volume from its source.
+func (s *Store) restore(ctx context.Context, t *builder.Task, p *builder.Plan) error {
+	source, kind := *p.Source, s.backendFor(p)
+	t.Total.Store(s.index.InfoOf(source).Used)
 
-	record *record.Record
-	owner  volume.Owner
-	// source is nil for an empty volume, and has no pool if it is on another node.
-	source *item
-	room   *reservation
-}
-
-// item is what the plan makes, once it has its room.
-func (p *plan) item() item { return item{Record: p.record, ref: p.ref, pool: p.room.pool} }
-
-func (s *Store) backendFor(p *plan) backend.Backend {
-	return kinds.ForNew(p.record, s.index.statusOf(p.room.pool).quota)
-}
-
-func needOf(ref Ref, rec *record.Record) need {
-	return need{ref: ref, kind: rec.Kind, size: rec.Size, footprint: rec.Footprint, inline: rec.Inline, path: rec.Path}
-}
-
-func (s *Store) planVolume(spec volume.Spec) (*plan, error) {
-	if spec.Undelete != "" {
-		return s.planUndelete(spec)
+	// Nothing need hold a directory to its size, so it may hold more than a volume of that size can take.
+	if _, limited := kind.(backend.Limited); limited && kinds.IsPlain(source.Record) {
+		holds, err := source.Backend().Measure(source.Data(), ctx.Err)
+		if err != nil {
+			return cmp.Or(s.keeper.CheckStillThere(source), err)
+		}
+		if err := copies.CheckFits(source.Ref, holds, kind, p.Item().Data()); err != nil {
+			return err
+		}
+		t.Total.Store(holds.Bytes)
 	}
-	if err := kinds.CheckPlatform(spec); err != nil {
-		return nil, err
-	}
-	source, err := s.findSource(spec)
+
+	return s.builder.Build(p, func(staged backend.Data) error {
+		return s.builder.NewCopy(t, []pool.Item{source}, []backend.Data{staged}).Volume(ctx, source.Backend(), kind, p.Owner)
+	})
+}
+
+// expectation is a request for a volume whose source has yet to arrive.
+type expectation struct {
+	spec       volume.Spec
+	companions []volume.Spec
+}
+
+// startFetch returns ErrBusy once a volume is being filled from an archive.
+func (s *Store) startFetch(from *archive.Archive, spec volume.Spec, companions []volume.Spec) error {
+	source, err := from.Item()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return s.planFrom(spec, source)
-}
-
-// planFrom takes nil for an empty volume.
-func (s *Store) planFrom(spec volume.Spec, source *item) (*plan, error) {
-	from := cmp.Or(source, &item{})
-
-	ref, rec := Ref{ID: spec.ID()}, record.New(spec.Name)
-	rec.Path = cmp.Or(spec.Path, volume.DirectoryName(ref.ID, spec.Claim))
-	rec.Claim, rec.Source, rec.Inline, rec.Recipe = spec.Claim, spec.Source, spec.Inline, spec.Recipe
-	if err := kinds.Shape(rec, spec, from.Record); err != nil {
-		return nil, err
+	p, err := s.planFromOutside(spec, companions, source, from.Holds())
+	if err != nil {
+		return err
 	}
-	if err := cmp.Or(rec.Validate(ref), kinds.Validate(rec)); err != nil {
-		return nil, volume.Errorf(volume.ErrInvalid, "%w", err)
-	}
-	if err := s.checkForLostOwner(spec, rec.Path); err != nil {
-		return nil, err
-	}
-
-	p := &plan{need: needOf(ref, rec), record: rec, owner: spec.Owner, source: source}
-	p.pools, p.favourite = spec.Pools, from.pool
-	return p, s.planReuse(p, spec)
+	return s.builder.StartCopy([]Ref{p.Ref}, nil, func(ctx context.Context, t *builder.Task) error {
+		return s.builder.Build(p, func(staged backend.Data) error {
+			return s.builder.CopyOfArchive(ctx, t, from, source, staged).Volume(ctx, source.Backend(), s.backendFor(p), p.Owner)
+		})
+	})
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -31,19 +34,19 @@ type Order struct {
 // Delete moves a volume or snapshot to the trash, which is emptied in the background.
 // It succeeds if the data surely is not on this node.
 func (s *Store) Delete(ctx context.Context, ref Ref, order Order) error {
-	unlock, err := s.locks.Lock(ctx, ref)
+	unlock, err := s.keeper.Lock(ctx, ref)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
-	if err := s.jobs.cancel(ctx, ref); err != nil {
+	if err := s.builder.Cancel(ctx, ref); err != nil {
 		return err
 	}
-	s.jobs.expect(ref, nil)
-	s.index.release(ref)
+	s.expected.Delete(ref)
+	s.index.Release(ref)
 
-	i, err := s.find(ref, order.PoolUUID, toWrite)
+	i, err := s.keeper.Find(ref, order.PoolUUID, keeper.ToWrite)
 	switch {
 	case errors.Is(err, volume.ErrNotFound):
 		return nil
@@ -65,7 +68,7 @@ func (s *Store) Delete(ctx context.Context, ref Ref, order Order) error {
 }
 
 // setKeepUntil writes nothing for data that is not kept, so that it can be deleted from a full disk.
-func (s *Store) setKeepUntil(i *item, order Order) error {
+func (s *Store) setKeepUntil(i *pool.Item, order Order) error {
 	keepFor := i.Recipe.KeepDeleted
 	if order.KeepFor != nil {
 		keepFor = *order.KeepFor
@@ -82,69 +85,69 @@ func (s *Store) setKeepUntil(i *item, order Order) error {
 	if err := s.checkUnused(*i); err != nil {
 		return err
 	}
-	return s.save(i, i.With(func(r *record.Record) { r.KeepUntil, r.Recipe.ClaimManifest = keepUntil, order.ClaimManifest }))
+	return s.keeper.Save(i, i.With(func(r *record.Record) { r.KeepUntil, r.Recipe.ClaimManifest = keepUntil, order.ClaimManifest }))
 }
 
-func (s *Store) checkUnused(i item) error {
-	live, err := i.live()
+func (s *Store) checkUnused(i pool.Item) error {
+	live, err := i.Live()
 	switch {
 	case err != nil:
 		return err
 	case len(live) > 0:
-		return volume.Errorf(volume.ErrInUse, "%s is still mounted at %s: end that pod first", i.ref, live[0].Target)
-	case s.jobs.readingOf(i.ref).copies > 0:
-		return volume.Errorf(volume.ErrInUse, "%s is being copied, and can be deleted when the copy is done", i.ref)
+		return volume.Errorf(volume.ErrInUse, "%s is still mounted at %s: end that pod first", i.Ref, live[0].Target)
+	case s.builder.IsRead(i.Ref):
+		return volume.Errorf(volume.ErrInUse, "%s is being copied, and can be deleted when the copy is done", i.Ref)
 	}
 	return s.checkStaying(i)
 }
 
 // disown makes a volume a plain directory.
-func (s *Store) disown(i item) error {
+func (s *Store) disown(i pool.Item) error {
 	if err := s.checkUnused(i); err != nil {
 		return err
 	}
-	defer i.pool.holdRecords()()
+	defer i.Pool.HoldRecords()()
 
-	if err := i.unregister(); err != nil {
+	if err := i.Unregister(); err != nil {
 		return err
 	}
-	if err := removeIfThere(i.recordPath()); err != nil {
+	if err := removeIfThere(i.RecordPath()); err != nil {
 		return err
 	}
-	if err := durable.SyncDir(filepath.Dir(i.recordPath())); err != nil {
+	if err := durable.SyncDir(filepath.Dir(i.RecordPath())); err != nil {
 		return err
 	}
 
-	s.index.remove(i.ref)
+	s.index.Remove(i.Ref)
 	s.options.State.DropNotedPublications(i.Record)
 	return nil
 }
 
 // discard needs only renames, so it works on a full disk. The first one is the point of no return.
-func (s *Store) discard(i item) error {
+func (s *Store) discard(i pool.Item) error {
 	if err := s.checkUnused(i); err != nil {
 		return err
 	}
-	defer i.pool.holdRecords()()
+	defer i.Pool.HoldRecords()()
 
-	if err := i.trashData(); err != nil {
+	if err := trashData(i); err != nil {
 		return err
 	}
-	if err := i.trashRecord(); err != nil {
+	if err := i.TrashRecord(); err != nil {
 		return err
 	}
 
-	s.index.locked(func() { i.pool.trash.count++ })
-	s.index.remove(i.ref)
+	s.index.NoteTrashed(i.Pool)
+	s.index.Remove(i.Ref)
 	s.options.State.DropNotedPublications(i.Record)
-	s.removeEmptyParents(i)
-	i.pool.trashDue.send()
+	s.keeper.RemoveEmptyParents(i)
+	i.Pool.TrashDue.Send()
 	return nil
 }
 
 // trashData moves the item's directory to the trash, or whatever is left in its place.
-func (i item) trashData() error {
-	err := i.checkData()
+func trashData(i pool.Item) error {
+	err := i.CheckData()
 	lost := errors.Is(err, volume.ErrDataLost)
 	switch {
 	case lost && strings.Contains(i.Path, "/"):
@@ -153,8 +156,13 @@ func (i item) trashData() error {
 		return err
 	}
 
-	if err := i.detachUnused(); err != nil {
+	if err := i.DetachUnused(); err != nil {
 		return err
 	}
-	return moveIfThere(i.dir(), i.trashedDir())
+	return pool.MoveIfThere(i.Dir(), i.TrashedDir())
+}
+
+// checkStaying refuses a change to data that is being rolled back, or is about to be fenced.
+func (s *Store) checkStaying(i pool.Item) error {
+	return cmp.Or(s.Replicas.CheckNotLeaving(i), i.CheckNotHeld())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/stall"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
@@ -20,7 +21,7 @@ import (
 // failLookUps makes each look at a path below dir fail as on a bad disk, for the rest of the test or until mend is called.
 // The store must be closed at both moments.
 func (n *node) failLookUps(dir string) (mend func()) {
-	exists = func(path string) (bool, error) {
+	pool.Exists = func(path string) (bool, error) {
 		if strings.HasPrefix(path, dir) {
 			return false, syscall.EIO
 		}
@@ -28,7 +29,7 @@ func (n *node) failLookUps(dir string) (mend func()) {
 	}
 	mend = func() {
 		n.Close()
-		exists = durable.Exists
+		pool.Exists = durable.Exists
 	}
 	n.t.Cleanup(mend)
 	return mend
@@ -79,10 +80,10 @@ func TestAPoolThatDoesNotAnswerHoldsUpNoOther(t *testing.T) {
 	held := n.fill(spec("v", "a"))
 
 	// A call that has not ended stands for one that hangs. It is over the limit, and no new call will ever be.
-	silent := n.index.allPools()[0]
-	call := silent.monitor.BeginAt(time.Now().Add(-2 * n.limits.Silent))
-	silent.checking.Lock()
-	silent.records.Lock()
+	silent := n.index.AllPools()[0]
+	call := silent.Monitor.BeginAt(time.Now().Add(-2 * n.limits.Silent))
+	silent.Checking.Lock()
+	silent.Records.Lock()
 
 	require.Equal(t, "b", n.fill(spec("any")).Pool)
 	require.NoError(t, n.Configure(append(n.pools, volume.DefaultPool("c", n.path("c")))))
@@ -95,8 +96,8 @@ func TestAPoolThatDoesNotAnswerHoldsUpNoOther(t *testing.T) {
 	require.ErrorIs(t, err, volume.ErrStalled)
 	require.ErrorIs(t, n.Pools()[0].Offline, stall.ErrSilent)
 
-	silent.records.Unlock()
-	silent.checking.Unlock()
+	silent.Records.Unlock()
+	silent.Checking.Unlock()
 	call.End()
 	n.requireIntact(held)
 	require.NoError(t, n.Pools()[0].Offline)

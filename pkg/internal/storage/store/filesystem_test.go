@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -24,10 +24,10 @@ func (n *node) comeFromElsewhere() {
 	n.restart()
 }
 
-func (n *node) awaitChange(accepted bool) (change *FilesystemChange) {
+func (n *node) awaitChange(accepted bool) (change *index.FilesystemChange) {
 	n.t.Helper()
 	require.Eventually(n.t, func() bool {
-		n.index.allPools()[0].checkDue.send()
+		n.index.AllPools()[0].CheckDue.Send()
 		change = n.Pools()[0].Change
 		return change != nil && change.Accepted == accepted
 	}, time.Minute, 10*time.Millisecond)
@@ -110,21 +110,4 @@ func TestTheFirstReleaseKeepsTheRememberedFilesystem(t *testing.T) {
 
 	n.restart()
 	require.ErrorIs(t, n.Pools()[0].Offline, volume.ErrFilesystemChanged)
-}
-
-func TestRequireMount(t *testing.T) {
-	underMnt := disk.Place{MountPoint: "/mnt", InSystemDir: true}
-	require.NoError(t, checkMounted(disk.Place{MountPoint: "/mnt/a"}, false, ""))
-	require.ErrorContains(t, checkMounted(disk.Place{OnRoot: true}, true, ""), "root filesystem")
-	require.ErrorContains(t, checkMounted(underMnt, false, ""), "filesystem of /mnt")
-	require.ErrorContains(t, checkMounted(underMnt, true, "/mnt/a"), "filesystem of /mnt", "its own disk is missing")
-	require.NoError(t, checkMounted(underMnt, true, "/mnt"), "a scratch disk at /mnt is wiped at each boot")
-	require.NoError(t, checkMounted(underMnt, true, ""), "the first release served it there")
-}
-
-func TestTheDefaultReserveLeavesAMarginOverKubeletsEviction(t *testing.T) {
-	const evictionLine = 15
-	require.Greater(t, reserveOf(volume.PoolConfig{}, true).Of(100), int64(evictionLine))
-	require.EqualValues(t, 5, reserveOf(volume.PoolConfig{}, false).Of(100))
-	require.Zero(t, reserveOf(volume.PoolConfig{Reserved: &volume.Amount{}}, true).Of(100))
 }

@@ -33,7 +33,7 @@ func TestFormat1Opens(t *testing.T) {
 	n.requireIntact(Info{Ref: Ref{ID: "v"}})
 	n.requireIntact(Info{Ref: Ref{ID: "s", Snapshot: true}})
 	require.EqualValues(t, 1048576+28311552+8192, n.Pools()[0].Promised)
-	image, _ := n.index.lookUp(Ref{ID: "image"})
+	image, _ := n.index.LookUp(Ref{ID: "image"})
 	require.Equal(t, image.Footprint, image.Length(), "the geometry of images is part of the format")
 	undeleted, err := n.Create(t.Context(), volume.Spec{Name: "deleted", Undelete: "dddddddd"})
 	require.NoError(t, err)
@@ -41,10 +41,10 @@ func TestFormat1Opens(t *testing.T) {
 
 	// Writing a record again loses no field, not even one of a later release.
 	for _, id := range []volume.ID{"v", "image"} {
-		i, _ := n.index.lookUp(Ref{ID: id})
-		require.NoError(t, n.save(&i, i.Record))
+		i, _ := n.index.LookUp(Ref{ID: id})
+		require.NoError(t, n.keeper.Save(&i, i.Record))
 		want, _ := os.ReadFile(filepath.Join("testdata/format1/a", record.VolumesDir, string(id)+record.Suffix))
-		got, _ := os.ReadFile(i.recordPath())
+		got, _ := os.ReadFile(i.RecordPath())
 		require.JSONEq(t, string(want), string(got))
 	}
 }

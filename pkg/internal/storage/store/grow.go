@@ -4,7 +4,8 @@ import (
 	"context"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -13,13 +14,13 @@ import (
 // With ErrDeferred the room is reserved, and the Info is valid.
 func (s *Store) Grow(ctx context.Context, id volume.ID, size int64) (Info, error) {
 	ref := Ref{ID: id}
-	unlock, err := s.locks.Lock(ctx, ref)
+	unlock, err := s.keeper.Lock(ctx, ref)
 	if err != nil {
 		return Info{}, err
 	}
 	defer unlock()
 
-	i, err := s.findData(ref, toWrite)
+	i, err := s.keeper.FindData(ref, keeper.ToWrite)
 	if err != nil {
 		return Info{}, err
 	}
@@ -32,49 +33,46 @@ func (s *Store) Grow(ctx context.Context, id volume.ID, size int64) (Info, error
 	if err == nil {
 		err = s.finishGrowth(ctx, &i)
 	}
-	return s.index.infoOf(i), err
+	return s.index.InfoOf(i), err
 }
 
 // beginGrowth takes the room, and stores the new size.
-func (s *Store) beginGrowth(i *item, size int64) error {
-	size, err := volume.Spec{Size: size, Block: i.isDevice()}.RoundedSize()
+func (s *Store) beginGrowth(i *pool.Item, size int64) error {
+	size, err := volume.Spec{Size: size, Block: i.IsDevice()}.RoundedSize()
 	if err != nil {
 		return err
 	}
 
 	before, grown := i.Record, *i
-	grown.Record = i.resized(size)
-	if err := s.keeper.measure(i.pool, fully); isWaiting(err) {
+	grown.Record = resized(*i, size)
+	if err := s.keeper.Measure(i.Pool, keeper.Fully); pool.IsWaiting(err) {
 		return err
 	}
-	if err := s.index.reserveGrowth(*i, grown.Record); err != nil {
+	if err := s.index.ReserveGrowth(*i, grown.Record); err != nil {
 		return err
 	}
 
-	s.jobs.noteWrite(i.ref)
+	s.builder.NoteWrite(i.Ref)
 	err = s.allocate(grown)
 	if err == nil {
-		err = s.save(i, grown.Record)
+		err = s.keeper.Save(i, grown.Record)
 	}
 	if err != nil {
-		s.index.adopt(i, before)
-		s.index.tellRoom()
+		s.index.Adopt(i, before)
+		s.index.TellRoom()
+	} else {
+		s.Replicas.NoteGrowth(i.Ref)
 	}
-	if err == nil {
-		for _, feed := range s.jobs.feedsOf(i.ref) {
-			feed.noteGrowth()
-		}
-	}
-	if cannotWrite(err) {
+	if pool.CannotWrite(err) {
 		return volume.Errorf(volume.ErrNoRoom, "pool %s cannot take %s at %s (%w): ask for less, or free some room",
-			i.pool.name, i.ref, volume.FormatSize(size), err)
+			i.Pool.Name, i.Ref, volume.FormatSize(size), err)
 	}
 	return err
 }
 
 // resized returns the record of the volume while it grows to size.
-func (i item) resized(size int64) *record.Record {
-	_, limited := i.backend().(backend.Limited)
+func resized(i pool.Item, size int64) *record.Record {
+	_, limited := i.Backend().(backend.Limited)
 	return i.With(func(next *record.Record) {
 		next.Size, next.Growing = size, limited
 		if next.Footprint > 0 {
@@ -83,68 +81,42 @@ func (i item) resized(size int64) *record.Record {
 	})
 }
 
-// reserveGrowth takes only the room, so that no reader sees a size that may be undone.
-func (x *index) reserveGrowth(i item, next *record.Record) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-
-	info := x.describeLocked(i.pool)
-	if info.Offline != nil {
-		return info.Offline
-	}
-	// What a volume holds beyond its size is on the disk already.
-	taken := i.Footprint
-	if e := x.entries[i.ref]; e != nil && kinds.IsPlain(i.Record) {
-		taken = max(taken, e.usage.Bytes)
-	}
-	more := next.Footprint - taken
-	if more > 0 && !info.Fits(i.Kind, more) {
-		return volume.Errorf(volume.ErrNoRoom, "growing from %s to %s takes %s more, but pool %s has %s free: "+
-			"ask for less, free some room, lower the pool's reserved or raise its overcommit", volume.FormatSize(i.Size),
-			volume.FormatSize(next.Size), volume.FormatSize(more), i.pool.name, volume.FormatSize(info.For(i.Kind)))
-	}
-
-	x.editLocked(i, func(e *entry) { e.record = i.With(func(r *record.Record) { r.Footprint = next.Footprint }) })
-	x.watcher.Room()
-	return nil
-}
-
 // allocate gives a volume that is a file all the blocks of its length.
-func (s *Store) allocate(i item) error {
-	file, ok := i.backend().(backend.File)
+func (s *Store) allocate(i pool.Item) error {
+	file, ok := i.Backend().(backend.File)
 	if !ok {
 		return nil
 	}
-	if err := file.Allocate(i.data()); err != nil {
+	if err := file.Allocate(i.Data()); err != nil {
 		return err
 	}
 
 	// ZFS checks for the room, and then sets none aside.
-	usage, err := i.backend().Measure(i.data(), s.background.Err)
+	usage, err := i.Backend().Measure(i.Data(), s.background.Err)
 	if err != nil {
 		return err
 	}
-	s.index.edit(i, func(e *entry) { e.usage = usage })
+	s.index.NoteUsage(i, usage)
 	return nil
 }
 
-func (s *Store) finishGrowth(ctx context.Context, i *item) error {
+func (s *Store) finishGrowth(ctx context.Context, i *pool.Item) error {
 	if !i.Growing || i.Rollback != nil {
 		return nil
 	}
 
-	if i.isFile() {
-		s.jobs.noteWrite(i.ref)
+	if i.IsFile() {
+		s.builder.NoteWrite(i.Ref)
 	}
-	if limited, ok := i.backend().(backend.Limited); ok {
-		if err := limited.Grow(ctx, i.data()); err != nil {
+	if limited, ok := i.Backend().(backend.Limited); ok {
+		if err := limited.Grow(ctx, i.Data()); err != nil {
 			return err
 		}
 	}
 
-	if err := s.save(i, i.With(func(r *record.Record) { r.Growing = false })); err != nil {
+	if err := s.keeper.Save(i, i.With(func(r *record.Record) { r.Growing = false })); err != nil {
 		return err
 	}
-	s.index.tellItem(i.ref)
+	s.index.TellItem(i.Ref)
 	return nil
 }

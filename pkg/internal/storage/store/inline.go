@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -14,14 +15,14 @@ func (s *Store) PublishInline(ctx context.Context, name string, size int64, requ
 	spec.SizeLimit = volume.LimitRequired
 
 	ref := Ref{ID: spec.ID()}
-	unlock, err := s.locks.Lock(ctx, ref)
+	unlock, err := s.keeper.Lock(ctx, ref)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
 	// With a pool offline, the pod may have its volume there from before a reboot.
-	_, err = s.find(ref, "", toWrite)
+	_, err = s.keeper.Find(ref, "", keeper.ToWrite)
 	isNew := errors.Is(err, volume.ErrNotFound)
 	switch {
 	case isNew && s.options.InlineLimit == 0:
@@ -31,12 +32,12 @@ func (s *Store) PublishInline(ctx context.Context, name string, size int64, requ
 		return err
 	}
 
-	i, err := s.create(ctx, spec, nil)
+	i, err := s.create(ctx, nil, spec, nil)
 	if err != nil {
 		return err
 	}
 	err = s.publish(ctx, i, request)
-	if left, found := s.index.lookUp(ref); err != nil && found && left.isSpent() {
+	if left, found := s.index.LookUp(ref); err != nil && found && isSpent(left) {
 		return errors.Join(err, s.discard(left))
 	}
 	return err

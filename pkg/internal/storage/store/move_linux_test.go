@@ -18,6 +18,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/replica"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/wire"
 )
@@ -27,7 +28,7 @@ type journey struct {
 	t            *testing.T
 	from, to     *node
 	info         Info
-	leave, enter Replica
+	leave, enter replica.Replica
 	// sent counts the bytes that the source has written to its connections.
 	sent atomic.Int64
 }
@@ -36,7 +37,7 @@ func newJourney(t *testing.T) *journey {
 	t.Helper()
 	j := &journey{t: t, from: newNode(t, "a"), to: newNode(t, "a")}
 	j.info = j.from.fill(spec("v"))
-	j.leave = Replica{Ref: j.info.Ref, Incarnation: j.info.Incarnation, PoolUUID: j.info.PoolUUID}
+	j.leave = replica.Replica{Ref: j.info.Ref, Incarnation: j.info.Incarnation, PoolUUID: j.info.PoolUUID}
 	j.leave.Replica = record.Replica{ID: "replica1", Group: "group", Peer: "there"}
 	j.enter = j.leave
 	j.enter.PoolUUID, j.enter.Peer = j.to.Pools()[0].UUID, "here"
@@ -59,7 +60,7 @@ func (j *journey) connect(send func(context.Context, *wire.Sender) error) (sendE
 	var receiver sync.WaitGroup
 	receiver.Go(func() {
 		defer ends[1].Close()
-		receiveErr = j.to.Receive(j.t.Context(), j.enter, wire.NewReceiver(ends[1]))
+		receiveErr = j.to.Replicas.Receive(j.t.Context(), j.enter, wire.NewReceiver(ends[1]))
 	})
 	sendErr = send(j.t.Context(), wire.NewSender(j.t.Context(), counted{ends[0], &j.sent}, nil))
 	require.NoError(j.t, ends[0].Close())
@@ -78,14 +79,14 @@ func (c counted) Write(data []byte) (int, error) {
 	return c.Conn.Write(data)
 }
 
-func atEpoch(r Replica, epoch int64) Replica {
+func atEpoch(r replica.Replica, epoch int64) replica.Replica {
 	r.Epoch = epoch
 	return r
 }
 
-func (j *journey) depart() *Feed { return j.from.OpenFeed(j.leave, true, func() {}) }
+func (j *journey) depart() *replica.Feed { return j.from.Replicas.OpenFeed(j.leave, true, func() {}) }
 
-func (j *journey) send(d *Feed) *Feed {
+func (j *journey) send(d *replica.Feed) *replica.Feed {
 	j.t.Helper()
 	sendErr, receiveErr := j.connect(d.Send)
 	require.NoError(j.t, receiveErr)
@@ -95,9 +96,9 @@ func (j *journey) send(d *Feed) *Feed {
 
 func (j *journey) requireRoles(source, destination record.Role) {
 	j.t.Helper()
-	here, err := j.from.StateOf(j.leave)
+	here, err := j.from.Replicas.StateOf(j.leave)
 	require.NoError(j.t, err)
-	there, err := j.to.StateOf(j.enter)
+	there, err := j.to.Replicas.StateOf(j.enter)
 	require.NoError(j.t, err)
 	require.Equal(j.t, []record.Role{source, destination}, []record.Role{here.Role, there.Role})
 }
@@ -107,14 +108,14 @@ func TestAMovedVolumeKeepsItsLimitAndItsIncarnation(t *testing.T) {
 	if os.Getenv("LOCALPATH_HAS_QUOTAS") != "" {
 		require.True(t, j.info.Enforced)
 	}
-	require.ErrorIs(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)), volume.ErrDataLost)
+	require.ErrorIs(t, j.to.Replicas.Promote(t.Context(), atEpoch(j.enter, 1)), volume.ErrDataLost)
 
 	d := j.send(j.depart())
 	j.requireRoles(record.Serving, record.Following)
 	_, err := j.to.Get(j.info.Ref, "")
 	require.ErrorContains(t, err, "still on its way")
 	require.NoError(t, d.HandOver(t.Context()))
-	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
+	require.NoError(t, j.to.Replicas.Promote(t.Context(), atEpoch(j.enter, 1)))
 	j.to.restart()
 	j.requireRoles(record.Fenced, record.Serving)
 
@@ -126,9 +127,9 @@ func TestAMovedVolumeKeepsItsLimitAndItsIncarnation(t *testing.T) {
 	require.Equal(t, after.Enforced, os.WriteFile(filepath.Join(after.Path, "large"), make([]byte, 2*volume.MiB), 0o600) != nil)
 	require.Equal(t, []int64{0, volume.MiB}, []int64{j.from.Pools()[0].Promised, j.to.Pools()[0].Promised})
 
-	require.NoError(t, j.to.Discard(t.Context(), j.enter, record.Following), "a stale order finds nothing")
+	require.NoError(t, j.to.Replicas.Discard(t.Context(), j.enter, record.Following), "a stale order finds nothing")
 	j.to.requireIntact(after)
-	require.NoError(t, j.from.Discard(t.Context(), j.leave, record.Fenced))
+	require.NoError(t, j.from.Replicas.Discard(t.Context(), j.leave, record.Fenced))
 	j.from.awaitEmpty("a", record.MovesDir)
 	j.from.awaitEmpty("a", record.StagingDir)
 }
@@ -147,7 +148,7 @@ func TestAFenceNeedsALastPassSinceTheHoldBegan(t *testing.T) {
 	require.ErrorIs(t, d.HandOver(t.Context()), volume.ErrBusy)
 
 	require.NoError(t, j.send(d).HandOver(t.Context()))
-	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
+	require.NoError(t, j.to.Replicas.Promote(t.Context(), atEpoch(j.enter, 1)))
 	require.FileExists(t, j.to.path("a", "v", "late"))
 }
 
@@ -192,7 +193,7 @@ func TestAfterARestartOnlyWhatDiffersIsSent(t *testing.T) {
 	require.NoError(t, j.send(j.depart()).HandOver(t.Context()))
 	require.Less(t, j.sent.Load(), int64(2*size))
 
-	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
+	require.NoError(t, j.to.Replicas.Promote(t.Context(), atEpoch(j.enter, 1)))
 	for n := range files {
 		arrived, err := os.ReadFile(j.to.path("a", "v", name(n)))
 		require.NoError(t, err)
@@ -204,14 +205,14 @@ func TestAFencedReplicaComesBackOnlyAtAHigherEpoch(t *testing.T) {
 	j := newJourney(t)
 	require.NoError(t, j.depart().Supersede(t.Context()))
 	j.from.restart()
-	require.ErrorContains(t, j.from.Promote(t.Context(), j.leave), "out of date")
+	require.ErrorContains(t, j.from.Replicas.Promote(t.Context(), j.leave), "out of date")
 
-	require.NoError(t, j.from.Promote(t.Context(), atEpoch(j.leave, 2)))
+	require.NoError(t, j.from.Replicas.Promote(t.Context(), atEpoch(j.leave, 2)))
 	j.from.restart()
 	j.from.requireIntact(j.info)
-	state, err := j.from.StateOf(j.leave)
+	state, err := j.from.Replicas.StateOf(j.leave)
 	require.NoError(t, err)
-	require.Equal(t, ReplicaState{Role: record.Serving, Epoch: 2}, state)
+	require.Equal(t, replica.ReplicaState{Role: record.Serving, Epoch: 2}, state)
 
 	require.ErrorIs(t, j.depart().Supersede(t.Context()), volume.ErrExists, "an order from before is out of date")
 	require.NoError(t, j.from.Delete(t.Context(), j.info.Ref, Order{}), "and so is its hold")
@@ -220,7 +221,8 @@ func TestAFencedReplicaComesBackOnlyAtAHigherEpoch(t *testing.T) {
 func TestACrashBetweenTheTwoRenamesIsMadeUpFor(t *testing.T) {
 	j := newJourney(t)
 	j.send(j.depart())
-	fenced, incoming := j.leave.spare(record.Fenced), j.enter.spare(record.Following)
+	fenced := Ref{ID: "v", Spare: record.Spare{ID: j.leave.ID, Role: record.Fenced}}
+	incoming := Ref{ID: "v", Spare: record.Spare{ID: j.enter.ID, Role: record.Following}}
 	j.from.Close()
 	j.to.Close()
 	require.NoError(t, os.Rename(j.info.PathIn(j.from.path("a")), fenced.PathIn(j.from.path("a"))))
@@ -240,12 +242,12 @@ func TestAnIncomingCopyLeavesAStrangersDirectoryAlone(t *testing.T) {
 	j := newJourney(t)
 	require.NoError(t, j.send(j.depart()).HandOver(t.Context()))
 	require.NoError(t, os.Mkdir(j.to.path("a", "v"), 0o700))
-	require.ErrorIs(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)), volume.ErrExists)
+	require.ErrorIs(t, j.to.Replicas.Promote(t.Context(), atEpoch(j.enter, 1)), volume.ErrExists)
 
 	j.to.restart()
 	j.requireRoles(record.Fenced, record.Following)
 	require.NoError(t, os.Remove(j.to.path("a", "v")))
-	require.NoError(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
+	require.NoError(t, j.to.Replicas.Promote(t.Context(), atEpoch(j.enter, 1)))
 	j.to.requireIntact(j.info)
 }
 
@@ -312,7 +314,7 @@ func TestASendersNamesLeadNowhereButIntoItsVolume(t *testing.T) {
 			text, err := os.ReadFile(victim)
 			require.NoError(t, err)
 			require.Equal(t, "mine", string(text))
-			require.Error(t, j.to.Promote(t.Context(), atEpoch(j.enter, 1)))
+			require.Error(t, j.to.Replicas.Promote(t.Context(), atEpoch(j.enter, 1)))
 		})
 	}
 }

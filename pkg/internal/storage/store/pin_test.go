@@ -21,11 +21,11 @@ func (n *node) pin(podUID, value string) (string, error) {
 	}}
 	request.SubPath = volume.SubPath{Expr: "$(DIR)", Rules: volume.RulesWindows}
 	require.NoError(n.t, os.MkdirAll(n.path("pods", podUID), 0o700))
-	unlock, err := n.locks.Lock(n.t.Context(), Ref{ID: "v"})
+	unlock, err := n.keeper.Lock(n.t.Context(), Ref{ID: "v"})
 	require.NoError(n.t, err)
 	defer unlock()
-	i, _ := n.index.lookUp(Ref{ID: "v"})
-	dir, err := openPinned(i, i.dir(), request, mount.Create)
+	i, _ := n.index.LookUp(Ref{ID: "v"})
+	dir, err := openPinned(i, i.Dir(), request, mount.Create)
 	if err != nil {
 		return "", err
 	}
@@ -80,7 +80,7 @@ func TestARefusedSubPathLeavesNothing(t *testing.T) {
 	entries, err := os.ReadDir(info.Path)
 	require.NoError(t, err)
 	require.Len(t, entries, 1)
-	i, _ := n.index.lookUp(info.Ref)
+	i, _ := n.index.LookUp(info.Ref)
 	require.Empty(t, i.Publications)
 }
 
@@ -92,7 +92,7 @@ func TestThePinOfAPodThatEndedUnseenIsDropped(t *testing.T) {
 	n.requirePin("pod2", "green", "green")
 	n.remove(n.path("pods", "pod1"))
 	require.NoError(t, n.forgetEndedPods(Ref{ID: "v"}))
-	i, _ := n.index.lookUp(Ref{ID: "v"})
+	i, _ := n.index.LookUp(Ref{ID: "v"})
 	require.Len(t, i.Publications, 1)
 	require.Equal(t, "pod2", i.Publications[0].PodUID)
 }

@@ -3,7 +3,7 @@ package store
 import (
 	"bytes"
 	"os"
-	ossignal "os/signal"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"testing"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/image"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -25,7 +26,7 @@ func (n *node) holdOpening(file string, start func()) (release func()) {
 	holder, err := os.OpenFile(file, os.O_RDWR, 0)
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = holder.Close() })
-	ossignal.Ignore(unix.SIGIO)
+	signal.Ignore(unix.SIGIO)
 	_, err = unix.FcntlInt(holder.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
 	require.NoError(n.t, err)
 	start()
@@ -99,11 +100,11 @@ func TestACopyFailsIfItsSourcesPoolLeavesUnderIt(t *testing.T) {
 
 func TestOnlyARestartClearsTheNoteOfAFreeze(t *testing.T) {
 	n := newNode(t, "a")
-	i, err := n.findData(n.fill(spec("v")).Ref, toRead)
+	i, err := n.keeper.FindData(n.fill(spec("v")).Ref, keeper.ToRead)
 	require.NoError(t, err)
-	require.NoError(t, n.save(&i, i.With(func(r *record.Record) { r.Kind, r.FSType, r.Published = volume.Image, "ext4", true })))
+	require.NoError(t, n.keeper.Save(&i, i.With(func(r *record.Record) { r.Kind, r.FSType, r.Published = volume.Image, "ext4", true })))
 	note := n.path("a", record.FrozenDir, i.Incarnation)
-	require.NoError(t, os.WriteFile(filepath.Join(i.dir(), image.FileName), nil, 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(i.Dir(), image.FileName), nil, 0o600))
 	require.NoError(t, os.WriteFile(note, nil, 0o600))
 	n.pools[0].Name = "c"
 	require.NoError(t, n.Configure(n.pools))
@@ -124,13 +125,13 @@ func awaitEndOrLock(t *testing.T, ended chan error, method string) {
 func TestARecordThatIsSavedDuringAReloadIsNotForgotten(t *testing.T) {
 	n := newNode(t, "a")
 	first, last := n.fill(spec("v")), n.fill(spec("w"))
-	i, err := n.findData(first.Ref, toRead)
+	i, err := n.keeper.FindData(first.Ref, keeper.ToRead)
 	require.NoError(t, err)
 	n.pools[0].Name = "c"
 	reloaded, saved := make(chan error, 1), make(chan error, 1)
-	release := n.holdOpening(last.PathIn(i.pool.path), func() { go func() { reloaded <- n.Configure(n.pools) }() })
+	release := n.holdOpening(last.PathIn(i.Pool.Path), func() { go func() { reloaded <- n.Configure(n.pools) }() })
 
-	go func() { saved <- n.save(&i, i.With(func(r *record.Record) { r.Published = true })) }()
+	go func() { saved <- n.keeper.Save(&i, i.With(func(r *record.Record) { r.Published = true })) }()
 	awaitEndOrLock(t, saved, "RLock")
 	release()
 	require.NoError(t, <-reloaded)

@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -75,20 +77,6 @@ func TestCallsThatOverlapAPoolsRenamesLoseNothing(t *testing.T) {
 	}
 }
 
-func TestWhatIsLeftOfARenamedPoolWritesNothing(t *testing.T) {
-	n := newNode(t, "a")
-	n.fill(spec("v"))
-	former := n.index.allPools()[0]
-	n.remove(record.MarkerPath(former.path))
-	n.pools[0].Name = "c"
-	require.NoError(t, n.Configure(n.pools))
-
-	require.ErrorIs(t, n.keeper.markHeld(former), volume.ErrOffline)
-	require.ErrorIs(t, n.keeper.bringOnline(former, former.monitor.Begin()), volume.ErrOffline)
-	require.NoFileExists(t, record.MarkerPath(former.path))
-	require.Len(t, n.options.State.Pools(), 1)
-}
-
 func TestPlannedWorkDoesNotFollowItsPoolsNameToAnotherPool(t *testing.T) {
 	n := newNode(t, "a", "b")
 	reuse := spec("reused", "a")
@@ -96,18 +84,18 @@ func TestPlannedWorkDoesNotFollowItsPoolsNameToAnotherPool(t *testing.T) {
 	require.NoError(t, os.Mkdir(n.path("a", "old"), 0o700))
 	planned, err := n.planVolume(reuse)
 	require.NoError(t, err)
-	source, err := n.findData(n.fill(spec("v", "a")).Ref, toRead)
+	source, err := n.keeper.FindData(n.fill(spec("v", "a")).Ref, keeper.ToRead)
 	require.NoError(t, err)
 	n.Close() // so that only this test's calls read a pool
 	n.pools[0].Name = "c"
-	require.NoError(t, n.keeper.name(slices.Clone(n.pools)))
+	require.NoError(t, n.keeper.Name(slices.Clone(n.pools)))
 	n.pools[1].Name = "a"
-	require.NoError(t, n.keeper.name(slices.Clone(n.pools)))
+	require.NoError(t, n.keeper.Name(slices.Clone(n.pools)))
 
-	require.ErrorIs(t, n.whileReading(t.Context(), []item{source}, func() error { return nil }), volume.ErrOffline)
-	n.keeper.checkAll()
-	_, err = n.keeper.reserve(planned.need, nil, "staged")
+	require.ErrorIs(t, n.builder.WhileReading(t.Context(), []pool.Item{source}, func() error { return nil }), volume.ErrOffline)
+	n.keeper.CheckAll()
+	_, err = n.keeper.Reserve(planned.Need, nil, "staged")
 	require.ErrorIs(t, err, volume.ErrOffline, "the other pool has no such directory")
-	err = n.takeSnapshots(t.Context(), &job{}, []item{source}, SnapshotSpec{Members: []SnapshotMember{{Name: "s", Source: "v"}}})
+	err = n.takeSnapshots(t.Context(), &builder.Task{}, []pool.Item{source}, SnapshotSpec{Members: []SnapshotMember{{Name: "s", Source: "v"}}})
 	require.ErrorIs(t, err, volume.ErrOffline)
 }

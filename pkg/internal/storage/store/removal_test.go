@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -19,9 +20,9 @@ import (
 
 // orderToForget gives the order for the last pool, and has the node act on it at once.
 func (n *node) orderToForget(removal string) {
-	pools := n.index.allPools()
+	pools := n.index.AllPools()
 	n.ForgetPools([]string{removal})
-	n.keeper.forgetIfOrdered(pools[len(pools)-1])
+	n.keeper.Watch(n.t.Context(), pools[len(pools)-1])
 }
 
 func TestAPoolIsForgottenOnlyWhenItIsRemovedAndEmpty(t *testing.T) {
@@ -31,12 +32,12 @@ func TestAPoolIsForgottenOnlyWhenItIsRemovedAndEmpty(t *testing.T) {
 	n.configure(placed{"a", "a"})
 	removal := n.Pools()[1].Removal
 	n.orderToForget(removal)
-	require.Equal(t, Contents{Volumes: 1}, n.Pools()[1].Contents)
+	require.Equal(t, index.Contents{Volumes: 1}, n.Pools()[1].Contents)
 
 	require.NoError(t, n.Delete(t.Context(), info.Ref, Order{KeepFor: new(time.Hour)}))
 	n.orderToForget(removal)
 	n.awaitTrash(1)
-	require.Equal(t, Contents{Trash: 1}, n.Pools()[1].Contents)
+	require.Equal(t, index.Contents{Trash: 1}, n.Pools()[1].Contents)
 
 	_, err := n.Create(t.Context(), volume.Spec{Name: "v", Undelete: info.Incarnation})
 	require.NoError(t, err)
@@ -101,7 +102,7 @@ func TestWhatCannotBePurgedCountsAgainstItsPool(t *testing.T) {
 	require.ErrorContains(t, pool.Failures[0].Err, filepath.Join(trashed, "b", "file"))
 
 	require.NoError(t, run(release, trashed))
-	n.index.allPools()[0].trashDue.send()
+	n.index.AllPools()[0].TrashDue.Send()
 	require.Eventually(t, func() bool { return len(n.Pools()[0].Failures) == 0 }, time.Minute, 10*time.Millisecond)
 	require.Zero(t, n.Pools()[0].Promised)
 }

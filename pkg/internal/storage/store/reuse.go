@@ -7,7 +7,11 @@ import (
 	"syscall"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -22,50 +26,50 @@ func (e OwnedError) Error() string {
 var defaultName = regexp.MustCompile(`(?:^|/)pvc-[-0-9a-f]{36}_([^_/]+)_`)
 
 // planReuse settles a plan on a directory that is there already, if the spec reuses one.
-func (s *Store) planReuse(p *plan, spec volume.Spec) error {
-	if !spec.Reuse || !kinds.IsPlain(p.record) || p.source != nil {
+func (s *Store) planReuse(p *builder.Plan, spec volume.Spec) error {
+	if !spec.Reuse || !kinds.IsPlain(p.Record) || p.Source != nil {
 		return nil
 	}
 
 	var offline error
-	for _, candidate := range s.index.allPools() {
-		if !spec.Allows(candidate.name) {
+	for _, candidate := range s.index.AllPools() {
+		if !spec.Allows(candidate.Name) {
 			continue
 		}
-		if err := s.keeper.check(candidate, toWatch, fully); err != nil {
-			if spec.MustExist || isWaiting(err) || s.keeper.couldHold(candidate, "") {
+		if err := s.keeper.Check(candidate, keeper.ToWatch, keeper.Fully); err != nil {
+			if spec.MustExist || pool.IsWaiting(err) || s.keeper.CouldHold(candidate, "") {
 				offline = err
 			}
 			continue
 		}
 
-		i := item{Record: p.record, ref: p.ref, pool: candidate}
-		found, err := exists(i.dir())
+		i := pool.Item{Record: p.Record, Ref: p.Ref, Pool: candidate}
+		found, err := pool.Exists(i.Dir())
 		if errors.Is(err, syscall.ENOTDIR) {
-			return volume.Errorf(volume.ErrExists, "directory %s would lie below a file: change the pathPattern", i.dir())
+			return volume.Errorf(volume.ErrExists, "directory %s would lie below a file: change the pathPattern", i.Dir())
 		}
 		if err != nil {
 			return volume.Errorf(volume.ErrOffline, "pool %s cannot tell whether it has the directory to reuse: %w",
-				candidate.name, err)
+				candidate.Name, err)
 		}
 		if found {
-			p.settled, p.only, p.record.Adopted = true, candidate, true
+			p.Settled, p.Only, p.Record.Adopted = true, candidate, true
 			return s.checkReusable(i, spec)
 		}
 	}
 
 	// The directory may be on the pool that is offline, and an empty one must not take its place.
 	if offline == nil && spec.MustExist {
-		return volume.Errorf(volume.ErrNotFound, "directory %s does not exist in pool %v", p.path, spec.Pools)
+		return volume.Errorf(volume.ErrNotFound, "directory %s does not exist in pool %v", p.Path, spec.Pools)
 	}
 	return offline
 }
 
 // checkForLostOwner finds a record that holds the path although its data is gone, as when a lost claim is made again.
 func (s *Store) checkForLostOwner(spec volume.Spec, path string) error {
-	for _, p := range s.index.allPools() {
-		owner := s.index.ownerOf(p, path)
-		if owner == nil || !spec.Allows(p.name) || owner.Claim.Namespace != spec.Claim.Namespace {
+	for _, p := range s.index.AllPools() {
+		owner := s.index.OwnerOf(p, path)
+		if owner == nil || !spec.Allows(p.Name) || owner.Claim.Namespace != spec.Claim.Namespace {
 			continue
 		}
 
@@ -77,16 +81,16 @@ func (s *Store) checkForLostOwner(spec volume.Spec, path string) error {
 	return nil
 }
 
-func (s *Store) checkReusable(found item, spec volume.Spec) error {
-	isDirectory, err := found.hasDirectory()
+func (s *Store) checkReusable(found pool.Item, spec volume.Spec) error {
+	isDirectory, err := found.HasDirectory()
 	if err != nil {
 		return err
 	}
-	owner := s.index.ownerOf(found.pool, found.Path)
+	owner := s.index.OwnerOf(found.Pool, found.Path)
 	named := defaultName.FindStringSubmatch(found.Path)
 	refuse := func(why string) error {
 		return volume.Errorf(volume.ErrExists, "directory %s exists, and is not reused for namespace %s: %s",
-			found.dir(), spec.Claim.Namespace, why)
+			found.Dir(), spec.Claim.Namespace, why)
 	}
 
 	switch {
@@ -107,25 +111,25 @@ func (s *Store) checkReusable(found item, spec volume.Spec) error {
 }
 
 // takeOver makes a volume of data that is in its pool already.
-func (s *Store) takeOver(p *plan) error {
-	i := p.item()
-	defer s.index.release(i.ref)
-	if err := s.keeper.markHeld(i.pool); err != nil {
+func (s *Store) takeOver(p *builder.Plan) error {
+	i := p.Item()
+	defer s.index.Release(i.Ref)
+	if err := s.keeper.MarkHeld(i.Pool); err != nil {
 		return err
 	}
 
-	release, err := i.holdPlace()
+	release, err := i.HoldPlace()
 	defer release()
 	if err != nil {
 		return err
 	}
-	if err := durable.Save(i.recordPath(), *i.Record); err != nil {
+	if err := durable.Save(i.RecordPath(), *i.Record); err != nil {
 		return err
 	}
 
-	err = i.finishUndelete()
-	s.index.enter(i.ref, &entry{pool: i.pool, record: i.Record, enforced: i.isEnforced()})
-	i.pool.sampleDue.send()
-	i.pool.trashDue.send()
+	err = i.FinishUndelete()
+	s.index.Enter(index.Entry{Item: i, Enforced: i.IsEnforced()})
+	i.Pool.SampleDue.Send()
+	i.Pool.TrashDue.Send()
 	return err
 }

@@ -8,11 +8,14 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -68,10 +71,10 @@ func (n *node) snapshotPair(name string) []Info {
 	return infos
 }
 
-func rollbackTo(snapshot, kept string) RollbackSpec {
-	spec := RollbackSpec{ID: "r"}
+func rollbackTo(snapshot, kept string) rollback.Spec {
+	spec := rollback.Spec{ID: "r"}
 	for _, id := range pairOfVolumes {
-		member := RollbackMember{Volume: id, Snapshot: volume.ID(snapshot) + "-" + id}
+		member := rollback.Member{Volume: id, Snapshot: volume.ID(snapshot) + "-" + id}
 		if kept != "" {
 			member.Kept = volume.ID(kept) + "-" + id
 		}
@@ -83,14 +86,12 @@ func rollbackTo(snapshot, kept string) RollbackSpec {
 func (n *node) stageRollback(snapshot string) {
 	n.t.Helper()
 	for {
-		state, err := n.Rollback(n.t.Context(), rollbackTo(snapshot, ""))
+		state, err := n.Rollbacks.Rollback(n.t.Context(), rollbackTo(snapshot, ""))
 		require.NoError(n.t, err)
 		if state.Stage == record.Staged {
 			return
 		}
-		for _, id := range pairOfVolumes {
-			require.NoError(n.t, n.Wait(n.t.Context(), item{ref: Ref{ID: id}}.stagingRef()))
-		}
+		time.Sleep(time.Millisecond)
 	}
 }
 
@@ -127,33 +128,33 @@ func TestPartOfAGroupIsTakenAgainWhole(t *testing.T) {
 func TestARollbackThatIsCutShortAnywhereLeavesWhollyOldOrWhollyNewData(t *testing.T) {
 	// Each move is preceded by a look at its source. From the nth look on, the disk is dead.
 	var looksLeft atomic.Int64
-	exists = func(path string) (bool, error) {
+	pool.Exists = func(path string) (bool, error) {
 		isOfSwap := strings.Contains(path, record.RollbackDir) || strings.HasSuffix(path, "/data") || strings.HasSuffix(path, "/wal")
 		if isOfSwap && looksLeft.Add(-1) < 0 {
 			return false, syscall.EIO
 		}
 		return durable.Exists(path)
 	}
-	t.Cleanup(func() { exists = durable.Exists })
+	t.Cleanup(func() { pool.Exists = durable.Exists })
 
 	outcomes := map[string]int{}
 	for cut, finished := int64(0), false; !finished; cut++ {
 		looksLeft.Store(1 << 30)
 		n := readyToSwap(t)
 		looksLeft.Store(cut)
-		_, err := n.Rollback(t.Context(), rollbackTo("s", "kept"))
+		_, err := n.Rollbacks.Rollback(t.Context(), rollbackTo("s", "kept"))
 		finished = err == nil
 		require.True(t, finished || errors.Is(err, syscall.EIO), "%v", err)
 
 		looksLeft.Store(1 << 30)
 		n.restart()
 		// The request may be gone by the time that the driver is back.
-		require.NoError(t, n.EndRollback(t.Context(), "wal", "r"))
+		require.NoError(t, n.Rollbacks.EndRollback(t.Context(), "wal", "r"))
 		texts := n.readPair()
 		require.Equal(t, texts[0], texts[1], "cut at look %d", cut)
 		outcomes[texts[0]]++
 
-		require.Nil(t, n.RollbackOf("data"))
+		require.Nil(t, n.Rollbacks.RollbackOf("data"))
 		for _, pool := range []string{"a", "b"} {
 			n.awaitEmpty(pool, record.StagingDir)
 			n.awaitEmpty(pool, record.RollbackDir)
@@ -174,13 +175,13 @@ func TestAHeldVolumeTakesNoChangeAndIsRefusedByTheFirstFormat(t *testing.T) {
 		return string(text)
 	}
 
-	require.ErrorIs(t, n.tryPublish(t.Context(), "wal", PublishRequest{Target: n.path("target")}), errHeld)
-	require.ErrorIs(t, n.Delete(t.Context(), ref, Order{}), errHeld)
+	require.ErrorIs(t, n.tryPublish(t.Context(), "wal", PublishRequest{Target: n.path("target")}), pool.ErrHeld)
+	require.ErrorIs(t, n.Delete(t.Context(), ref, Order{}), pool.ErrHeld)
 	_, err := n.Grow(t.Context(), "wal", 2*volume.MiB)
-	require.ErrorIs(t, err, errHeld)
+	require.ErrorIs(t, err, pool.ErrHeld)
 	require.Contains(t, version(), `"version": 2`)
 
-	require.NoError(t, n.EndRollback(t.Context(), "data", "r"))
+	require.NoError(t, n.Rollbacks.EndRollback(t.Context(), "data", "r"))
 	require.Contains(t, version(), `"version": 1`)
 	require.Equal(t, []string{"new", "new"}, n.readPair())
 }
@@ -188,7 +189,7 @@ func TestAHeldVolumeTakesNoChangeAndIsRefusedByTheFirstFormat(t *testing.T) {
 func TestNothingIsSwappedUnlessThePresentDataIsKept(t *testing.T) {
 	n := readyToSwap(t)
 	for kept, want := range map[string]error{"s": volume.ErrExists, "none": volume.ErrNotFound} {
-		_, err := n.Rollback(t.Context(), rollbackTo("s", kept))
+		_, err := n.Rollbacks.Rollback(t.Context(), rollbackTo("s", kept))
 		require.ErrorIs(t, err, want)
 		require.Equal(t, []string{"new", "new"}, n.readPair())
 	}
@@ -197,7 +198,7 @@ func TestNothingIsSwappedUnlessThePresentDataIsKept(t *testing.T) {
 func TestAVolumeIsNotRolledBackToAnothersSnapshot(t *testing.T) {
 	n := newPair(t)
 	n.snapshotPair("s")
-	_, err := n.Rollback(t.Context(), RollbackSpec{ID: "r", Members: []RollbackMember{{Volume: "data", Snapshot: "s-wal"}}})
+	_, err := n.Rollbacks.Rollback(t.Context(), rollback.Spec{ID: "r", Members: []rollback.Member{{Volume: "data", Snapshot: "s-wal"}}})
 	require.ErrorContains(t, err, "was not taken of volume data")
 }
 
@@ -210,9 +211,9 @@ func TestARolledBackVolumeKeepsItsLimitAndItsIncarnation(t *testing.T) {
 		require.True(t, before.Enforced)
 	}
 
-	_, err = n.Rollback(t.Context(), rollbackTo("s", "kept"))
+	_, err = n.Rollbacks.Rollback(t.Context(), rollbackTo("s", "kept"))
 	require.NoError(t, err)
-	require.NoError(t, n.EndRollback(t.Context(), "data", "r"))
+	require.NoError(t, n.Rollbacks.EndRollback(t.Context(), "data", "r"))
 	n.awaitEmpty("a", record.StagingDir)
 	n.restart()
 

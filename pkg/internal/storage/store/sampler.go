@@ -7,13 +7,15 @@ import (
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/stall"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 const (
-	sampleInterval = time.Minute
 	// Walks share this many entries a second, so that they never compete with the databases.
 	walkRate  = 20_000
 	walkBatch = 200
@@ -22,93 +24,33 @@ const (
 // sampler measures a pool's items that may have changed, and notices missing data and ended pods.
 type sampler struct {
 	store *Store
-	pool  *pool
+	pool  *pool.Pool
 }
 
 func (m *sampler) run(ctx context.Context) time.Duration {
-	due, idle := m.store.index.dueSamples(m.pool)
-	if len(due)+len(idle) == 0 || m.store.keeper.check(m.pool, toRead, fully) != nil {
-		return sampleInterval
+	due, idle := m.store.index.DueSamples(m.pool)
+	if len(due)+len(idle) == 0 || m.store.keeper.Check(m.pool, keeper.ToRead, keeper.Fully) != nil {
+		return index.SampleInterval
 	}
 
-	pace, pause := m.throttle(ctx), sampleInterval
+	pace, pause := m.throttle(ctx), index.SampleInterval
 	for _, d := range due {
 		failure := m.upkeep(d, pace)
 		if pace() != nil {
 			return firstRetry
 		}
-		if m.store.index.noteUpkeep(d.item, failure) {
-			m.store.options.Log.Warn("Cannot "+failure.Work+"; will try again", "pool", m.pool.name, "err", failure.Err)
+		if m.store.index.NoteUpkeep(d.Item, failure) {
+			m.store.options.Log.Warn("Cannot "+failure.Work+"; will try again", "pool", m.pool.Name, "err", failure.Err)
 			pause = firstRetry
 		}
 	}
 
 	for _, i := range idle {
-		if pace() == nil && m.store.noteData(i) == nil {
-			m.store.index.edit(i, func(e *entry) { e.sampled = time.Now() })
+		if pace() == nil && m.store.keeper.NoteData(i) == nil {
+			m.store.index.NoteIdle(i)
 		}
 	}
 	return pause
-}
-
-// dueItem is an item that needs its upkeep.
-type dueItem struct {
-	item
-
-	// resting leaves the measuring out of it.
-	resting bool
-}
-
-func (e *entry) isInUse() bool {
-	return e.damage == nil && (len(e.record.Publications) > 0 || e.record.Inline)
-}
-
-// dueSamples returns the items to keep up, and those of which it is enough to see that they are there.
-func (x *index) dueSamples(p *pool) (due []dueItem, idle []item) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-
-	now, weights := time.Now(), 0.0
-	for _, e := range x.entries {
-		if e.isInUse() {
-			weights += e.walked.weight()
-		}
-	}
-
-	for ref, e := range x.entries {
-		if e.pool != p || e.damage != nil || ref.IsSpare() {
-			continue
-		}
-
-		old := now.Sub(e.sampled) >= sampleInterval
-		resting := !e.stale && !e.walked.mayRepeat(now, weights, p.space.Stat)
-		_, failing := p.failing[ref]
-		switch {
-		case e.stale || e.asked || e.sampled.IsZero() || (old && (e.isInUse() || failing)):
-			due = append(due, dueItem{item: e.item(ref), resting: resting && !failing})
-		case old:
-			idle = append(idle, e.item(ref))
-		}
-	}
-	return due, idle
-}
-
-// noteUpkeep takes the outcome of an item's upkeep, and reports whether that is the first failure of a streak.
-func (x *index) noteUpkeep(i item, failure *Failure) (first bool) {
-	x.edit(i, func(e *entry) {
-		before, wasFailing := e.pool.failing[i.ref]
-		if failure == nil {
-			delete(e.pool.failing, i.ref)
-		} else {
-			e.pool.failing[i.ref] = before.extended(*failure)
-			first = !wasFailing
-			e.stale = e.stale || first
-		}
-		if wasFailing {
-			x.watcher.Room()
-		}
-	})
-	return first
 }
 
 // throttle also ends the work when the pool should be left alone.
@@ -121,92 +63,79 @@ func (m *sampler) throttle(ctx context.Context) tree.Pace {
 				return err
 			}
 		}
-		if m.pool.monitor.SeemsFrozen() {
+		if m.pool.Monitor.SeemsFrozen() {
 			return stall.ErrFrozen
 		}
-		return cmp.Or(ctx.Err(), m.pool.checkCurrent())
+		return cmp.Or(ctx.Err(), m.pool.CheckCurrent())
 	}
 }
 
 // upkeep returns the first of its steps that failed, or nil.
-func (m *sampler) upkeep(d dueItem, pace tree.Pace) (failure *Failure) {
-	i := d.item
+func (m *sampler) upkeep(d index.DueItem, pace tree.Pace) (failure *index.Failure) {
+	i := d.Item
 	note := func(work string, err error) {
 		// These are told of on the volume or the pool themselves.
 		toldElsewhere := errors.Is(err, volume.ErrDataLost) || errors.Is(err, volume.ErrOffline) || errors.Is(err, volume.ErrNotFound)
 		if err != nil && !toldElsewhere && failure == nil {
-			failure = &Failure{Work: work + " " + i.ref.String(), Err: err, Fix: fixFor(err, i.dir())}
+			failure = &index.Failure{Work: work + " " + i.Ref.String(), Err: err, Fix: fixFor(err, i.Dir())}
 		}
 	}
 
 	usage, err := m.sample(d, pace)
 	note("measure", err)
-	if err == nil && i.isFile() && !i.ref.Snapshot && usage.Bytes < i.Length() {
-		note("allocate the image of", m.refill(i.ref))
+	if err == nil && i.IsFile() && !i.Ref.Snapshot && usage.Bytes < i.Length() {
+		note("allocate the image of", m.refill(i.Ref))
 	}
-	note("tidy up after the ended pods of", m.store.forgetEndedPods(i.ref))
+	note("tidy up after the ended pods of", m.store.forgetEndedPods(i.Ref))
 	return failure
 }
 
-func (m *sampler) sample(d dueItem, pace tree.Pace) (usage tree.Usage, err error) {
-	x, i := m.store.index, d.item
-	var next walk
-	x.edit(i, func(e *entry) {
-		e.stale, e.asked, e.sampled = e.stale && d.resting, false, time.Now()
-		usage, next.diskUsed = e.usage, e.pool.space.Used
-	})
-	if err := m.store.noteData(i); err != nil || d.resting {
+func (m *sampler) sample(d index.DueItem, pace tree.Pace) (usage tree.Usage, err error) {
+	i := d.Item
+	usage, next := m.store.index.BeginSample(d)
+	if err := m.store.keeper.NoteData(i); err != nil || d.Resting {
 		return usage, err
 	}
 
 	// A quota or an image is measured in one step, and so needs no rest.
-	usage, err = i.backend().Measure(i.data(), func() error {
-		next.entries++
+	usage, err = i.Backend().Measure(i.Data(), func() error {
+		next.Entries++
 		return pace()
 	})
 	if err != nil {
 		return tree.Usage{}, err
 	}
-	next.ended = time.Now()
-
-	x.edit(i, func(e *entry) {
-		if e.usage != usage {
-			x.watcher.Item(i.ref)
-			x.watcher.Room()
-		}
-		e.usage, e.sampled, e.walked = usage, next.ended, next
-	})
-
+	m.store.index.EndSample(i, usage, next)
 	m.sampleInside(i)
 	return usage, nil
 }
 
 // sampleInside reads a volume's own filesystem while a pod has it mounted. The pod may end meanwhile, so it cannot fail.
-func (m *sampler) sampleInside(i item) {
-	filesystem, ok := i.backend().(backend.Filesystem)
-	if !ok || !i.isFile() {
+func (m *sampler) sampleInside(i pool.Item) {
+	filesystem, ok := i.Backend().(backend.Filesystem)
+	if !ok || !i.IsFile() {
 		return
 	}
-	live, _ := i.live()
+	live, _ := i.Live()
 	if len(live) == 0 {
 		return
 	}
 
-	stat, err := filesystem.Stats(i.data(), live[0].Target, func() tree.Usage { return m.store.index.lastSample(i) })
+	stat, err := filesystem.Stats(i.Data(), live[0].Target, func() tree.Usage { return m.store.index.LastSample(i) })
 	if err == nil {
-		m.store.index.noteInside(i, stat.Used)
+		m.store.index.NoteInside(i, stat.Used)
 	}
 }
 
 // refill allocates again what a discard, such as the host's fstrim, has punched out of an image.
 func (m *sampler) refill(ref Ref) error {
-	unlock, free := m.store.locks.TryLock(ref)
+	unlock, free := m.store.keeper.TryLock(ref)
 	if !free {
 		return nil
 	}
 	defer unlock()
 
-	i, err := m.store.findData(ref, toWrite)
+	i, err := m.store.keeper.FindData(ref, keeper.ToWrite)
 	if err != nil {
 		return err
 	}

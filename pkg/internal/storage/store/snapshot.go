@@ -7,6 +7,10 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/stall"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
@@ -57,7 +61,7 @@ func (s SnapshotSpec) group() record.Group {
 // Snapshot copies volumes, each within its pool, in the background. The error is ErrBusy until all copies are whole.
 // It returns one Info for each member.
 func (s *Store) Snapshot(ctx context.Context, spec SnapshotSpec) ([]Info, error) {
-	unlock, err := s.lockAll(ctx, spec.refs())
+	unlock, err := s.keeper.Lock(ctx, spec.refs()...)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +72,11 @@ func (s *Store) Snapshot(ctx context.Context, spec SnapshotSpec) ([]Info, error)
 		return nil, err
 	}
 	if len(earlier) == len(spec.Members) {
-		return s.index.infosOf(earlier), nil
+		infos := make([]Info, len(earlier))
+		for n, i := range earlier {
+			infos[n] = s.index.InfoOf(i)
+		}
+		return infos, nil
 	}
 
 	sources, err := s.findSources(spec)
@@ -81,22 +89,22 @@ func (s *Store) Snapshot(ctx context.Context, spec SnapshotSpec) ([]Info, error)
 			return nil, err
 		}
 	}
-	return nil, s.startCopy(spec.refs(), sources, func(ctx context.Context, j *job) error {
-		return s.takeSnapshots(ctx, j, sources, spec)
+	return nil, s.builder.StartCopy(spec.refs(), sources, func(ctx context.Context, t *builder.Task) error {
+		return s.takeSnapshots(ctx, t, sources, spec)
 	})
 }
 
 // findEarlierSnapshots returns the members that an earlier call has made.
-func (s *Store) findEarlierSnapshots(spec SnapshotSpec) (found []item, err error) {
-	if err := s.jobs.outcome(spec.refs()...); err != nil {
+func (s *Store) findEarlierSnapshots(spec SnapshotSpec) (found []pool.Item, err error) {
+	if err := s.builder.Outcome(spec.refs()...); err != nil {
 		return nil, err
 	}
-	if err := s.index.checkGroup(spec.group()); err != nil {
+	if err := s.index.CheckGroup(spec.group()); err != nil {
 		return nil, err
 	}
 
 	for _, member := range spec.Members {
-		earlier, err := s.findEarlier(member.Ref())
+		earlier, err := s.builder.FindEarlier(member.Ref())
 		switch {
 		case err != nil:
 			return nil, err
@@ -104,40 +112,22 @@ func (s *Store) findEarlierSnapshots(spec SnapshotSpec) (found []item, err error
 			continue
 		case earlier.Name != member.Name || earlier.Source.Volume != member.Source:
 			return nil, volume.Errorf(volume.ErrExists, "%s exists and is of volume %s, but volume %s is asked: use another name",
-				earlier.ref, earlier.Source.Volume, member.Source)
+				earlier.Ref, earlier.Source.Volume, member.Source)
 		case earlier.Group.ID != spec.Group:
 			return nil, volume.Errorf(volume.ErrExists, "%s exists in group %q, but group %q is asked: use another name",
-				earlier.ref, earlier.Group.ID, spec.Group)
+				earlier.Ref, earlier.Group.ID, spec.Group)
 		}
 		found = append(found, *earlier)
 	}
 	return found, nil
 }
 
-// checkGroup refuses a group whose namesake is of other volumes.
-func (x *index) checkGroup(group record.Group) error {
-	if group.ID == "" {
-		return nil
-	}
-	x.mu.Lock()
-	defer x.mu.Unlock()
-
-	for _, e := range x.entries {
-		other := e.record.Group
-		if other.ID == group.ID && !slices.Equal(other.Sources, group.Sources) {
-			return volume.Errorf(volume.ErrExists, "group %s exists and is of volumes %v, but %v are asked: use another name",
-				group.ID, other.Sources, group.Sources)
-		}
-	}
-	return nil
-}
-
-func (s *Store) findSources(spec SnapshotSpec) (sources []item, err error) {
+func (s *Store) findSources(spec SnapshotSpec) (sources []pool.Item, err error) {
 	for _, member := range spec.Members {
 		if err := kinds.CheckPlatform(volume.Spec{Source: volume.Source{Volume: member.Source}}); err != nil {
 			return nil, err
 		}
-		source, err := s.findData(Ref{ID: member.Source}, toWrite)
+		source, err := s.keeper.FindData(Ref{ID: member.Source}, keeper.ToWrite)
 		// To wait would be to wait for the tool that froze the pool, which waits for this snapshot.
 		if errors.Is(err, stall.ErrFrozen) {
 			return nil, volume.Errorf(volume.ErrNotAtomic, "the filesystem of volume %s's whole pool is frozen, so no copy can be written: "+
@@ -146,35 +136,35 @@ func (s *Store) findSources(spec SnapshotSpec) (sources []item, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(sources, func(other item) bool { return other.ref == source.ref }) {
-			return nil, volume.Errorf(volume.ErrInvalid, "the group names %s twice: name it once", source.ref)
+		if slices.ContainsFunc(sources, func(other pool.Item) bool { return other.Ref == source.Ref }) {
+			return nil, volume.Errorf(volume.ErrInvalid, "the group names %s twice: name it once", source.Ref)
 		}
 		sources = append(sources, source)
 	}
 	return sources, nil
 }
 
-func (s *Store) takeSnapshots(ctx context.Context, j *job, sources []item, spec SnapshotSpec) error {
-	plans := make([]*plan, len(sources))
+func (s *Store) takeSnapshots(ctx context.Context, t *builder.Task, sources []pool.Item, spec SnapshotSpec) error {
+	plans := make([]*builder.Plan, len(sources))
 	for i, source := range sources {
 		var err error
 		plans[i], err = s.planSnapshot(ctx, source, spec.Members[i], spec.ShortLived)
 		if err != nil {
 			return err
 		}
-		plans[i].record.Group = spec.group()
-		j.total.Add(plans[i].size)
+		plans[i].Record.Group = spec.group()
+		t.Total.Add(plans[i].Size)
 	}
 
-	return s.buildAll(plans, func(staged []backend.Data) error {
-		c := s.newCopy(j, sources, staged)
+	return s.builder.BuildAll(plans, func(staged []backend.Data) error {
+		c := s.builder.NewCopy(t, sources, staged)
 		c.AllowTorn = spec.AllowTorn
 		return c.Snapshots(ctx)
 	})
 }
 
-func (s *Store) planSnapshot(ctx context.Context, source item, member SnapshotMember, borrows bool) (*plan, error) {
-	usage, err := tree.Measure(source.dir(), ctx.Err)
+func (s *Store) planSnapshot(ctx context.Context, source pool.Item, member SnapshotMember, borrows bool) (*builder.Plan, error) {
+	usage, err := tree.Measure(source.Dir(), ctx.Err)
 	if err != nil {
 		return nil, err
 	}
@@ -184,17 +174,17 @@ func (s *Store) planSnapshot(ctx context.Context, source item, member SnapshotMe
 	rec.Source, rec.Claim = volume.Source{Volume: member.Source}, source.Claim
 
 	// A snapshot is written out like an image, so overcommit does not apply.
-	n := need{ref: member.Ref(), kind: volume.Image, size: usage.Bytes, footprint: usage.Bytes, only: source.pool, borrows: borrows}
-	room, err := s.keeper.reserve(n, nil, rec.Incarnation)
-	return &plan{need: n, record: rec, source: &source, room: room}, err
+	n := index.Need{Ref: member.Ref(), Kind: volume.Image, Size: usage.Bytes, Footprint: usage.Bytes, Only: source.Pool, Borrows: borrows}
+	room, err := s.keeper.Reserve(n, nil, rec.Incarnation)
+	return &builder.Plan{Need: n, Record: rec, Source: &source, Room: room}, err
 }
 
 // DeleteGroup deletes the snapshots of a group, and refuses any that is not of it.
 func (s *Store) DeleteGroup(ctx context.Context, group volume.ID, snapshots []volume.ID) (err error) {
 	for _, id := range snapshots {
-		known, found := s.index.lookUp(Ref{ID: id, Snapshot: true})
-		if found && known.damage == nil && known.Group.ID != group {
-			return volume.Errorf(volume.ErrInvalid, "%s is not of group %s: leave it out", known.ref, group)
+		known, found := s.index.LookUp(Ref{ID: id, Snapshot: true})
+		if found && known.Damage == nil && known.Group.ID != group {
+			return volume.Errorf(volume.ErrInvalid, "%s is not of group %s: leave it out", known.Ref, group)
 		}
 	}
 	for _, member := range s.List(true) {

@@ -12,12 +12,16 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/lock"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mount"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/replica"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/stall"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -26,8 +30,16 @@ import (
 // HasImages reports whether this OS serves image and block volumes, and copies.
 const HasImages = kinds.HasImages
 
-// Ref names a volume or a snapshot.
-type Ref = record.Ref
+type (
+	// Ref names a volume or a snapshot.
+	Ref = record.Ref
+	// Info describes a volume or a snapshot.
+	Info = index.Info
+	// PoolInfo describes a pool.
+	PoolInfo = index.PoolInfo
+	// Watcher is told of changes.
+	Watcher = index.Watcher
+)
 
 // Options configure a Store.
 type Options struct {
@@ -46,32 +58,39 @@ type Options struct {
 	Log    *slog.Logger
 }
 
-// Watcher is told of changes. Item and Room must not block or call the store.
-type Watcher struct {
-	// Item is called when a volume or snapshot, or its health, may have changed.
-	Item func(Ref)
-	// Room is called when a pool's room or health may have changed.
-	Room func()
-	// Expected, if set, returns what others know to lie in a pool, with the bytes that each last held, or 0.
-	Expected func(ctx context.Context, poolUUID string) (map[Ref]int64, error)
-	// Patience, if set, returns the longest pause that these pods come through unharmed.
-	Patience func(ctx context.Context, podUIDs []string) copies.Patience
+// Memory is the part of a Store that touches no disk. Package index explains its methods.
+type Memory interface {
+	Watch(Watcher)
+	List(snapshots bool) []Info
+	Select(wanted func(Ref) bool) []Info
+	Spares() []Info
+	Trash() []Info
+	AcceptOutages(names []string)
+	AcceptFilesystems(names []string)
+	ForgetPools(names []string)
+	ClosePools(all bool, names []string)
 }
 
 // Store is a node's storage. Its methods may be called concurrently, and each can be repeated after a crash.
 type Store struct {
+	Memory
+
+	Replicas  *replica.Manager
+	Rollbacks *rollback.Runner
+
 	options Options
 	mounter *mount.Mounter
 	pauser  *pause.Pauser
-	locks   lock.Set[Ref]
-	index   *index
-	keeper  *keeper
-	jobs    *jobs
+	index   *index.Index
+	keeper  *keeper.Keeper
+	builder *builder.Builder
+	// expected has an *expectation for the Ref of each volume that another node is to fill.
+	expected sync.Map
 	// walks is shared by all pools.
 	walks *rate.Limiter
 
 	// background ends when the store is closed.
-	background context.Context //nolint:containedctx // Copies outlive the calls that start them.
+	background context.Context //nolint:containedctx // The pools' workers outlive the call that starts them.
 	stop       context.CancelFunc
 	workers    sync.WaitGroup
 }
@@ -88,7 +107,8 @@ func Open(options Options) (*Store, error) {
 		return nil, err
 	}
 
-	if err := os.RemoveAll(filepath.Join(options.State.Dir(), sumsDir)); err != nil {
+	sums := filepath.Join(options.State.Dir(), "sums")
+	if err := os.RemoveAll(sums); err != nil {
 		options.Log.Warn("Cannot remove what an earlier run has left", "err", err)
 	}
 	pauser := &pause.Pauser{CgroupRoot: options.CgroupRoot, StateDir: options.State.Dir(), Limit: options.FreezeLimit}
@@ -100,15 +120,21 @@ func Open(options Options) (*Store, error) {
 		options: options,
 		mounter: mounter,
 		pauser:  pauser,
-		index:   newIndex(kubelet.Disk, options.InlineLimit),
-		jobs:    newJobs(),
+		index:   index.New(kubelet.Disk, options.InlineLimit),
 		walks:   rate.NewLimiter(walkRate/walkBatch, 1),
 	}
 	s.background, s.stop = context.WithCancel(context.Background())
-	s.keeper = &keeper{
-		state: options.State, index: s.index, mounter: mounter,
-		refusal: options.Refusal, limits: options.Limits, log: options.Log, tend: s.tend,
+	s.keeper = &keeper.Keeper{
+		State: options.State, Index: s.index, Mounter: mounter,
+		Refusal: options.Refusal, Limits: options.Limits, Log: options.Log, Tend: s.tend,
 	}
+	s.builder = &builder.Builder{
+		Index: s.index, Keeper: s.keeper, Pauser: pauser, Background: s.background, Workers: &s.workers, SumsDir: sums,
+		CheckSource: func(i pool.Item) error { return s.Replicas.CheckNotLeaving(i) },
+	}
+	s.Memory = s.index
+	s.Replicas = replica.New(options.State, s.index, s.keeper, s.builder)
+	s.Rollbacks = rollback.New(s.index, s.keeper, s.builder, s.Replicas.HasFeed)
 
 	if err := s.Configure(options.Pools); err != nil {
 		return nil, err
@@ -122,56 +148,70 @@ func (s *Store) Close() {
 	s.workers.Wait()
 }
 
-// Watch sets the one watcher.
-func (s *Store) Watch(watcher Watcher) {
-	s.index.locked(func() { s.index.watcher = watcher })
-}
-
 // Configure sets the pools. One that is left out but has held volumes is still served, and takes no new ones.
 func (s *Store) Configure(configs []volume.PoolConfig) error {
-	if err := s.keeper.name(configs); err != nil {
+	if err := s.keeper.Name(configs); err != nil {
 		return err
 	}
-	s.keeper.checkAll()
+	s.keeper.CheckAll()
 	return nil
 }
 
 // tend starts a pool's background work. Each pool has its own, so that a disk that hangs holds up no other.
-func (s *Store) tend(p *pool) {
-	j := &janitor{pool: p, keeper: s.keeper, index: s.index, locks: &s.locks, log: s.options.Log}
+func (s *Store) tend(p *pool.Pool) {
+	j := &janitor{pool: p, keeper: s.keeper, index: s.index, log: s.options.Log}
 	m := &sampler{store: s, pool: p}
-	s.repeat(p, p.checkDue, func(ctx context.Context) time.Duration { return s.keeper.watch(ctx, p) })
-	s.repeat(p, p.trashDue, j.run)
-	s.repeat(p, p.sampleDue, m.run)
-	s.repeat(p, p.overrunDue, (&overrunWatch{store: s, pool: p, held: map[string][]string{}}).run)
-	p.overrunDue.send()
+	s.repeat(p, p.CheckDue, func(ctx context.Context) time.Duration { return s.keeper.Watch(ctx, p) })
+	s.repeat(p, p.TrashDue, j.run)
+	s.repeat(p, p.SampleDue, m.run)
+	s.repeat(p, p.OverrunDue, (&overrunWatch{store: s, pool: p, held: map[string][]string{}}).run)
+	p.OverrunDue.Send()
 }
 
 // repeat runs work at each signal and after the rest that it returns, until the pool is retired or the store closed.
-func (s *Store) repeat(p *pool, due signal, work func(context.Context) time.Duration) {
+func (s *Store) repeat(p *pool.Pool, due pool.Signal, work func(context.Context) time.Duration) {
 	s.workers.Go(func() {
-		for rest := checkInterval; ; rest = work(s.background) {
+		for rest := keeper.CheckInterval; ; rest = work(s.background) {
 			select {
 			case <-s.background.Done():
-			case <-p.retired:
+			case <-p.Retired:
 			case <-due:
 			case <-time.After(rest):
 			}
-			if s.background.Err() != nil || p.isRetired() {
+			if s.background.Err() != nil || p.IsRetired() {
 				return
 			}
 		}
 	})
 }
 
-// signal wakes a worker. Signals that come while it works merge into one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
+// Get looks at a volume or snapshot on its disk. The error says why it cannot be served.
+func (s *Store) Get(ref Ref, poolUUID string) (Info, error) {
+	i, err := s.keeper.Find(ref, poolUUID, keeper.ToRead)
+	if err != nil {
+		return Info{}, err
 	}
+	err = s.keeper.NoteData(i)
+	return s.index.InfoOf(i), err
 }
+
+// Pools describes the pools as they are now. Of one that is slow to answer, it gives the last figures.
+func (s *Store) Pools() []PoolInfo {
+	pools := s.index.AllPools()
+	infos := make([]PoolInfo, len(pools))
+	for i, p := range pools {
+		_ = s.keeper.Measure(p, keeper.Briefly) // A failure is kept with the sample.
+		infos[i] = s.index.Describe(p)
+
+		infos[i].Pool = s.options.State.Pool(p.Name)
+		infos[i].Path = p.Path
+		infos[i].Filesystem = s.options.State.Filesystem(infos[i].UUID).Identity
+	}
+	return infos
+}
+
+// Wait returns when no copy into ref is running.
+func (s *Store) Wait(ctx context.Context, ref Ref) error { return s.builder.Wait(ctx, ref) }
+
+// Progress returns how far a running copy has come, from 0 to 99.
+func (s *Store) Progress(ref Ref) int32 { return s.builder.Progress(ref) }

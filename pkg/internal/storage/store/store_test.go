@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/stall"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
@@ -144,7 +146,7 @@ func TestOnlyTheRightOrderDeletes(t *testing.T) {
 	n := newNode(t, "a")
 	info := n.fill(spec("v"))
 	require.ErrorIs(t, n.Delete(t.Context(), info.Ref, Order{Incarnation: "stale"}), volume.ErrExists)
-	i, _ := n.index.lookUp(info.Ref)
+	i, _ := n.index.LookUp(info.Ref)
 	require.NoError(t, n.recordPublication(&i, PublishRequest{Target: n.path("target")}, nil))
 	require.ErrorContains(t, n.Delete(t.Context(), info.Ref, Order{Abandon: true}), "has been used by a pod")
 	n.requireIntact(info)
@@ -338,9 +340,9 @@ func TestCompanionsAreAdmittedTogether(t *testing.T) {
 func TestRoomIsReportedAsSoonAsItIsReserved(t *testing.T) {
 	n := newNode(t, "a", "b")
 	n.Close() // so that no background work tells the watcher
-	told := newSignal()
-	n.Watch(Watcher{Item: func(Ref) {}, Room: told.send})
-	_, err := n.keeper.reserve(need{ref: Ref{ID: "v"}, kind: volume.Image, footprint: volume.MiB, pools: []string{"b"}, path: "v"}, nil, "staged")
+	told := pool.NewSignal()
+	n.Watch(Watcher{Item: func(Ref) {}, Room: told.Send})
+	_, err := n.keeper.Reserve(index.Need{Ref: Ref{ID: "v"}, Kind: volume.Image, Footprint: volume.MiB, Pools: []string{"b"}, Path: "v"}, nil, "staged")
 	require.NoError(t, err)
 	require.Len(t, told, 1)
 	require.Equal(t, []int64{0, volume.MiB}, []int64{n.Pools()[0].Promised, n.Pools()[1].Promised})
@@ -363,7 +365,7 @@ func TestAGrowthThatDoesNotFitChangesNothing(t *testing.T) {
 
 func TestALockHonoursCancellationAndHoldsUpNoOtherVolume(t *testing.T) {
 	n := newNode(t, "a")
-	unlock, err := n.locks.Lock(t.Context(), Ref{ID: "v"})
+	unlock, err := n.keeper.Lock(t.Context(), Ref{ID: "v"})
 	require.NoError(t, err)
 	defer unlock()
 	n.fill(spec("w"))

@@ -8,17 +8,20 @@ import (
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-func (s *Store) planUndelete(spec volume.Spec) (*plan, error) {
+func (s *Store) planUndelete(spec volume.Spec) (*builder.Plan, error) {
 	ref := Ref{ID: spec.ID()}
 	var unanswered error
-	for _, p := range s.index.allPools() {
-		if err := s.keeper.check(p, toWatch, fully); err != nil {
-			if isWaiting(err) {
+	for _, p := range s.index.AllPools() {
+		if err := s.keeper.Check(p, keeper.ToWatch, keeper.Fully); err != nil {
+			if pool.IsWaiting(err) {
 				unanswered = err
 			}
 			continue
@@ -29,7 +32,7 @@ func (s *Store) planUndelete(spec volume.Spec) (*plan, error) {
 			return nil, err
 		}
 		if old != nil {
-			return old.planReturn()
+			return planReturn(*old)
 		}
 	}
 
@@ -38,8 +41,8 @@ func (s *Store) planUndelete(spec volume.Spec) (*plan, error) {
 }
 
 // findKept returns deleted data that can still be brought back, or nil.
-func findKept(p *pool, ref Ref, incarnation string) (*item, error) {
-	rec, err := record.LoadTrashed(p.path, incarnation)
+func findKept(p *pool.Pool, ref Ref, incarnation string) (*pool.Item, error) {
+	rec, err := record.LoadTrashed(p.Path, incarnation)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -52,8 +55,8 @@ func findKept(p *pool, ref Ref, incarnation string) (*item, error) {
 		return nil, nil
 	}
 
-	i := item{Record: rec, ref: ref, pool: p}
-	found, err := exists(i.trashedDir())
+	i := pool.Item{Record: rec, Ref: ref, Pool: p}
+	found, err := pool.Exists(i.TrashedDir())
 	if !found {
 		return nil, err
 	}
@@ -61,8 +64,8 @@ func findKept(p *pool, ref Ref, incarnation string) (*item, error) {
 }
 
 // planReturn gives deleted data a new incarnation, so that the order that deleted it cannot hit it again.
-func (i item) planReturn() (*plan, error) {
-	taken, err := exists(i.dir())
+func planReturn(i pool.Item) (*builder.Plan, error) {
+	taken, err := pool.Exists(i.Dir())
 	if errors.Is(err, syscall.ENOTDIR) {
 		taken, err = true, nil
 	}
@@ -75,29 +78,11 @@ func (i item) planReturn() (*plan, error) {
 		r.KeepUntil = time.Time{}
 		r.Published, r.Publications = true, nil
 		if taken {
-			r.Path = volume.DirectoryName(i.ref.ID, r.Claim)
+			r.Path = volume.DirectoryName(i.Ref.ID, r.Claim)
 		}
 	})
 
-	p := &plan{need: needOf(i.ref, rec), record: rec}
-	p.only, p.settled = i.pool, true
+	p := &builder.Plan{Need: index.NeedOf(i.Ref, rec), Record: rec}
+	p.Only, p.Settled = i.Pool, true
 	return p, nil
-}
-
-// finishUndelete takes data out of the trash once a record names it.
-func (i item) finishUndelete() error {
-	if i.Undeleted == "" {
-		return nil
-	}
-
-	trashed := i.pool.join(record.TrashDir, i.Undeleted)
-	if err := moveIfThere(trashed, i.dir()); err != nil {
-		return err
-	}
-	// On a read-only disk even the removal of nothing fails.
-	found, err := exists(trashed + record.Suffix)
-	if !found {
-		return err
-	}
-	return durable.Remove(trashed + record.Suffix)
 }

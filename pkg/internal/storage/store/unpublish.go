@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -11,14 +13,14 @@ import (
 // Only a volume that is a file must wait for a stalled pool, since its last unmount writes to that file.
 func (s *Store) Unpublish(ctx context.Context, id volume.ID, target string) error {
 	ref := Ref{ID: id}
-	unlock, err := s.locks.Lock(ctx, ref)
+	unlock, err := s.keeper.Lock(ctx, ref)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
-	if known, found := s.index.lookUp(ref); found && known.isFile() {
-		if err := s.keeper.check(known.pool, toWrite, fully); isWaiting(err) {
+	if known, found := s.index.LookUp(ref); found && known.IsFile() {
+		if err := s.keeper.Check(known.Pool, keeper.ToWrite, keeper.Fully); pool.IsWaiting(err) {
 			return err
 		}
 	}
@@ -26,7 +28,7 @@ func (s *Store) Unpublish(ctx context.Context, id volume.ID, target string) erro
 		return err
 	}
 
-	i, err := s.find(ref, "", toWrite)
+	i, err := s.keeper.Find(ref, "", keeper.ToWrite)
 	if err != nil {
 		return nil // The sampler drops the publication once the pool is back.
 	}
@@ -34,36 +36,33 @@ func (s *Store) Unpublish(ctx context.Context, id volume.ID, target string) erro
 }
 
 // forget drops a publication that is no longer mounted, with its pin and whatever else lived for it.
-func (s *Store) forget(i *item, target string) error {
+func (s *Store) forget(i *pool.Item, target string) error {
 	if _, known := i.PublicationAt(target); known {
 		next := i.Without(target)
-		err := s.save(i, next)
-		if err != nil && !cannotWrite(err) {
+		err := s.keeper.Save(i, next)
+		if err != nil && !pool.CannotWrite(err) {
 			return err
 		}
 		// One that stays on a full disk does no harm, as the kernel is asked too.
-		s.index.adopt(i, next)
+		s.index.Adopt(i, next)
 	}
-	if i.isSpent() {
+	if isSpent(*i) {
 		return s.discard(*i)
 	}
 
-	s.index.edit(*i, func(e *entry) { e.stale = true })
-	s.index.tellItem(i.ref)
-	for _, feed := range s.jobs.feedsOf(i.ref) {
-		feed.wake.send()
-		feed.changed()
-	}
-	return i.detachUnused()
+	s.index.NoteWritten(*i)
+	s.index.TellItem(i.Ref)
+	s.Replicas.NoteUnmount(i.Ref)
+	return i.DetachUnused()
 }
 
 // isSpent reports whether the item is an inline volume that has outlived its pod.
-func (i item) isSpent() bool { return i.Inline && len(i.Publications) == 0 }
+func isSpent(i pool.Item) bool { return i.Inline && len(i.Publications) == 0 }
 
 // endedTargets returns the targets of the publications whose pods are gone.
-func (i item) endedTargets() (targets []string, err error) {
+func endedTargets(i pool.Item) (targets []string, err error) {
 	for _, p := range i.Publications {
-		lives, err := exists(p.PodDir())
+		lives, err := pool.Exists(p.PodDir())
 		if err != nil {
 			return nil, err
 		}
@@ -76,26 +75,26 @@ func (i item) endedTargets() (targets []string, err error) {
 
 // forgetEndedPods drops the publications of pods that ended while the driver was down, or their pool offline.
 func (s *Store) forgetEndedPods(ref Ref) error {
-	unlock, free := s.locks.TryLock(ref)
+	unlock, free := s.keeper.TryLock(ref)
 	if !free {
 		return nil
 	}
 	defer unlock()
 
-	i, found := s.index.lookUp(ref)
+	i, found := s.index.LookUp(ref)
 	if !found {
 		return nil
 	}
-	ended, err := i.endedTargets()
-	if err != nil || (len(ended) == 0 && !i.isSpent()) {
+	ended, err := endedTargets(i)
+	if err != nil || (len(ended) == 0 && !isSpent(i)) {
 		return err
 	}
 
-	i, err = s.find(ref, "", toWrite)
+	i, err = s.keeper.Find(ref, "", keeper.ToWrite)
 	if err != nil {
 		return err
 	}
-	if i.isSpent() {
+	if isSpent(i) {
 		return s.discard(i)
 	}
 	for _, target := range ended {

@@ -1,0 +1,109 @@
+// Package replica changes the roles of a node's replicas: it feeds and fences one that serves, and fills, promotes and
+// discards the spares. It never mounts a volume or deletes one that serves, and is told which replica is to serve.
+//
+// A replica changes its role by two renames. The first, of its record, decides; loading a pool makes up for the second.
+package replica
+
+import (
+	"sync"
+	"time"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+)
+
+// Manager changes the roles of a node's replicas. Its methods may be called concurrently.
+type Manager struct {
+	state   *state.State
+	index   *index.Index
+	keeper  *keeper.Keeper
+	builder *builder.Builder
+
+	mu sync.Mutex
+	// feeds are by their source.
+	feeds map[record.Ref][]*Feed
+}
+
+// New touches no disk.
+func New(memory *state.State, x *index.Index, k *keeper.Keeper, b *builder.Builder) *Manager {
+	return &Manager{state: memory, index: x, keeper: k, builder: b, feeds: map[record.Ref][]*Feed{}}
+}
+
+// Replica names one copy of a volume or snapshot.
+type Replica struct {
+	// Replica is what the record is to say once the copy is a spare. Its ID names the spare's files.
+	record.Replica
+
+	Ref                   record.Ref
+	Incarnation, PoolUUID string
+	// Epoch is the highest that the caller knows the copy to have.
+	Epoch int64
+}
+
+func (r Replica) spare(role record.Role) record.Ref {
+	return record.Ref{ID: r.Ref.ID, Snapshot: r.Ref.Snapshot, Spare: record.Spare{ID: r.ID, Role: role}}
+}
+
+// showing returns what a spare's record says, for one that shows an instant or, with the zero time, none.
+func (r Replica) showing(instant time.Time) *record.Replica {
+	r.Instant = instant.UTC()
+	return &r.Replica
+}
+
+// ReplicaState is what a disk says of a replica. It is empty if the pool has no such data.
+type ReplicaState struct {
+	Role  record.Role
+	Epoch int64
+	// Instant is set on a spare that can be promoted.
+	Instant time.Time
+}
+
+// StateOf looks at a replica. The state is valid with ErrNotFound and ErrDataLost too, but with no other error.
+func (m *Manager) StateOf(r Replica) (ReplicaState, error) {
+	i, found, err := m.findReplica(r, keeper.ToWatch)
+	if !found {
+		return ReplicaState{}, err
+	}
+	err = i.CheckData()
+	switch {
+	case !i.Ref.IsSpare() && err != nil:
+		return ReplicaState{}, err
+	case !i.Ref.IsSpare():
+		return ReplicaState{Role: record.Serving, Epoch: i.Epoch}, nil
+	case err != nil:
+		return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch}, err
+	}
+	return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch, Instant: i.Replica.Instant}, nil
+}
+
+// findReplica fails unless the replica's pool is online.
+func (m *Manager) findReplica(r Replica, purpose keeper.Access) (i pool.Item, found bool, err error) {
+	p, err := m.poolOf(r, purpose)
+	if err != nil {
+		return pool.Item{}, false, err
+	}
+	for _, ref := range []record.Ref{r.spare(record.Fenced), r.spare(record.Following), r.Ref} {
+		i, found := m.index.LookUp(ref)
+		if found && i.Pool == p && i.Incarnation == r.Incarnation {
+			return i, true, nil
+		}
+	}
+	return pool.Item{}, false, nil
+}
+
+func (m *Manager) poolOf(r Replica, purpose keeper.Access) (*pool.Pool, error) {
+	if err := r.spare(record.Following).Spare.Validate(); err != nil {
+		return nil, err
+	}
+	for _, p := range m.index.AllPools() {
+		if r.PoolUUID != "" && m.state.Pool(p.Name).UUID == r.PoolUUID {
+			return p, m.keeper.Check(p, purpose, keeper.Fully)
+		}
+	}
+	return nil, volume.Errorf(volume.ErrNotFound, "this node has no pool with the UUID %s: its disk has been replaced or forgotten", r.PoolUUID)
+}

@@ -1,0 +1,167 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/wire"
+)
+
+const (
+	// A feed that has caught up rests between its passes: for so many times the length of one, and at least so long.
+	restFactor = 4
+	leastRest  = 2 * time.Second
+	// Once it is held it rests longer, since the last pass would have to wait for one that is running.
+	heldRest = 15 * time.Second
+)
+
+// Send runs passes until the volume is held and unmounted, and then the last one. A snapshot needs only that.
+// After an error it can be called again, with a new connection, and then sends only what the follower lacks.
+func (f *Feed) Send(ctx context.Context, to *wire.Sender) error {
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	f.mu.Lock()
+	f.interrupt = interrupt
+	f.mu.Unlock()
+
+	err := f.send(ctx, to)
+	if err == nil {
+		return nil
+	}
+	f.advance(func(p *Progress) { *p = Progress{} })
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
+	began := time.Now()
+	source, err := f.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	offer, answer, err := f.manager.builder.Offer(ctx, source, to)
+	if err != nil {
+		return err
+	}
+
+	scratch, release, err := f.manager.builder.ScratchFor(offer, source.Pool)
+	defer release()
+	if err != nil {
+		return err
+	}
+	mirrored, err := mirror.New(source.Dir(), to, scratch+copies.ScratchSuffix, &f.sent)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = mirrored.Close() }() // The janitor, or the next start, removes what stays.
+	if answer.Resumes {
+		mirrored.Resume()
+	}
+
+	f.sent.Store(0)
+	f.total.Store(offer.Holds.Bytes)
+	f.advance(func(p *Progress) { p.IsConnected = true })
+	lock := func(ctx context.Context) ([]copies.Source, func(), error) {
+		return f.manager.builder.LockSources(ctx, []record.Ref{source.Ref})
+	}
+	follower := &copies.Follower{Mirror: mirrored, Lock: lock, Sync: to.Sync}
+	if source.Ref.Snapshot {
+		// Restores go on meanwhile, so its lock is not held.
+		return f.lastPass(ctx, follower, copies.Source{Data: source.Data(), Ref: source.Ref, Kind: source.Backend()}, source, to)
+	}
+	return f.follow(ctx, follower, source, to, began)
+}
+
+// prepare refuses now what could not be fenced later.
+func (f *Feed) prepare(ctx context.Context) (pool.Item, error) {
+	r := f.source()
+	unlock, err := f.manager.keeper.Lock(ctx, r.Ref)
+	if err != nil {
+		return pool.Item{}, err
+	}
+	defer unlock()
+
+	// The follower is about to change.
+	f.advance(func(p *Progress) { *p = Progress{} })
+	i, err := f.manager.findServing(r)
+	if err != nil {
+		return pool.Item{}, err
+	}
+	if err := i.Pool.MakeMovesDir(); err != nil {
+		return pool.Item{}, volume.Errorf(volume.ErrNoRoom, "pool %s could not fence the copy that stays behind (%w): "+
+			"free a few KiB there, and see that it is writable", i.Pool.Name, err)
+	}
+	return i, cmp.Or(i.CheckNotHeld(), i.CheckRenamable("clone its claim instead"))
+}
+
+func (f *Feed) follow(ctx context.Context, follower *copies.Follower, source pool.Item, to *wire.Sender, began time.Time) error {
+	var due time.Time
+	for {
+		if done, err := f.tryLastPass(ctx, follower, source, to); done || err != nil {
+			return err
+		}
+		if f.holds() && follower.HasCaughtUp() {
+			due = time.Now().Add(heldRest)
+		}
+		select {
+		case <-f.wake:
+			continue
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Until(due)):
+		}
+
+		if err := follower.Pass(ctx); err != nil {
+			return cmp.Or(f.manager.keeper.CheckStillThere(source), err)
+		}
+		f.advance(func(p *Progress) {
+			p.FirstPass = cmp.Or(p.FirstPass, time.Since(began))
+			p.HasCaughtUp, p.LatestPass = follower.HasCaughtUp(), follower.LastTook()
+		})
+		if follower.HasCaughtUp() {
+			due = time.Now().Add(max(leastRest, restFactor*follower.LastTook()))
+		}
+	}
+}
+
+// tryLastPass holds the volume's lock throughout, so that nothing is mounted even if the hold ends.
+func (f *Feed) tryLastPass(ctx context.Context, follower *copies.Follower, source pool.Item, to *wire.Sender) (done bool, err error) {
+	if !f.holds() {
+		return false, nil
+	}
+	now, unlock, err := follower.Lock(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	if len(now[0].Live) > 0 {
+		return false, nil
+	}
+
+	// The pods are down for as long as this takes.
+	to.LiftLimit(true)
+	return true, f.lastPass(ctx, follower, now[0], source, to)
+}
+
+func (f *Feed) lastPass(ctx context.Context, follower *copies.Follower, now copies.Source, offered pool.Item, to *wire.Sender) error {
+	instant := time.Now()
+	if err := follower.LastPass(ctx, now); err != nil {
+		return cmp.Or(f.manager.keeper.CheckStillThere(offered), err)
+	}
+	if err := f.manager.keeper.CheckStillThere(offered); err != nil {
+		return err
+	}
+
+	outcome := wire.Outcome{Source: *now.Record, Instant: instant}
+	outcome.Source.Publications = nil
+	if err := to.Conclude(outcome); err != nil {
+		return err
+	}
+	f.advance(func(p *Progress) { p.Instant = instant })
+	return nil
+}
