@@ -46,7 +46,7 @@ func TestANodeCanChangeOnlyItsOwnObjects(t *testing.T) {
 	for _, err := range []error{
 		node.Patch(ctx, own, merge(`{"spec":{"order":{"action":"Delete"}}}`)), node.Delete(ctx, own),
 		node.List(ctx, &corev1.SecretList{}, client.InNamespace(h.System)), node.Patch(ctx, s.Bound("own"), merge(`{}`)),
-		node.Create(ctx, &api.LocalPathTransfer{ObjectMeta: metav1.ObjectMeta{Name: "new"}}),
+		node.Create(ctx, &api.LocalPathReplica{ObjectMeta: metav1.ObjectMeta{Name: "new"}}),
 		node.Create(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "new"}}),
 	} {
 		require.ErrorContains(t, err, "forbidden")

@@ -9,7 +9,7 @@ kind: ClusterRole
 metadata:
   name: localpath-controller
 rules:
-  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathreplicas, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [localpath.io], resources: [localpathrollbacks], verbs: [get, list, watch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, patch, delete]}

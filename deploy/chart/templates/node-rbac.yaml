@@ -13,9 +13,9 @@ kind: ClusterRole
 metadata:
   name: localpath-node
 rules:
-  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathtransfers, localpathstoretasks], verbs: [list, watch]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathreplicas, localpathstoretasks], verbs: [list, watch]}
   - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, create]}
-  - {apiGroups: [localpath.io], resources: [localpathvolumes/status, localpathsnapshots/status, localpathnodes/status, localpathtransfers/status, localpathstoretasks/status], verbs: [patch]}
+  - {apiGroups: [localpath.io], resources: [localpathvolumes/status, localpathsnapshots/status, localpathnodes/status, localpathreplicas/status, localpathstoretasks/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
   # To expand a subPathExpr.
   - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [get]}

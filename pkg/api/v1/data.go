@@ -67,9 +67,9 @@ type DataSpec struct {
 	// Requires is what a node must support to make the data. A node that lacks any of it makes nothing.
 	// +optional
 	Requires *Requirements `json:"requires,omitempty"`
-	// Move is the LocalPathMove that is moving the data. No order is given meanwhile.
+	// Cutover means that another replica may be taking over, so it is not settled where the data is. No order is given meanwhile.
 	// +optional
-	Move *LocalReference `json:"move,omitempty"`
+	Cutover bool `json:"cutover,omitempty"`
 }
 
 // Phase sums up what a node has found or done.
@@ -109,7 +109,7 @@ const (
 	ReasonTooSmall Reason = "TooSmall"
 	// ReasonNotAtomic means that a snapshot must show one instant, and cannot.
 	ReasonNotAtomic Reason = "NotAtomic"
-	// ReasonMoved means that the node has only the fenced copy that a move has left behind.
+	// ReasonMoved means that the node has only a following or a fenced replica.
 	ReasonMoved Reason = "Moved"
 	// ReasonPeerUnreachable means that the other node of a transfer cannot be reached, or has hung up.
 	ReasonPeerUnreachable Reason = "PeerUnreachable"
@@ -140,6 +140,9 @@ type DataStatus struct {
 	// Incarnation tells this data from any other that had the same handle.
 	// +optional
 	Incarnation string `json:"incarnation,omitempty"`
+	// Epoch rises each time that another replica takes over.
+	// +optional
+	Epoch int64 `json:"epoch,omitempty"`
 	// +optional
 	Pool string `json:"pool,omitempty"`
 	// +optional

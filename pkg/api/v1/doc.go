@@ -24,7 +24,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&LocalPathReplacement{}, &LocalPathReplacementList{},
 		&LocalPathRollback{}, &LocalPathRollbackList{},
 		&LocalPathMove{}, &LocalPathMoveList{},
-		&LocalPathTransfer{}, &LocalPathTransferList{},
+		&LocalPathReplica{}, &LocalPathReplicaList{},
 		&LocalPathStoreTask{}, &LocalPathStoreTaskList{})
 	metav1.AddToGroupVersion(scheme, version)
 	return nil

@@ -1,9 +1,11 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // LocalPathMove asks the controller to move volumes to another node or pool, under their claims.
-// Deleting it cancels the work, unless the move is committed: then it is finished first.
+// Deleting it cancels the work, unless the move is committed: then it goes on without the object.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=lpm,categories=localpath
@@ -17,32 +19,36 @@ type LocalPathMove struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Spec MoveSpec `json:"spec"`
 	// +optional
 	Status MoveStatus `json:"status,omitzero"`
 }
 
-// MoveSpec is what is asked. All that it names must be on one node.
+// MoveSpec is what is asked. All that it names must be on one node. Of a move that has begun, only MaxDowntime can be changed.
 type MoveSpec struct {
 	// Claims are of one namespace. To another node, the other claims of their pods go with them.
 	// +optional
 	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Claims []ObjectReference `json:"claims,omitempty"`
 	// Volumes are the handles of volumes that have no claim.
 	// +optional
 	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Volumes []string `json:"volumes,omitempty"`
 	// Snapshots are the handles of snapshots to move without their volume.
 	// +optional
 	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Snapshots []string `json:"snapshots,omitempty"`
 
 	// Node is the destination's name. With neither this nor Pool, the controller chooses another node.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Node string `json:"node,omitempty"`
 	// Pool is the destination's pool. With no Node, it is a pool of the same node.
 	// +optional
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Pool string `json:"pool,omitempty"`
 	// AwayFromPool is a pool to leave. Unless Node is set, another pool of the same node is tried before another node.
 	// +optional
@@ -92,7 +98,7 @@ const (
 	MoveDone MovePhase = "Done"
 	// MoveReturning means that the move has failed or is cancelled, and the PVs are being put back.
 	MoveReturning MovePhase = "Returning"
-	// MoveFailed means that the source serves, as it did before.
+	// MoveFailed means that the destination does not serve. Unless the move was committed, the data stays at the source.
 	MoveFailed MovePhase = "Failed"
 	// MoveRefused means that nothing was begun.
 	MoveRefused MovePhase = "Refused"
@@ -128,12 +134,17 @@ type MoveStatus struct {
 	// +optional
 	TotalBytes int64 `json:"totalBytes,omitempty"`
 
-	// Committed means that the source is told to fence its copies. From then on the move only goes forward.
+	// Committed means that the source is told to fence its copies. From then on it cannot be cancelled.
 	// +optional
 	Committed bool `json:"committed,omitempty"`
 	// Ended is when the phase became Done, Failed or Refused. The controller deletes the object an hour later.
 	// +optional
 	Ended *metav1.Time `json:"ended,omitempty"`
+	// Conditions has Ready, which is true once the destination serves.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // MoveNode is a node as a PV names it.
@@ -150,6 +161,9 @@ type MoveMember struct {
 	// +optional
 	Snapshot    bool   `json:"snapshot,omitempty"`
 	Incarnation string `json:"incarnation"`
+	// Epoch is that of the source.
+	// +optional
+	Epoch int64 `json:"epoch,omitempty"`
 	// +optional
 	Claim ObjectReference `json:"claim,omitzero"`
 	// +optional
@@ -172,4 +186,35 @@ type LocalPathMoveList struct {
 	metav1.ListMeta `json:"metadata,omitzero"`
 
 	Items []LocalPathMove `json:"items"`
+}
+
+// IsRunning reports whether the move has begun, and has not ended.
+func (m *LocalPathMove) IsRunning() bool { return m.Status.Phase != "" && m.Status.Ended == nil }
+
+// Member returns the move's entry for a volume or a snapshot, or nil.
+func (m *LocalPathMove) Member(handle string, snapshot bool) *MoveMember {
+	for i, member := range m.Status.Members {
+		if member.Handle == handle && member.Snapshot == snapshot {
+			return &m.Status.Members[i]
+		}
+	}
+	return nil
+}
+
+// RunningWith returns the running move that has a volume or a snapshot, or nil. Of two that began at once, one is always first.
+func (l *LocalPathMoveList) RunningWith(handle string, snapshot bool) (first *LocalPathMove) {
+	for i := range l.Items {
+		move := &l.Items[i]
+		if move.IsRunning() && move.Member(handle, snapshot) != nil && (first == nil || move.comesBefore(first)) {
+			first = move
+		}
+	}
+	return first
+}
+
+func (m *LocalPathMove) comesBefore(other *LocalPathMove) bool {
+	if isPlanned := m.Status.Phase == MovePlanned; isPlanned != (other.Status.Phase == MovePlanned) {
+		return !isPlanned
+	}
+	return m.Name < other.Name
 }

@@ -1,6 +1,8 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // LocalPathNode is a set of disks with one id, which names it. The id outlives any Node's name.
 //
@@ -87,22 +89,18 @@ type NodeStatus struct {
 	// Transfers is where the node takes data from other nodes. It is empty if they are off.
 	// +optional
 	Transfers Endpoint `json:"transfers,omitzero"`
-	// Spares are the first of the copies that moves are filling, or have left behind.
+	// Replicas are the first of the copies that no volume's or snapshot's object describes: the following and the fenced ones,
+	// and those that serve where no object expects them. The controller makes their LocalPathReplicas from this list.
 	// +optional
-	Spares []Spare `json:"spares,omitempty"`
+	Replicas []ReplicaOnDisk `json:"replicas,omitempty"`
 	// InlineVolumes counts those that live and die with a pod.
 	// +optional
 	InlineVolumes int32 `json:"inlineVolumes,omitempty"`
 }
 
-// Spare is a copy of a volume or snapshot that cannot be used.
-type Spare struct {
-	Handle string `json:"handle"`
-	// +optional
-	Snapshot bool `json:"snapshot,omitempty"`
-	// Fenced is false of an incoming copy.
-	// +optional
-	Fenced bool `json:"fenced,omitempty"`
+// ReplicaOnDisk is a copy that a node has found.
+type ReplicaOnDisk struct {
+	Replica `json:",inline"`
 	// +optional
 	Claim ObjectReference `json:"claim,omitzero"`
 	Pool  string          `json:"pool"`

@@ -85,7 +85,7 @@ type VolumeRequest struct {
 	// SourceBackup is a backup to restore.
 	// +optional
 	SourceBackup *Backup `json:"sourceBackup,omitempty"`
-	// SourceAfar means that the source is on another node, which sends it through a LocalPathTransfer.
+	// SourceAfar means that the source is on another node, which sends it through a LocalPathReplica.
 	// +optional
 	SourceAfar bool `json:"sourceAfar,omitempty"`
 	// Path leads from the pool to the volume's directory, if that is not to have the default name.

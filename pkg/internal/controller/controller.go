@@ -22,11 +22,11 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodes"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/provision"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/replace"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/replica"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/resize"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/snapshot"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
-	"github.com/localpath-csi/localpath/pkg/internal/controller/transfer"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -110,8 +110,8 @@ func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clien
 		resize.Add(mgr, view),
 		snapshot.Add(mgr, view, options.SnapshotClass),
 		rollback.Add(ctx, mgr, view, options.SnapshotClass),
-		move.Add(ctx, mgr, view, options.Affinity),
-		transfer.Add(mgr, view),
+		move.Add(mgr, view),
+		replica.Add(mgr, view, options.Affinity),
 		stores.Add(mgr, view, clientset.AdmissionregistrationV1()),
 	)
 }

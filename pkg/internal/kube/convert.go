@@ -87,7 +87,7 @@ func PVOf(object *api.LocalPathVolume, subPath volume.SubPath) *corev1.Persisten
 		VolumeMode: new(corev1.PersistentVolumeMode(volume.ModeName(status.Form == string(volume.Block)))),
 		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{
 			Driver: volume.DriverName, VolumeHandle: object.Spec.Handle,
-			VolumeAttributes: volume.Attributes{SubPath: subPath, PoolUUID: status.PoolUUID, Incarnation: status.Incarnation}.Map(),
+			VolumeAttributes: volume.Attributes{SubPath: subPath, PoolUUID: status.PoolUUID, Incarnation: status.Incarnation, Epoch: status.Epoch}.Map(),
 		}},
 	}}
 }

@@ -56,7 +56,7 @@ func Mapper() meta.RESTMapper {
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeNamespace, "VolumeGroupSnapshot")
 	add(schema.GroupVersion{Group: "localpath.io", Version: "v1"}, meta.RESTScopeRoot,
 		"LocalPathVolume", "LocalPathSnapshot", "LocalPathNode", "LocalPathReplacement", "LocalPathRollback",
-		"LocalPathMove", "LocalPathTransfer", "LocalPathStoreTask")
+		"LocalPathMove", "LocalPathReplica", "LocalPathStoreTask")
 	add(CRDKind.GroupVersion(), meta.RESTScopeRoot, CRDKind.Kind)
 	return mapper
 }

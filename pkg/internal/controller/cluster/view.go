@@ -24,6 +24,9 @@ const (
 	byHandle     = "handle"
 	byNodeID     = "nodeID"
 	byNodeName   = "nodeName"
+	byData       = "data"
+	byGroup      = "group"
+	byFilled     = "filled"
 	byHostPath   = "hostPath"
 	byClaim      = "claim"
 	byOrdered    = "ordered"
@@ -57,14 +60,13 @@ type View struct {
 	rancher     atomic.Pointer[parsedRancher]
 	// HasSnapshotAPI is set once the caches of the VolumeSnapshot kinds can be read.
 	HasSnapshotAPI atomic.Bool
-	// HasTransfers is set once that kind is installed.
-	HasTransfers atomic.Bool
 }
 
 // NewView adds the shared indexes to the manager's cache.
 func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace string) (*View, error) {
 	view := &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, Lull: NewLull(), Namespace: namespace}
 	return view, errors.Join(
+		indexReplicas(ctx, mgr),
 		kube.Index(ctx, mgr, byHandle, func(pv *corev1.PersistentVolume) []string { return []string{kube.HandleOf(pv)} }),
 		kube.Index(ctx, mgr, byHostPath, func(pv *corev1.PersistentVolume) []string {
 			return []string{strconv.FormatBool(kube.HostPathOf(pv) != "")}

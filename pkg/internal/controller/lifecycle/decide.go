@@ -2,11 +2,9 @@ package lifecycle
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 // Action is the kind of a step.
@@ -49,13 +47,11 @@ func Decide(f Facts) Step {
 		return decideWithoutObject(f)
 	}
 
-	if f.Volume.Spec.Move != nil {
-		return decideWhileMoving(f)
+	if f.Volume.Spec.Cutover {
+		return decideInCutover(f)
 	}
 	next := nextState(f)
 	switch {
-	case isOutOfDate(f):
-		return Step{Action: Remove}
 	case isSpent(f, next) && f.HasSpares && f.isOrdered(api.ActionDelete):
 		return Step{Action: Wait, Until: f.Now.Add(time.Second)}
 	case isSpent(f, next):
@@ -75,22 +71,14 @@ func Decide(f Facts) Step {
 	return step
 }
 
-// decideWhileMoving gives no order: which node has the data is not settled, and its PV may lead to either.
-func decideWhileMoving(f Facts) Step {
+// decideInCutover gives no order: which node has the data is not settled, and its PV may lead to either.
+func decideInCutover(f Facts) Step {
 	next := stateOf(f.Volume)
 	next.NodeName, next.Order = cmp.Or(f.Node.Name, next.NodeName), noOrder
 	if next != stateOf(f.Volume) {
 		return Step{Action: Update, State: next}
 	}
 	return Step{Action: Wait}
-}
-
-// isOutOfDate reports whether the data has moved, and no PV leads to the object's node any more.
-// The object makes way for one that is rebuilt from a PV, or imported.
-func isOutOfDate(f Facts) bool {
-	staysBehind := func(pv PV) bool { return pv.NodeID == "" || pv.NodeID == kube.NodeIDOf(f.Volume) }
-	hasMoved := f.Volume.Status.Reason == api.ReasonMoved && f.Volume.Spec.Stage == api.StageBound
-	return hasMoved && len(f.Journals) == 0 && !slices.ContainsFunc(f.PVs, staysBehind)
 }
 
 func decideWithoutObject(f Facts) Step {
@@ -175,7 +163,10 @@ func (s *State) followPVs(f Facts) {
 
 	live := f.livePV()
 	speaker := cmp.Or(live, &f.PVs[0])
-	s.PoolUUID = cmp.Or(speaker.PoolUUID, s.PoolUUID)
+	// A cutover writes the PV before the data has moved, and gives the object its pool afterwards.
+	if !speaker.HasMoved || s.PoolUUID == "" {
+		s.PoolUUID = cmp.Or(speaker.PoolUUID, s.PoolUUID)
+	}
 
 	// The recorded claim may be all that still wants the data, so a reclaimed PV does not overwrite it.
 	if speaker.Claim.Name != "" && (live != nil || s.Claim.Name == "") {

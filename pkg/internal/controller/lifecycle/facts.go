@@ -5,11 +5,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -32,7 +34,7 @@ type Facts struct {
 	// Journals are the names of the unfinished replacements of a PV of this volume. Such a PV may be absent.
 	Journals []string
 	Node     Node
-	// HasSpares is set on deleted data while a copy that a move has left is yet to be ordered deleted too.
+	// HasSpares is set on deleted data while another replica is yet to be ordered deleted too.
 	HasSpares bool
 }
 
@@ -47,7 +49,9 @@ type PV struct {
 	// Reclaimed means that the PV is Released and has the policy Delete.
 	Reclaimed             bool
 	PoolUUID, Incarnation string
-	Policy                volume.Policy
+	// HasMoved means that a cutover has written the PV.
+	HasMoved bool
+	Policy   volume.Policy
 	// PolicyError says why the PV's annotations cannot be read.
 	PolicyError error
 	// ClaimManifest describes its claim, for an undelete.
@@ -141,6 +145,7 @@ func pvFacts(pv *corev1.PersistentVolume) PV {
 		NodeID:    topology.IDOf(pv),
 		Bound:     pv.Status.Phase == corev1.VolumeBound,
 		Reclaimed: kube.IsReclaimed(pv),
+		HasMoved:  metav1.HasAnnotation(pv.ObjectMeta, replacement.MovedFromAnnotation),
 
 		ClaimManifest: pv.Annotations[backup.ManifestAnnotation],
 	}

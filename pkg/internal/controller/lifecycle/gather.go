@@ -14,7 +14,6 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 )
 
@@ -56,7 +55,7 @@ func gather(ctx context.Context, view *cluster.View, from source, handle string,
 		if f.isLeftBehind() {
 			return f, nil
 		}
-		f.HasSpares = object.Status.Phase == api.PhaseDeleted && view.HasSparesToOrder(ctx, handle)
+		f.HasSpares = object.Status.Phase == api.PhaseDeleted && view.HasSparesToOrder(ctx, object)
 	}
 
 	f.PVs = slices.SortedFunc(slices.Values(from.pvsWithHandle(ctx, handle)), func(a, b PV) int {

@@ -7,42 +7,42 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 )
 
 // checkMayEvict is the last look before a PV or a pod is touched. A refusal says what the move waits for.
-func (j *job) checkMayEvict(ctx context.Context, move *api.LocalPathMove) error {
-	pods, err := j.planner().Recheck(ctx, move)
+func (r *reconciler) checkMayEvict(ctx context.Context, move *api.LocalPathMove) error {
+	pods, err := r.planner().Recheck(ctx, move)
 	if err != nil || len(pods) == 0 {
 		return err
 	}
-	if err := j.checkTurn(ctx, move); err != nil {
+	if err := r.checkTurn(ctx, move); err != nil {
 		return err
 	}
 	// A pod that does not serve takes no replica away.
 	if move.Spec.WaitForReplicas && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return kube.IsPodReady(&pod) }) {
 		for _, set := range move.Status.StatefulSets {
-			if err := j.checkReplicas(ctx, set, pods); err != nil {
+			if err := r.checkReplicas(ctx, set, pods); err != nil {
 				return err
 			}
 		}
 	}
-	return j.checkBudgets(ctx, pods)
+	return r.checkBudgets(ctx, pods)
 }
 
 // checkTurn lets one move at a time take down a pod of a StatefulSet.
-func (j *job) checkTurn(ctx context.Context, move *api.LocalPathMove) error {
+func (r *reconciler) checkTurn(ctx context.Context, move *api.LocalPathMove) error {
 	if len(move.Status.StatefulSets) == 0 {
 		return nil
 	}
 	var all api.LocalPathMoveList
-	if err := j.server.List(ctx, &all); err != nil {
+	if err := r.server.List(ctx, &all); err != nil {
 		return err
 	}
 	for _, other := range all.Items {
@@ -58,13 +58,13 @@ func (j *job) checkTurn(ctx context.Context, move *api.LocalPathMove) error {
 	return nil
 }
 
-func (j *job) checkReplicas(ctx context.Context, ref api.ObjectReference, leaving []corev1.Pod) error {
-	set, err := kube.Find[appsv1.StatefulSet](ctx, j.server, ref.Namespace, ref.Name)
+func (r *reconciler) checkReplicas(ctx context.Context, ref api.ObjectReference, leaving []corev1.Pod) error {
+	set, err := kube.Find[appsv1.StatefulSet](ctx, r.server, ref.Namespace, ref.Name)
 	if set == nil || set.UID != ref.UID {
 		return err
 	}
 	var pods corev1.PodList
-	if err := j.server.List(ctx, &pods, client.InNamespace(ref.Namespace)); err != nil {
+	if err := r.server.List(ctx, &pods, client.InNamespace(ref.Namespace)); err != nil {
 		return err
 	}
 	if down := replicaDown(set, pods.Items, leaving); down != "" {
@@ -87,14 +87,10 @@ func replicaDown(set *appsv1.StatefulSet, pods, leaving []corev1.Pod) string {
 	return ""
 }
 
-func (j *job) checkBudgets(ctx context.Context, pods []corev1.Pod) error {
+func (r *reconciler) checkBudgets(ctx context.Context, pods []corev1.Pod) error {
 	for i := range pods {
-		err := kube.TryEviction(ctx, j, &pods[i])
-		if apierrors.IsTooManyRequests(err) {
-			return kube.Refuse("%s", kube.ExplainBudget(&pods[i], err))
-		}
-		if err != nil {
-			return kube.Refuse("pod %s cannot be evicted: %v", pods[i].Name, err)
+		if err := cutover.CheckEviction(ctx, r, &pods[i]); err != nil {
+			return kube.Refuse("%w", err)
 		}
 	}
 	if len(pods) == 1 {
@@ -102,7 +98,7 @@ func (j *job) checkBudgets(ctx context.Context, pods []corev1.Pod) error {
 	}
 
 	var budgets policyv1.PodDisruptionBudgetList
-	if err := j.server.List(ctx, &budgets, client.InNamespace(pods[0].Namespace)); err != nil {
+	if err := r.server.List(ctx, &budgets, client.InNamespace(pods[0].Namespace)); err != nil {
 		return err
 	}
 	return checkAllMayGo(budgets.Items, pods)

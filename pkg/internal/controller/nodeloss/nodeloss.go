@@ -59,11 +59,11 @@ func Add(mgr manager.Manager, view *cluster.View, allowed bool) error {
 // lossFacts are what this job reads of a volume's object.
 type lossFacts struct {
 	missingSince time.Time
-	isMoving     bool
+	isInCutover  bool
 }
 
 func lossFactsOf(object *api.LocalPathVolume) lossFacts {
-	return lossFacts{missingSince: lifecycle.MissingSince(object), isMoving: object.Spec.Move != nil}
+	return lossFacts{missingSince: lifecycle.MissingSince(object), isInCutover: object.Spec.Cutover}
 }
 
 func (j job) factsOf(ctx context.Context, pv *corev1.PersistentVolume) facts {
@@ -74,8 +74,8 @@ func (j job) factsOf(ctx context.Context, pv *corev1.PersistentVolume) facts {
 	// The report of a node that is away may be out of date.
 	node := cluster.Peek[corev1.Node](ctx, j.View, j.NodeNameOf(ctx, id))
 	object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(kube.HandleOf(pv)))
-	// During a move the PV may lead to a node that has yet to get the data.
-	if object != nil && object.Spec.Move != nil {
+	// During a cutover the PV may lead to a node that has yet to get the data.
+	if object != nil && object.Spec.Cutover {
 		f.goneSince = time.Time{}
 		return f
 	}

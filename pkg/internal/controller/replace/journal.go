@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
@@ -67,7 +68,7 @@ func (j *job) look(ctx context.Context, journal replacement.Journal) (w world, e
 	if err != nil {
 		return w, err
 	}
-	w.HasData = object != nil && object.Spec.Order == nil && (object.Status.Phase == api.PhaseReady || object.Spec.Move != nil)
+	w.HasData = object != nil && object.Spec.Order == nil && (object.Status.Phase == api.PhaseReady || object.Spec.Cutover)
 
 	// A move evicts its pods itself, and must put a PV back even for a claim that is being deleted.
 	isMove := journal.Operation == api.OperationMove
@@ -106,7 +107,7 @@ func (j *job) carryOut(ctx context.Context, journal replacement.Journal, w world
 		})
 		return client.IgnoreNotFound(err)
 	case deletePod:
-		return kube.DeleteByUID(ctx, j.server, next.pod)
+		return cutover.StopPods(ctx, j.server, cutover.Delete, "its PV is being replaced", *next.pod)
 	case createNew:
 		return j.createNew(ctx, journal)
 	case restorePolicy, keepRetain, reclaimToTrash:

@@ -2,30 +2,27 @@ package rollback
 
 import (
 	"context"
-	"fmt"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-// evict keeps to the pods' disruption budgets, and puts what holds an eviction up in the status.
+// evict puts what holds an eviction up in the status.
 func (j job) evict(ctx context.Context, request *api.LocalPathRollback, pods []corev1.Pod, next *api.RollbackStatus) error {
-	for i := range pods {
-		pod := &pods[i]
-		err := kube.Evict(ctx, j, pod)
-		switch {
-		case apierrors.IsTooManyRequests(err):
-			if err := j.checkNoSiblingWaits(ctx, request, pod); err != nil {
-				return err
-			}
-			next.Message = "waiting, since " + kube.ExplainBudget(pod, err)
-		case err != nil && !kube.IsRace(err):
-			next.Message = fmt.Sprintf("pod %s cannot be evicted: %v", pod.Name, err)
-		}
+	err := cutover.StopPods(ctx, j, cutover.Evict, "rollback "+request.Name, pods...)
+	blocked, isBlocked := errors.AsType[cutover.Blocked](err)
+	if !isBlocked {
+		return err
+	}
+
+	next.Message = "waiting, since " + blocked.Why
+	if blocked.ByBudget {
+		return j.checkNoSiblingWaits(ctx, request, blocked.Pod)
 	}
 	return nil
 }

@@ -45,8 +45,8 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (again time.Duratio
 	if object == nil {
 		return j.withoutObject(ctx, key.Name, contents)
 	}
-	// A deletion waits for the move to end, since only then is it known which node has the data.
-	if object.Spec.Move != nil {
+	// A deletion waits for a cutover to end, since only then is it known which node has the data.
+	if object.Spec.Cutover {
 		return 0, nil
 	}
 

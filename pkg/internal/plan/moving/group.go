@@ -179,14 +179,16 @@ func (p *Planner) volumeItem(ctx context.Context, handle string) (item, error) {
 
 func itemOf(object client.Object, spec api.DataSpec, status api.DataStatus) item {
 	return item{nodeID: kube.NodeIDOf(object), MoveMember: api.MoveMember{
-		Handle: spec.Handle, Incarnation: status.Incarnation, From: api.MovePool{Name: status.Pool, UUID: status.PoolUUID},
+		Handle: spec.Handle, Incarnation: status.Incarnation, Epoch: status.Epoch, From: api.MovePool{Name: status.Pool, UUID: status.PoolUUID},
 	}}
 }
 
 func (p *Planner) checkMovable(i item, spec api.DataSpec, status api.DataStatus) error {
-	switch {
-	case spec.Move != nil && spec.Move.UID != p.request:
-		return kube.Refuse("%s is being moved: wait for that, or cancel it with kubectl delete localpathmove %s", i, spec.Move.Name)
+	switch other := p.moves.RunningWith(i.Handle, i.Snapshot); {
+	case other != nil && other.UID != p.request:
+		return kube.Refuse("%s is being moved: wait for that, or cancel it with kubectl delete localpathmove %s", i, other.Name)
+	case spec.Cutover && other == nil:
+		return kube.Refuse("another replica of %s is taking over: wait for that", i)
 	case spec.Order != nil:
 		return kube.Refuse("%s is being deleted", i)
 	case status.Phase != api.PhaseReady || spec.Stage != api.StageBound:

@@ -8,13 +8,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
-	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -25,12 +25,13 @@ type Planner struct {
 	// Namespace is the one that localpath is installed in.
 	Namespace string
 
-	// request is the move whose own marks are no obstacle.
+	// request is the move that is being planned again.
 	request  types.UID
 	nodes    map[string]*corev1.Node
 	sites    []placement.Site
 	pvs      map[string][]*corev1.PersistentVolume
 	journals []replacement.Journal
+	moves    api.LocalPathMoveList
 
 	workloads map[string]*workloads
 	// bypasses are by node.
@@ -57,7 +58,7 @@ func (p *Planner) load(ctx context.Context) (err error) {
 		}
 	}
 	p.journals, err = replacement.Unfinished(ctx, p.Server, p.Namespace)
-	if err != nil {
+	if err := errors.Join(err, p.Server.List(ctx, &p.moves)); err != nil {
 		return err
 	}
 

@@ -18,6 +18,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -213,8 +214,10 @@ func (p Planner) siteOfOurs(ctx context.Context, pv *corev1.PersistentVolume) (p
 	if err != nil {
 		return placement.Site{}, err
 	}
-	if object != nil && object.Spec.Move != nil {
-		return placement.Site{}, kube.Refuse("it is being moved: wait for localpathmove %s to end", object.Spec.Move.Name)
+	if object != nil {
+		if err := replicas.CheckSettled(ctx, p.Server, object); err != nil {
+			return placement.Site{}, err
+		}
 	}
 	return SiteOf(ctx, p.Cache, topology.IDOf(pv))
 }
@@ -240,8 +243,8 @@ func (p Planner) planRepin(ctx context.Context, plan *Plan) error {
 // MovedFromAnnotation holds the id of the node that a PV led to before its last move.
 const MovedFromAnnotation = "localpath.io/moved-from"
 
-// EntryForMove returns the plan that points a PV to a pool of a node. It restarts no pod.
-func EntryForMove(old *corev1.PersistentVolume, node topology.Identity, form topology.Form, poolUUID string) Entry {
+// EntryForMove returns the plan that points a PV to the pool and the epoch of a replica on a node. It restarts no pod.
+func EntryForMove(old *corev1.PersistentVolume, node topology.Identity, form topology.Form, replica volume.Attributes) Entry {
 	plan := Plan{Old: old.DeepCopy()}
 	plan.Old.ManagedFields = nil
 	plan.start()
@@ -252,7 +255,8 @@ func EntryForMove(old *corev1.PersistentVolume, node topology.Identity, form top
 	if csi.VolumeAttributes == nil {
 		csi.VolumeAttributes = map[string]string{}
 	}
-	maps.Copy(csi.VolumeAttributes, volume.Attributes{PoolUUID: poolUUID}.Map())
+	delete(csi.VolumeAttributes, volume.EpochKey)
+	maps.Copy(csi.VolumeAttributes, replica.Map())
 
 	plan.New.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	return Entry{Old: plan.Old, New: plan.New, Mark: string(old.UID), Policy: old.Spec.PersistentVolumeReclaimPolicy}

@@ -3,6 +3,7 @@ package rollbackplan
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -221,8 +223,10 @@ func volumeOfClaim(ctx context.Context, server client.Reader, namespace string, 
 	if err != nil {
 		return nil, err
 	}
-	if object != nil && object.Spec.Move != nil {
-		return nil, kube.Refuse("claim %s is being moved: wait for localpathmove %s to end", claim.Name, object.Spec.Move.Name)
+	if object != nil {
+		if err := replicas.CheckSettled(ctx, reader, object); err != nil {
+			return nil, fmt.Errorf("claim %s: %w", claim.Name, err)
+		}
 	}
 	if object == nil || object.Status.Phase != api.PhaseReady {
 		return nil, kube.Refuse("the volume of claim %s is not ready, so its present data cannot be kept: see localpath doctor pvc/%s; "+

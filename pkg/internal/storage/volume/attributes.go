@@ -12,7 +12,7 @@ import (
 const (
 	poolUUIDKey    = "localpath.io/pool-uuid"
 	incarnationKey = "localpath.io/incarnation"
-	epochKey       = "localpath.io/epoch"
+	EpochKey       = "localpath.io/epoch"
 )
 
 // Attributes are a PV's volume attributes, which reach the node as the CSI volume context.
@@ -31,7 +31,7 @@ func (a Attributes) Map() map[string]string {
 		poolUUIDKey: a.PoolUUID, incarnationKey: a.Incarnation,
 	}
 	if a.Epoch > 0 {
-		values[epochKey] = strconv.FormatInt(a.Epoch, 10)
+		values[EpochKey] = strconv.FormatInt(a.Epoch, 10)
 	}
 	maps.DeleteFunc(values, func(_, value string) bool { return value == "" })
 	return values
@@ -42,10 +42,10 @@ func (a Attributes) Map() map[string]string {
 // The pool, the incarnation and the epoch are returned even with an error.
 func ParseAttributes(values map[string]string) (Attributes, error) {
 	a := Attributes{PoolUUID: values[poolUUIDKey], Incarnation: values[incarnationKey]}
-	if text := values[epochKey]; text != "" {
+	if text := values[EpochKey]; text != "" {
 		var err error
 		if a.Epoch, err = strconv.ParseInt(text, 10, 64); err != nil {
-			return a, Errorf(ErrInvalid, "volume attribute %s is %.32q, which is no number: write the PV again without it", epochKey, text)
+			return a, Errorf(ErrInvalid, "volume attribute %s is %.32q, which is no number: write the PV again without it", EpochKey, text)
 		}
 	}
 	classKeys := new(Parameters).setters()

@@ -1,4 +1,4 @@
-package move
+package replica
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -26,40 +27,40 @@ const (
 	misledInterval = 2 * time.Second
 )
 
-func (j *job) addMisled(mgr manager.Manager) error {
+func (r *reconciler) addMisled(mgr manager.Manager) error {
 	ifPlaced := func(_ context.Context, pod *corev1.Pod) []client.ObjectKey {
 		if pod.Spec.NodeName == "" {
 			return nil
 		}
 		return []client.ObjectKey{client.ObjectKeyFromObject(pod)}
 	}
-	return kube.NewController(mgr, "misled-pods", 1).Watches(&corev1.Pod{}, kube.Keys(ifPlaced)).Complete(kube.Step(j.evictIfMisled))
+	return kube.NewController(mgr, "misled-pods", 1).Watches(&corev1.Pod{}, kube.Keys(ifPlaced)).Complete(kube.Step(r.evictIfMisled))
 }
 
 // evictIfMisled sees only Pending pods, since the cache holds no others.
-func (j *job) evictIfMisled(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	pod, err := kube.Find[corev1.Pod](ctx, j, key.Namespace, key.Name)
+func (r *reconciler) evictIfMisled(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	pod, err := kube.Find[corev1.Pod](ctx, r, key.Namespace, key.Name)
 	if pod == nil || pod.DeletionTimestamp != nil || metav1.GetControllerOf(pod) == nil {
 		return 0, err
 	}
-	node := cluster.Peek[corev1.Node](ctx, j.View, pod.Spec.NodeName)
+	node := cluster.Peek[corev1.Node](ctx, r.View, pod.Spec.NodeName)
 	if node == nil {
 		return 0, nil
 	}
 
 	for _, name := range kube.ClaimsOf(pod) {
-		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, pod.Namespace, name)
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, pod.Namespace, name)
 		if claim == nil || claim.Spec.VolumeName == "" {
 			continue
 		}
-		pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName)
-		object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(kube.HandleOf(pv)))
-		// Until a move has ended, it is not settled where the data is.
-		if pv == nil || (object != nil && object.Spec.Move != nil) {
+		pv := cluster.Peek[corev1.PersistentVolume](ctx, r.View, claim.Spec.VolumeName)
+		object := cluster.Peek[api.LocalPathVolume](ctx, r.View, topology.ObjectName(kube.HandleOf(pv)))
+		// Until a cutover has ended, it is not settled where the data is.
+		if pv == nil || (object != nil && object.Spec.Cutover) {
 			return misledInterval, nil
 		}
 		if hasJustLeft(pv, kube.NodeIDOf(node), pod) {
-			return j.evictMisled(ctx, pod, claim)
+			return r.evictMisled(ctx, pod, claim)
 		}
 	}
 	return 0, nil
@@ -70,10 +71,10 @@ func hasJustLeft(pv *corev1.PersistentVolume, nodeID string, pod *corev1.Pod) bo
 	return hasLeft && pod.CreationTimestamp.Sub(pv.CreationTimestamp.Time) < schedulerLag
 }
 
-func (j *job) evictMisled(ctx context.Context, pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) (time.Duration, error) {
+func (r *reconciler) evictMisled(ctx context.Context, pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) (time.Duration, error) {
 	if wait := misledInterval - time.Since(pod.CreationTimestamp.Time); wait > 0 {
 		return wait, nil
 	}
-	j.Events.Warn(claim, "PodOnOldNode", "Pod %s was scheduled to node %s, which the volume has just left, so it is evicted", pod.Name, pod.Spec.NodeName)
-	return 0, kube.Evict(ctx, j, pod)
+	r.Events.Warn(claim, "PodOnOldNode", "Pod %s was scheduled to node %s, which the volume has just left, so it is evicted", pod.Name, pod.Spec.NodeName)
+	return 0, cutover.StopPods(ctx, r, cutover.Force, "the volume has just left its node", *pod)
 }

@@ -1,0 +1,141 @@
+package replicas
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+)
+
+// retire sees to the replicas that are not to serve. It comes after the cutover, so no PV leads to one of them.
+func (c cutover) retire() Step {
+	return c.each(func(r *api.LocalPathReplica) Step {
+		if r == c.target || c.isWanted(r) {
+			return Step{}
+		}
+		if c.isSpent(r) {
+			return c.remove(r, "its copy is gone, or its node")
+		}
+		if r.Spec.Role == api.RoleServing {
+			return Step{}
+		}
+		return c.orderDiscard(r)
+	})
+}
+
+// isWanted is true of a move's follower, whose disk may have nothing yet.
+func (c cutover) isWanted(r *api.LocalPathReplica) bool {
+	return r.Spec.Role == api.RoleFollowing && r.Spec.RetiredAt == nil && c.isOfMove(r)
+}
+
+// isSpent reports whether a replica's object has nothing left to say. If a gone node returns, its report brings the object back.
+func (c cutover) isSpent(r *api.LocalPathReplica) bool {
+	if r.Answer().Role == api.RoleAbsent {
+		// A lost replica's epoch shows that the others are out of date.
+		return r.Spec.Role != api.RoleServing || r.Spec.Epoch < c.topEpoch() || c.Data.isDeleted() || c.Data == nil
+	}
+	if c.nodeOf(r) != Gone {
+		return false
+	}
+	// The order to fence a diverged replica stands for a while, so that its node obeys as soon as it is back.
+	mayReturn := r.Spec.Diverged && (r.Spec.RetiredAt == nil || c.Now.Before(r.Spec.RetiredAt.Add(volume.KeepIfUnsure)))
+	return r.Spec.Discard || (c.isServed() && !mayReturn)
+}
+
+// remove waits while a node's last report would bring the object back.
+func (c cutover) remove(r *api.LocalPathReplica, reason string) Step {
+	without := c.Facts
+	without.Replicas = slices.DeleteFunc(slices.Clone(c.Replicas), func(other *api.LocalPathReplica) bool { return other == r })
+	if without.withoutObject() != nil {
+		return Step{}
+	}
+	return Step{Action: Remove, Reason: reason, Replica: r}
+}
+
+// isServed reports whether a Ready node has said that the target serves.
+func (c cutover) isServed() bool {
+	if c.target == nil || c.nodeOf(c.target) != Ready {
+		return false
+	}
+	answer := c.target.Answer()
+	return answer.Role == api.RoleServing && answer.Epoch == c.epoch && (c.Data == nil || c.Data.IsReadyIn(c.place()))
+}
+
+// orderDiscard is the only place where a replica is ordered deleted.
+func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
+	discard := func(reason string) Step {
+		return change(r, reason, func(next *api.ReplicaSpec) { next.Discard, next.Peer = true, nil })
+	}
+	switch {
+	case r.Spec.Request == api.RequestDiscard:
+		return discard("an admin has asked for that")
+	case c.Data.isDeleted():
+		return discard("the data has been deleted on an order")
+	case !c.isServed() && c.Data != nil:
+		return change(r, "it may be the last good copy", func(next *api.ReplicaSpec) { next.Discard = false })
+	case !c.isServed():
+		return Step{}
+	case r.Spec.RetiredAt == nil:
+		return change(r, "another replica serves", func(next *api.ReplicaSpec) { next.RetiredAt, next.Peer = &metav1.Time{Time: c.Now}, nil })
+	case r.Spec.Diverged || c.Now.Before(keptUntil(r)) || c.isCommitOfOthers(r):
+		return Step{}
+	}
+	return discard("another replica serves, and this one's time is up")
+}
+
+func keptUntil(r *api.LocalPathReplica) time.Time {
+	if r.Spec.Role == api.RoleFollowing {
+		return r.Spec.RetiredAt.Time
+	}
+	return r.Spec.RetiredAt.Add(ptr.Deref(r.Spec.KeepFor, metav1.Duration{Duration: volume.KeepIfUnsure}).Duration)
+}
+
+// isCommitOfOthers is true of a fenced replica while others of its group have yet to follow it.
+func (c cutover) isCommitOfOthers(r *api.LocalPathReplica) bool {
+	return r.Spec.Role == api.RoleFenced && c.inGroupOf(r, func(other *api.LocalPathReplica) bool {
+		return other.Spec.Role == api.RoleFollowing && other.Spec.RetiredAt == nil
+	})
+}
+
+// rest removes the object of a replica that is alone, and else says when to look again, and what only an admin can do.
+func (c cutover) rest() Step {
+	if len(c.Replicas) == 1 && c.Replicas[0] == c.target {
+		if step := c.remove(c.target, "the data has one copy"); step.isSet() {
+			return step
+		}
+	}
+
+	step := Step{Action: Wait}
+	for _, r := range c.Replicas {
+		if r.Spec.RetiredAt == nil {
+			continue
+		}
+		if due := keptUntil(r); due.After(c.Now) && (step.Until.IsZero() || due.Before(step.Until)) {
+			step.Until = due
+		}
+	}
+
+	if best := c.Best(); best != nil && c.WhyNot(best, api.RequestPromote) == "" {
+		step.Notice = Notice{"NeedsFailover", fmt.Sprintf("The replica that served is lost. The one on node %s shows the data as of %s: "+
+			"to go on from that, run localpath failover", best.Spec.NodeName, best.Status.Instant.UTC().Format(time.RFC3339))}
+	}
+	return step
+}
+
+// Best returns the replica that an admin would want promoted, or nil: of those on Ready nodes, the one with the latest history.
+func (f Facts) Best() (best *api.LocalPathReplica) {
+	for _, r := range f.Replicas {
+		if !CanBePromoted(r) || f.nodeOf(r) != Ready {
+			continue
+		}
+		if best == nil || r.Spec.Epoch > best.Spec.Epoch || (r.Spec.Epoch == best.Spec.Epoch && best.Status.Instant.Before(r.Status.Instant)) {
+			best = r
+		}
+	}
+	return best
+}
