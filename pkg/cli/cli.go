@@ -38,7 +38,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.AddCommand(nodeCommand(), controllerCommand(), lsCommand(), dfCommand(), doctorCommand(),
 		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand(),
-		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand(),
+		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand(), failoverCommand(),
 		backupCommand(), backupsCommand(), restoreCommand(), purgeCommand(), thawCommand())
 
 	root.SetFlagErrorFunc(withUsage)

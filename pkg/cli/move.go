@@ -15,8 +15,8 @@ import (
 // moveFlags are those that move and evacuate share.
 type moveFlags struct {
 	*connection
-	spec    api.MoveSpec
-	keepFor time.Duration
+	spec                 api.MoveSpec
+	keepFor, maxDowntime time.Duration
 }
 
 func newMoveFlags(cmd *cobra.Command) *moveFlags {
@@ -24,6 +24,8 @@ func newMoveFlags(cmd *cobra.Command) *moveFlags {
 	f.waiting(cmd, 24*time.Hour, "How long to wait for a move; the cluster goes on with it after that")
 	cmd.Flags().BoolVar(&f.spec.EvictUnowned, "force", false, "Also evict a pod that nothing would make again")
 	cmd.Flags().DurationVar(&f.keepFor, "keep-for", time.Hour, "How long the old, fenced copy is kept; 0 frees its room at once")
+	cmd.Flags().DurationVar(&f.maxDowntime, "max-downtime", time.Minute,
+		"The longest that the last pass may be expected to take; a move that needs longer keeps copying, and leaves its pods alone")
 	return f
 }
 
@@ -32,6 +34,10 @@ func (f *moveFlags) parsed() (moves.Command, api.MoveSpec, error) {
 	if f.keepFor < 0 || f.keepFor > longest {
 		return moves.Command{}, f.spec, fmt.Errorf("--keep-for %s is out of range: give 0 to %s", f.keepFor, longest)
 	}
+	if f.maxDowntime <= 0 || f.maxDowntime > longest {
+		return moves.Command{}, f.spec, fmt.Errorf("--max-downtime %s is out of range: give more than 0, and at most %s", f.maxDowntime, longest)
+	}
+	f.spec.MaxDowntime = &metav1.Duration{Duration: f.maxDowntime}
 	f.spec.KeepFor = &metav1.Duration{Duration: f.keepFor}
 	return moves.Command{Admin: f.Admin}, f.spec, nil
 }

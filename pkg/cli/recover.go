@@ -11,6 +11,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
+	"github.com/localpath-csi/localpath/pkg/internal/command/moves"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 )
 
@@ -67,12 +68,15 @@ func recovering(cmd *cobra.Command, all *bool, states ...string) *cobra.Command 
 	return cmd
 }
 
+// names reports whether an argument is a volume's name or its claim's.
+func (c *connection) names(arg string, v admin.Volume) bool {
+	return v.Name == arg || c.claimKey(arg) == client.ObjectKey{Namespace: v.Namespace, Name: v.Claim}
+}
+
 func (c *connection) choose(volumes []admin.Volume, args []string, state string) (chosen []admin.Volume, err error) {
 	for _, arg := range args {
 		key := c.claimKey(arg)
-		matching := slices.DeleteFunc(slices.Clone(volumes), func(v admin.Volume) bool {
-			return v.Name != arg && (v.Namespace != key.Namespace || v.Claim != key.Name)
-		})
+		matching := slices.DeleteFunc(slices.Clone(volumes), func(v admin.Volume) bool { return !c.names(arg, v) })
 		if len(matching) == 0 {
 			return nil, fmt.Errorf("no volume that is %s has the name %q or the claim %s: see its state in localpath ls -o wide",
 				state, arg, key)
@@ -89,10 +93,17 @@ func (c *connection) choose(volumes []admin.Volume, args []string, state string)
 func purgeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "purge VOLUME|CLAIM...", Short: "Remove deleted volumes from the trash now, and free their room", Args: cobra.MinimumNArgs(1),
-		Example: "  localpath purge -n shop data-db-0",
+		Example: "  localpath purge -n shop data-db-0\n  localpath purge -n shop data-db-0 --replicas",
 	}
 	c := clusterCommand(cmd).changing(cmd)
+	ofReplicas := cmd.Flags().Bool("replicas", false, "Remove the volumes' Incoming and Fenced copies instead")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *ofReplicas {
+			return moves.Command{Admin: c.Admin}.PurgeReplicas(cmd.Context(), func(v admin.Volume) bool {
+				return slices.ContainsFunc(args, func(arg string) bool { return c.names(arg, v) })
+			})
+		}
+
 		volumes, err := admin.Volumes(cmd.Context(), c)
 		if err != nil {
 			return err

@@ -89,7 +89,7 @@ func (a Admin) checkLost(ctx context.Context, pv *corev1.PersistentVolume) error
 		return err
 	}
 	isGone := node != nil && node.Spec.GoneSince != nil
-	if object != nil && object.Spec.Move == nil && (isGone || object.Status.Reason == api.ReasonDataMissing) {
+	if object != nil && !object.Spec.Cutover && (isGone || object.Status.Reason == api.ReasonDataMissing) {
 		return nil
 	}
 	ref := pv.Spec.ClaimRef

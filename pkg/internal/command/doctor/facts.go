@@ -16,6 +16,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
@@ -47,7 +48,6 @@ type Facts struct {
 
 	StoreTasks []api.LocalPathStoreTask
 	Stores     []StoreTrial
-	Moves      []api.LocalPathMove
 
 	// Replacing are the journals of the PVs whose replacement has not ended.
 	Replacing []replacement.Journal
@@ -97,7 +97,6 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 		warnings        corev1.EventList
 		deployments     appsv1.DeploymentList
 		storeTasks      api.LocalPathStoreTaskList
-		moves           api.LocalPathMoveList
 	)
 	scope := client.InNamespace(target.Namespace)
 
@@ -123,16 +122,13 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 	if target == (Target{}) || target.Kind == Store {
 		rest.List(ctx, "localpathstoretasks", &storeTasks)
 	}
-	if slices.ContainsFunc(f.LocalVolumes, func(object api.LocalPathVolume) bool { return object.Spec.Move != nil }) {
-		rest.List(ctx, "localpathmoves", &moves)
-	}
 	rest.List(ctx, "events", &warnings, scope, client.MatchingFields{"type": corev1.EventTypeWarning})
 	rest.List(ctx, "deployments", &deployments,
 		client.InNamespace(f.Namespace), client.MatchingFields{"metadata.name": controllerName})
 
 	f.Pods, f.Claims, f.Classes, f.StatefulSets = pods.Items, claims.Items, classes.Items, statefulSets.Items
 	f.Snapshots, f.SnapshotClasses, f.Warnings = snapshots.Items, snapshotClasses.Items, warnings.Items
-	f.Groups, f.GroupClasses, f.StoreTasks, f.Moves = groups.Items, groupClasses.Items, storeTasks.Items, moves.Items
+	f.Groups, f.GroupClasses, f.StoreTasks = groups.Items, groupClasses.Items, storeTasks.Items
 	f.Unread = append(f.Unread, rest.Forbidden...)
 	if len(deployments.Items) > 0 {
 		f.Controller = &deployments.Items[0]

@@ -201,15 +201,6 @@ func (e *exam) judgeFailure(host inventory.Host, failure api.Failure) verdict {
 		failure.Pool, failure.Work, failure.Since.UTC().Format(time.RFC3339), taken, failure.Message).fixedBy("%s", fix)
 }
 
-// judgeSpare finds a move's copy that may be the only one left.
-func (e *exam) judgeSpare(v inventory.Volume) []verdict {
-	if e.IsServedElsewhere(v) || e.IsMoving(v) {
-		return nil
-	}
-	return harms("a move has left a copy that is %s at %s on node %s, and no other copy is Ready", v.State, v.Path, v.Node).
-		fixedBy("bring the other copy's node back; if that is lost, or the data is not wanted, see \"A copy that is left over\" in docs/moves.md").alone()
-}
-
 // examineUnowned finds data that no PV owns. That on a node that is gone cannot be imported, so it is left to ls.
 func (e *exam) examineUnowned(wantsNode func(id string) bool) {
 	for _, v := range slices.Concat(e.volumes, e.Cluster.Snapshots()) {

@@ -16,8 +16,8 @@ const holdsData = ", which holds its data,"
 
 // judgePV judges a PV and, if it is ours, its data. The claim is nil if it has none.
 func (e *exam) judgePV(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) []verdict {
-	if object := e.LocalVolume(kube.HandleOf(pv)); object != nil && object.Spec.Move != nil {
-		return e.judgeMove(object.Spec.Move).alone()
+	if verdicts := e.judgeReplicas(pv, claim); verdicts != nil {
+		return verdicts
 	}
 	if e.isReplacing(pv.Name) {
 		return e.judgeReplacement(pv.Name).alone()
@@ -58,16 +58,6 @@ func (e *exam) judgePV(pv *corev1.PersistentVolume, claim *corev1.PersistentVolu
 		verdicts = append(verdicts, renamed)
 	}
 	return append(verdicts, e.judgeAffinity(pv, claim)...)
-}
-
-func (e *exam) judgeMove(ref *api.LocalReference) verdict {
-	for _, move := range e.Moves {
-		if move.UID == ref.UID && move.Status.Obstacle != "" {
-			return harms("its data is copied, and its move waits, since %s", move.Status.Obstacle).
-				fixedBy("mend that, and the move goes on by itself; or cancel it with: kubectl delete localpathmove %s", ref.Name)
-		}
-	}
-	return open("it is being moved; see how far that is with: kubectl get localpathmove %s", ref.Name)
 }
 
 // replacement returns the command that replaces a PV.
@@ -154,8 +144,7 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 	case api.ReasonBackupDamaged:
 		return problem.fixedBy("restore an earlier backup, as localpath restore does; localpath backups check tells whether one is whole")
 	case api.ReasonMoved:
-		return problem.fixedBy("its PV is from before the move, as after a restore of etcd: set the PV to Retain, delete it, " +
-			"take its finalizers off, and run localpath import with its claim")
+		return problem.fixedBy("bring back the node that the data has moved to, and the PV follows by itself")
 	case api.ReasonInUse:
 		return problem.fixedBy("stop the pod that uses the volume")
 	case api.ReasonTooSmall:

@@ -12,6 +12,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -25,6 +26,8 @@ type Objects struct {
 	LocalNodes     []api.LocalPathNode
 	LocalVolumes   []api.LocalPathVolume
 	LocalSnapshots []api.LocalPathSnapshot
+	Replicas       []api.LocalPathReplica
+	Moves          api.LocalPathMoveList
 
 	Nodes           []corev1.Node
 	CSINodes        []storagev1.CSINode
@@ -52,6 +55,7 @@ type Cluster struct {
 	driverPodsByNode map[string][]*corev1.Pod
 	pvsByHandle      map[string][]*corev1.PersistentVolume
 	rollbacks        map[string]string
+	replicasByKey    map[string][]*api.LocalPathReplica
 }
 
 // New indexes the objects, which must not change afterwards.
@@ -68,6 +72,7 @@ func New(objects Objects) *Cluster {
 
 		driverPodsByNode: GroupBy(objects.DriverPods, func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
 		pvsByHandle:      GroupBy(objects.PVs, kube.HandleOf),
+		replicasByKey:    GroupBy(objects.Replicas, func(r *api.LocalPathReplica) string { return r.Labels[replicas.DataLabel] }),
 		rollbacks:        rollbacksByHandle(objects.LocalVolumes),
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/nodes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -29,6 +31,7 @@ const (
 	LocalNodes      Resource = "localpathnodes"
 	LocalVolumes    Resource = "localpathvolumes"
 	LocalSnapshots  Resource = "localpathsnapshots"
+	Replicas        Resource = "localpathreplicas"
 	Nodes           Resource = "nodes"
 	PVs             Resource = "persistentvolumes"
 	VolumeSnapshots Resource = "volumesnapshots"
@@ -69,6 +72,8 @@ func Read(ctx context.Context, reader client.Reader, needed ...Resource) (*Clust
 		localNodes     api.LocalPathNodeList
 		localVolumes   api.LocalPathVolumeList
 		localSnapshots api.LocalPathSnapshotList
+		replicaObjects api.LocalPathReplicaList
+		moves          api.LocalPathMoveList
 		nodes          corev1.NodeList
 		csiNodes       storagev1.CSINodeList
 		drivers        storagev1.CSIDriverList
@@ -83,6 +88,8 @@ func Read(ctx context.Context, reader client.Reader, needed ...Resource) (*Clust
 	lister.List(ctx, LocalVolumes, &localVolumes)
 	noCRDs := lister.List(ctx, LocalNodes, &localNodes)
 	lister.List(ctx, LocalSnapshots, &localSnapshots)
+	lister.List(ctx, Replicas, &replicaObjects)
+	lister.List(ctx, "localpathmoves", &moves)
 	lister.List(ctx, Nodes, &nodes)
 	lister.List(ctx, "csinodes", &csiNodes)
 	lister.List(ctx, csiDrivers, &drivers, client.MatchingFields{"metadata.name": volume.DriverName})
@@ -106,6 +113,7 @@ func Read(ctx context.Context, reader client.Reader, needed ...Resource) (*Clust
 		NoCSIDriver: len(drivers.Items) == 0 && !slices.Contains(lister.Forbidden, csiDrivers),
 
 		LocalNodes: localNodes.Items, LocalVolumes: localVolumes.Items, LocalSnapshots: localSnapshots.Items,
+		Replicas: replicaObjects.Items, Moves: moves,
 		Nodes: nodes.Items, CSINodes: csiNodes.Items, DriverPods: slices.DeleteFunc(pods.Items, isController),
 		PVs: pvs.Items, VolumeSnapshots: snapshots.Items, Contents: contents.Items,
 		Forbidden: lister.Forbidden,

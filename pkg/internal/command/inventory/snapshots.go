@@ -25,7 +25,7 @@ func (c *Cluster) Snapshots() []Volume {
 	}
 
 	for _, node := range c.LocalNodes {
-		snapshots = append(snapshots, sparesOn(c.Host(node.Name, ""), node.Status.Spares, TypeSnapshot)...)
+		snapshots = append(snapshots, sparesOn(c.Host(node.Name, ""), node.Status.Replicas, TypeSnapshot)...)
 	}
 	slices.SortStableFunc(snapshots, func(a, b Volume) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Snapshot, b.Snapshot))
@@ -49,7 +49,7 @@ func (c *Cluster) snapshotOf(object *api.LocalPathSnapshot, owner *snapshotv1.Vo
 	switch {
 	case object.Spec.Order != nil:
 		v.State = Deleting
-	case object.Spec.Move != nil:
+	case c.IsMoving(v):
 		v.State = Moving
 	case owner == nil && ownersKnown && object.Status.Phase == api.PhaseReady:
 		v.State = Released

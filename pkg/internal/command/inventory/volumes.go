@@ -33,7 +33,7 @@ const (
 	Moving = "Moving"
 	// Incoming is the copy that a move is filling. It cannot be used yet.
 	Incoming = "Incoming"
-	// Fenced is the copy that a move has left behind. It can never be used again.
+	// Fenced is the copy that a move or a failover has left behind. Only another failover has it serve again.
 	Fenced = "Fenced"
 )
 
@@ -87,7 +87,7 @@ func (c *Cluster) Volumes() []Volume {
 		volumes = append(volumes, c.volumeOf(object))
 		// After a restore of etcd, an object may be that of the node that its data has left.
 		isAbsent := object.Status.Reason == api.ReasonMoved || object.Status.Reason == api.ReasonDataMissing
-		if object.Spec.Order == nil && (!isAbsent || object.Spec.Move != nil) {
+		if object.Spec.Order == nil && (!isAbsent || object.Spec.Cutover) {
 			listed.Insert(object.Status.Incarnation)
 		}
 	}
@@ -99,7 +99,7 @@ func (c *Cluster) Volumes() []Volume {
 				volumes = append(volumes, strayOn(host, stray))
 			}
 		}
-		volumes = append(volumes, sparesOn(host, node.Status.Spares, TypeVolume)...)
+		volumes = append(volumes, sparesOn(host, node.Status.Replicas, TypeVolume)...)
 	}
 
 	slices.SortStableFunc(volumes, func(a, b Volume) int {
@@ -127,7 +127,7 @@ func (c *Cluster) volumeOf(object *api.LocalPathVolume) Volume {
 	switch {
 	case object.Spec.Order != nil:
 		v.State = Deleting
-	case object.Spec.Move != nil && (status.Phase == api.PhaseReady || status.Reason == api.ReasonMoved) && v.NodeState == Serving:
+	case c.IsMoving(v) && (status.Phase == api.PhaseReady || status.Reason == api.ReasonMoved) && v.NodeState == Serving:
 		v.State, v.Problem = Moving, ""
 	case status.Phase != api.PhaseReady:
 		// The node's reason says more.
@@ -176,20 +176,20 @@ func strayOn(host Host, stray api.Stray) Volume {
 	return v
 }
 
-func sparesOn(host Host, spares []api.Spare, wanted Type) (found []Volume) {
+func sparesOn(host Host, spares []api.ReplicaOnDisk, wanted Type) (found []Volume) {
 	for _, spare := range spares {
 		v := Volume{
 			Type: wanted, Name: spare.Handle, Namespace: spare.Claim.Namespace, Claim: spare.Claim.Name,
 			Node: host.Name, NodeID: host.ID, NodeState: host.State, Pool: spare.Pool, Path: spare.Path, Size: spare.Size,
 			State: Incoming, Problem: host.problem(),
 		}
-		if spare.Fenced {
+		if spare.Role == api.RoleFenced {
 			v.State = Fenced
 		}
 		if spare.Snapshot {
 			v.Claim, v.Source = "", spare.Claim.Name
 		}
-		if spare.Snapshot == (wanted == TypeSnapshot) {
+		if spare.Role != api.RoleServing && spare.Snapshot == (wanted == TypeSnapshot) {
 			found = append(found, v)
 		}
 	}
@@ -212,11 +212,7 @@ func (c *Cluster) IsServedElsewhere(spare Volume) bool {
 	return object != nil && isServed(kube.NodeIDOf(object), object.Spec.DataSpec, object.Status.DataStatus)
 }
 
-// IsMoving reports whether a spare copy's move is still running.
-func (c *Cluster) IsMoving(spare Volume) bool {
-	name := topology.ObjectName(spare.Name)
-	if spare.Type == TypeSnapshot {
-		return c.localSnapshots[name] != nil && c.localSnapshots[name].Spec.Move != nil
-	}
-	return c.localVolumes[name] != nil && c.localVolumes[name].Spec.Move != nil
+// IsMoving reports whether a running move has the data.
+func (c *Cluster) IsMoving(data Volume) bool {
+	return c.Moves.RunningWith(data.Name, data.Type == TypeSnapshot) != nil
 }

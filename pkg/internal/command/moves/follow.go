@@ -37,9 +37,9 @@ func (c Command) seeThrough(ctx context.Context, move *api.LocalPathMove, prefix
 
 	status := move.Status
 	switch {
-	case status.Phase == api.MoveFailed:
+	case status.Phase == api.MoveFailed && !status.Committed:
 		return fmt.Errorf("the data stays on node %s: %s", status.From.Name, status.Message)
-	case status.Phase == api.MoveRefused:
+	case status.Phase == api.MoveFailed || status.Phase == api.MoveRefused:
 		return errors.New(status.Message)
 	case !status.Committed:
 		c.Say("%sNothing is moved: %s.", prefix, status.Message)

@@ -142,11 +142,18 @@ func (c Command) running(ctx context.Context, spec api.MoveSpec) (*api.LocalPath
 	if earlier == nil || earlier.Status.Ended != nil {
 		return nil, err
 	}
-	if !equality.Semantic.DeepEqual(earlier.Spec, spec) || earlier.DeletionTimestamp != nil {
+	asked := earlier.Spec
+	asked.MaxDowntime = spec.MaxDowntime
+	if !equality.Semantic.DeepEqual(asked, spec) || earlier.DeletionTimestamp != nil {
 		return nil, fmt.Errorf("another move of it has not ended: wait for that, or cancel it with kubectl delete localpathmove %s", earlier.Name)
 	}
 	c.Say("Joining the move that was asked for at %s", earlier.CreationTimestamp.Format("15:04:05"))
-	return earlier, nil
+	if c.DryRun {
+		return earlier, nil
+	}
+	before := earlier.DeepCopy()
+	earlier.Spec = asked
+	return earlier, c.Patch(ctx, earlier, client.MergeFrom(before))
 }
 
 func (c Command) planAndAsk(ctx context.Context, spec api.MoveSpec) (*api.LocalPathMove, error) {

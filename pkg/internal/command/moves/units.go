@@ -117,8 +117,8 @@ func (p *planning) addSnapshot(ctx context.Context, object *api.LocalPathSnapsho
 }
 
 func (p *planning) add(ctx context.Context, data api.DataSpec, spec api.MoveSpec) error {
-	if data.Move != nil {
-		return p.join(ctx, data.Move.Name)
+	if running := p.cluster.Moves.RunningWith(data.Handle, len(spec.Snapshots) > 0); running != nil {
+		return p.join(ctx, running.Name)
 	}
 	spec.AwayFromPool, spec.WaitForReplicas = p.Pool, true
 	plan, err := p.planner.Plan(ctx, spec)

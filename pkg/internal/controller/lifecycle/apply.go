@@ -66,7 +66,7 @@ func (r *reconciler) update(ctx context.Context, f Facts, next State) error {
 		if isCommittedByNode(f.Volume) {
 			endFieldTracking(f.Volume)
 		}
-		next.writeTo(f.Volume)
+		next.WriteTo(f.Volume)
 	})
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func (r *reconciler) rebuild(ctx context.Context, handle string, step Step) erro
 	object.Name = topology.ObjectName(handle)
 	object.Labels = map[string]string{api.NodeIDLabel: step.From.NodeID}
 	object.Spec.Handle = handle
-	step.State.writeTo(object)
+	step.State.WriteTo(object)
 	return r.Create(ctx, object)
 }
 

@@ -182,14 +182,14 @@ func TestAVolumeInMidReplacementIsNoOrphan(t *testing.T) {
 
 func TestTheTimeOfMissingDataIsKeptAndThenDropped(t *testing.T) {
 	f := bound(reports(api.PhaseUnavailable, api.ReasonDataMissing))
-	Decide(f).State.writeTo(f.Volume)
+	Decide(f).State.WriteTo(f.Volume)
 	require.WithinDuration(t, noon, MissingSince(f.Volume), time.Second)
 
 	f.Now = noon.Add(time.Hour)
 	require.Equal(t, Wait, Decide(f).Action)
 
 	reports(api.PhaseReady, "")(&f)
-	Decide(f).State.writeTo(f.Volume)
+	Decide(f).State.WriteTo(f.Volume)
 	require.Zero(t, MissingSince(f.Volume))
 }
 
@@ -217,19 +217,15 @@ func TestASnapshotIsDeletedOnlyWithItsLastContent(t *testing.T) {
 	require.Equal(t, abandonIt, snapshotOrder(taken, nil))
 }
 
-func TestNoOrderIsGivenDuringAMove(t *testing.T) {
-	moving := func(f *Facts) { f.Volume.Spec.Move = &api.LocalReference{Name: "move"} }
+func TestNoOrderIsGivenDuringACutover(t *testing.T) {
+	moving := func(f *Facts) { f.Volume.Spec.Cutover = true }
 	require.Equal(t, deleteIt, Decide(bound(reclaimed)).State.Order)
 	require.Equal(t, Step{Action: Wait}, Decide(bound(reclaimed, moving)))
 	require.Equal(t, Step{Action: Wait}, Decide(bound(noPV, moving, reports(api.PhaseUnavailable, api.ReasonMoved))))
 }
 
-func TestAnObjectFromBeforeAMoveMakesWayOnlyIfNoPVLeadsToIt(t *testing.T) {
-	moved := reports(api.PhaseUnavailable, api.ReasonMoved)
-	on := func(id string) change {
-		return func(f *Facts) { f.Volume.Labels = map[string]string{api.NodeIDLabel: id} }
-	}
-	require.Equal(t, Wait, Decide(bound(moved, on("id"))).Action)
-	require.Equal(t, Remove, Decide(bound(moved, on("former"))).Action)
-	require.Equal(t, Remove, Decide(bound(moved, on("id"), noPV)).Action)
+func TestAnObjectTakesNoPoolFromAPVThatACutoverHasWritten(t *testing.T) {
+	elsewhere := func(f *Facts) { f.PVs[0].PoolUUID = "other" }
+	require.Equal(t, "other", Decide(bound(elsewhere)).State.PoolUUID)
+	require.Equal(t, Wait, Decide(bound(elsewhere, func(f *Facts) { f.PVs[0].HasMoved = true })).Action)
 }

@@ -181,9 +181,9 @@ func (m *model) apply(step Step) {
 	case Rebuild:
 		m.object = &api.LocalPathVolume{ObjectMeta: metav1.ObjectMeta{Name: "v"}}
 		m.object.Spec.Handle = "v"
-		step.State.writeTo(m.object)
+		step.State.WriteTo(m.object)
 	case Update:
-		step.State.writeTo(m.object)
+		step.State.WriteTo(m.object)
 		m.checkNoOrderWhileWanted()
 	case DropPVs:
 		require.Empty(m.t, m.wantedBy(), "%s", strings.Join(m.steps, "\n"))

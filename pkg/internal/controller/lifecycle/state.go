@@ -42,7 +42,8 @@ func stateOf(object *api.LocalPathVolume) State {
 
 func (s State) hasOrder() bool { return s.Order != api.Order{} }
 
-func (s State) writeTo(object *api.LocalPathVolume) {
+// WriteTo gives an object this state.
+func (s State) WriteTo(object *api.LocalPathVolume) {
 	spec := &object.Spec
 	spec.Stage = s.Stage
 	spec.Orphaned = s.Orphaned

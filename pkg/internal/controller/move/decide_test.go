@@ -1,141 +1,108 @@
 package move
 
 import (
-	"math/rand/v2"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 )
 
-type change func(*facts)
+type change func(*Facts)
 
-// caughtUp is a move of two volumes that may switch, changed as given.
-func caughtUp(changes ...change) facts {
-	member := memberFacts{
-		pv: source, hasTransfers: true,
-		sender: api.TransferStatus{Stage: api.TransferCaughtUp}, receiver: api.TransferStatus{Stage: api.TransferCopying},
+// caughtUp is a move in Copying of two volumes that a pod uses.
+func caughtUp(changes ...change) Facts {
+	now := time.Now()
+	f := Facts{Now: now, Move: &api.LocalPathMove{Status: api.MoveStatus{
+		Phase: api.MoveCopying, Since: metav1.NewTime(now), From: api.MoveNode{ID: "a", Name: "a"}, To: api.MoveNode{ID: "b", Name: "b"},
+	}}}
+	for range 2 {
+		m := Member{Data: &replicas.Data{NodeID: "a"}, Leads: &replicas.PV{}, Source: &api.LocalPathReplica{}, Follower: &api.LocalPathReplica{}}
+		m.Leads.NodeID = "a"
+		m.Source.Status = api.ReplicaStatus{Role: api.RoleServing, Users: []types.UID{"pod"}, Feed: &api.Feed{CaughtUp: true}}
+		m.Follower.Status.Role = api.RoleFollowing
+		f.Members = append(f.Members, m)
 	}
-	f := facts{phase: api.MoveCopying, members: []memberFacts{member, member}, destinationIsReady: true}
 	for _, apply := range changes {
 		apply(&f)
 	}
 	return f
 }
 
-func in(phase api.MovePhase) change { return func(f *facts) { f.phase = phase } }
+func in(phase api.MovePhase) change { return func(f *Facts) { f.Move.Status.Phase = phase } }
 
-func each(apply func(*memberFacts)) change {
-	return func(f *facts) {
-		for i := range f.members {
-			apply(&f.members[i])
-		}
+func each(apply func(*Member)) change {
+	return func(f *Facts) {
+		apply(&f.Members[0])
+		apply(&f.Members[1])
 	}
 }
 
-func last(apply func(*memberFacts)) change { return func(f *facts) { apply(&f.members[1]) } }
+func last(apply func(*Member)) change { return func(f *Facts) { apply(&f.Members[1]) } }
 
-var (
-	held     = each(func(m *memberFacts) { m.isHeld = true })
-	switched = each(func(m *memberFacts) { m.isHeld, m.pv = true, destination })
-	whole    = each(func(m *memberFacts) { m.sender.Stage, m.receiver.Stage = api.TransferWhole, api.TransferWhole })
-	cut      = last(func(m *memberFacts) { m.sender.Problem = &api.TransferProblem{} })
-	full     = last(func(m *memberFacts) { m.receiver.Problem = &api.TransferProblem{Lasting: true} })
-)
-
-func cancelled(f *facts) { f.obstacle = "cancelled" }
-func committed(f *facts) { f.committed = true }
-func podRuns(f *facts)   { f.podsToEvict = 1 }
-func late(f *facts)      { f.inPhase, f.stalledFor = patience+time.Second, patience+time.Second }
+func held(m *Member)     { m.Source.Spec.Held, m.Data.Spec.Cutover = true, true }
+func diverted(m *Member) { m.Leads.NodeID = "b" }
+func whole(m *Member) {
+	m.Source.Status.Instant, m.Follower.Status.Instant = &metav1.Time{}, &metav1.Time{}
+}
+func slow(m *Member) { m.Source.Status.Feed.LatestPass.Duration = 2 * time.Minute }
+func arrived(m *Member) {
+	m.Data = &replicas.Data{NodeID: "b", Status: api.DataStatus{Phase: api.PhaseReady}}
+}
+func committed(f *Facts) { f.Move.Status.Committed = true }
+func podRuns(f *Facts)   { f.PodsToEvict = 1 }
+func late(f *Facts)      { f.Now, f.StalledFor = f.Now.Add(2*patience), 2*patience }
 
 func TestDecide(t *testing.T) {
-	finishing := []change{in(api.MoveFinishing), switched, whole}
+	switching, finishing := in(api.MoveSwitching), in(api.MoveFinishing)
+	generous := func(f *Facts) { f.Move.Spec.MaxDowntime = &metav1.Duration{Duration: time.Hour} }
+	unused := func(m *Member) { m.Source.Status.Users = nil }
+	full := func(m *Member) { m.Follower.Status.Problem = &api.ReplicaProblem{Message: "full", Lasting: true} }
+	sourceIsGone := func(f *Facts) { f.From = replicas.Gone }
+	destinationIs := func(state replicas.NodeState) change { return func(f *Facts) { f.To = state } }
+
 	for name, c := range map[string]struct {
-		changes   []change
-		phase     api.MovePhase
-		committed bool
+		facts Facts
+		want  Verdict
 	}{
-		"all have caught up":           {nil, api.MoveSwitching, false},
-		"one has not":                  {[]change{last(func(m *memberFacts) { m.sender.Stage = api.TransferCopying })}, api.MoveCopying, false},
-		"one is being snapshotted":     {[]change{last(func(m *memberFacts) { m.sender.BeingRead = true })}, api.MoveCopying, false},
-		"a cut link only waits":        {[]change{cut, late}, api.MoveCopying, false},
-		"a full destination goes back": {[]change{full}, api.MoveReturning, false},
-		"the pod is evicted":           {[]change{in(api.MoveSwitching), switched}, api.MoveFinishing, false},
-		"its eviction keeps failing":   {[]change{in(api.MoveSwitching), switched, podRuns, late}, api.MoveCopying, false},
-		"all are whole":                {finishing, api.MoveFinishing, true},
-		"one end has not said so":      {append(finishing, last(func(m *memberFacts) { m.receiver.Stage = api.TransferCopying })), api.MoveFinishing, false},
-		"the destination is NotReady":  {append(finishing, func(f *facts) { f.destinationIsReady = false }), api.MoveFinishing, false},
-		"a cancel just in time":        {append(finishing, cancelled), api.MoveReturning, false},
-		"a cancel too late":            {append(finishing, committed, cancelled, full), api.MoveFinishing, true},
-		"the pod is down too long":     {append(finishing, cut, late), api.MoveReturning, false},
-		"a fence that etcd has lost":   {[]change{in(api.MoveReturning), last(func(m *memberFacts) { m.sender.Stage = api.TransferFenced })}, api.MoveFinishing, true},
-		"a PV is not back yet":         {[]change{in(api.MoveReturning), switched, late}, api.MoveReturning, false},
-		"all is back":                  {[]change{in(api.MoveReturning), late}, api.MoveFailed, false},
+		"all have caught up":       {caughtUp(), Verdict{Phase: api.MoveSwitching}},
+		"one has not":              {caughtUp(last(func(m *Member) { m.Source.Status.Feed.CaughtUp = false })), Verdict{Phase: api.MoveCopying}},
+		"a copy reads the source":  {caughtUp(last(func(m *Member) { m.Source.Status.BeingRead = true })), Verdict{Phase: api.MoveCopying}},
+		"over the budget":          {caughtUp(last(slow)), Verdict{Phase: api.MoveCopying, Message: "about 2m0s, and the budget is 1m0s"}},
+		"the user accepts more":    {caughtUp(last(slow), generous), Verdict{Phase: api.MoveSwitching}},
+		"no pod would be down":     {caughtUp(last(slow), each(unused)), Verdict{Phase: api.MoveSwitching}},
+		"a problem that lasts":     {caughtUp(last(full)), Verdict{Phase: api.MoveReturning, Message: "full"}},
+		"the source is gone":       {caughtUp(sourceIsGone), Verdict{Phase: api.MoveReturning, Message: "node a is deleted"}},
+		"no eviction before holds": {caughtUp(switching, podRuns, last(held), each(diverted)), Verdict{Phase: api.MoveSwitching}},
+		"nor before the PVs":       {caughtUp(switching, podRuns, each(held), last(diverted)), Verdict{Phase: api.MoveSwitching}},
+		"then the pods go":         {caughtUp(switching, podRuns, each(held), each(diverted)), Verdict{Phase: api.MoveSwitching, Evicts: true}},
+		"a slow switch goes back":  {caughtUp(switching, podRuns, each(held), late), Verdict{Phase: api.MoveCopying}},
+		"one copy is whole":        {caughtUp(finishing, each(held), each(diverted), last(whole)), Verdict{Phase: api.MoveFinishing, Evicts: true}},
+		"all are": {
+			caughtUp(finishing, each(held), each(diverted), each(whole)), Verdict{Phase: api.MoveFinishing, Committed: true, Evicts: true},
+		},
+		"pods are not left down": {
+			caughtUp(finishing, destinationIs(replicas.NotReady), late), Verdict{Phase: api.MoveReturning, Message: "node b is NotReady"},
+		},
+		"a commit outlasts its source": {caughtUp(finishing, committed, each(held), sourceIsGone), Verdict{Phase: api.MoveFinishing, Committed: true}},
+		"but not its destination": {
+			caughtUp(finishing, committed, destinationIs(replicas.Gone)), Verdict{Phase: api.MoveFailed, Committed: true, Message: "localpath doctor"},
+		},
+		"the disks outrank the status": {caughtUp(each(arrived)), Verdict{Phase: api.MoveDone, Committed: true}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			v := decide(caughtUp(c.changes...))
-			require.Equal(t, c.phase, v.phase)
-			require.Equal(t, c.committed, v.committed)
-		})
+		got := Decide(c.facts)
+		assert.Contains(t, got.Message, c.want.Message, name)
+		got.Message, got.Obstacle, c.want.Message = "", "", ""
+		assert.Equal(t, c.want, got, name)
 	}
 }
 
-func TestTheHoldComesFirstThenThePVsThenThePods(t *testing.T) {
-	wantsIn := func(changes ...change) wants {
-		f := caughtUp(append(changes, in(api.MoveSwitching), podRuns)...)
-		return wantsOf(decide(f), f)
-	}
-	require.Equal(t, wants{step: api.StepHold}, wantsIn())
-	require.Equal(t, wants{step: api.StepHold, pv: destination}, wantsIn(held))
-	require.Equal(t, wants{step: api.StepHold, pv: destination}, wantsIn(switched, last(func(m *memberFacts) { m.pv = replacing })))
-	require.Equal(t, wants{step: api.StepHold, pv: destination, evictsFrom: source}, wantsIn(switched))
-}
-
-func TestWhateverTheFactsAFenceIsAskedOnlyForWholeCopiesAndNeverTakenBack(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 0))
-	stages := []api.TransferStage{"", api.TransferCopying, api.TransferCaughtUp, api.TransferWhole, api.TransferWhole, api.TransferWhole, api.TransferFenced}
-	phases := []api.MovePhase{api.MovePlanned, api.MoveCopying, api.MoveSwitching, api.MoveFinishing, api.MoveReturning}
-	newCommits := 0
-	for range 100_000 {
-		f := caughtUp(in(phases[random.IntN(len(phases))]), each(func(m *memberFacts) {
-			m.sender.Stage, m.receiver.Stage = stages[random.IntN(len(stages))], stages[random.IntN(len(stages)-1)]
-			m.pv, m.isHeld = side(random.IntN(4)), random.IntN(4) > 0
-		}))
-		for _, apply := range []change{cancelled, committed, podRuns, late, cut, full} {
-			if random.IntN(8) == 0 {
-				apply(&f)
-			}
-		}
-
-		wanted := wantsOf(decide(f), f)
-		isPastReturn := f.committed || !f.all(func(m memberFacts) bool { return m.sender.Stage != api.TransferFenced })
-		switch {
-		case isPastReturn:
-			require.Equal(t, []side{destination}, []side{wanted.pv})
-			require.Equal(t, api.StepFence, wanted.step)
-		case wanted.step == api.StepFence:
-			newCommits++
-			require.True(t, f.all(memberFacts.isWhole) && f.isHeld() && f.pvsLeadTo(destination) && f.obstacle == "", "%+v", f)
-		}
-	}
-	require.Positive(t, newCommits)
-}
-
-func TestAReplicaWithNoPodCountsAsDown(t *testing.T) {
-	set := &appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{Replicas: new(int32(3))}}
-	set.Name = "db"
-	ready := func(names ...string) (pods []corev1.Pod) {
-		for _, name := range names {
-			pod := corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}}
-			pod.Name = name
-			pods = append(pods, pod)
-		}
-		return pods
-	}
-	require.Empty(t, replicaDown(set, ready("db-1", "db-2"), ready("db-0")))
-	require.Equal(t, "db-1", replicaDown(set, ready("db-0", "db-2"), ready("db-0")))
+func TestADeletedSnapshotLeavesItsVolumesMove(t *testing.T) {
+	pruned := func(m *Member) { m.Snapshot, m.Data = true, nil }
+	require.Len(t, caughtUp(last(pruned)).withoutDeletedSnapshots(), 1)
+	require.Len(t, caughtUp(each(pruned)).withoutDeletedSnapshots(), 2, "a move of snapshots alone fails instead")
 }

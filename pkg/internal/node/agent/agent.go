@@ -55,8 +55,8 @@ type Agent struct {
 	observe   func(operation, code string, took time.Duration)
 	backups   *backups.Service
 	hasRestic bool
-	// volumeObjects is the cache itself, for look-ups that must copy nothing.
-	volumeObjects toolscache.Store
+	// These are the caches themselves, for look-ups that must copy nothing.
+	volumeObjects, snapshotObjects toolscache.Store
 
 	volumes, snapshots, node kube.Trigger
 	attempts                 attempts
@@ -98,10 +98,15 @@ func (a *Agent) Run(ctx context.Context, s *store.Store, observe func(operation,
 		return err
 	}
 
+	snapshots, err := kube.SharedInformer(ctx, mgr, &api.LocalPathSnapshot{})
+	if err != nil {
+		return err
+	}
+
 	ctx, a.stop = context.WithCancelCause(ctx)
 	defer a.stop(nil)
 	a.store, a.observe = s, observe
-	a.cached, a.volumeObjects = mgr.GetClient(), volumes.GetStore()
+	a.cached, a.volumeObjects, a.snapshotObjects = mgr.GetClient(), volumes.GetStore(), snapshots.GetStore()
 	s.Watch(store.Watcher{Item: a.pullItem, Room: a.pullNode, Expected: a.expected, Patience: a.patienceOf})
 
 	if err := a.prepareBackups(mgr); err != nil {

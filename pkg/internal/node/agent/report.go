@@ -145,7 +145,7 @@ func asStored(text string) string { return strings.ToValidUTF8(text, "?") }
 
 func reportReady(status *api.DataStatus, info store.Info) {
 	*status = api.DataStatus{
-		Phase: api.PhaseReady, Incarnation: info.Incarnation, Pool: info.Pool, PoolUUID: info.PoolUUID,
+		Phase: api.PhaseReady, Incarnation: info.Incarnation, Epoch: info.Epoch, Pool: info.Pool, PoolUUID: info.PoolUUID,
 		Path: info.Path, Form: string(info.Kind), Size: kube.Quantity(info.Size),
 	}
 	if info.Atomic || info.Torn != "" {

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 )
 
@@ -59,15 +58,4 @@ func (k *nodeKeeper) strays(ctx context.Context) []api.Stray {
 		k.found = append(k.found, stray)
 	}
 	return k.found
-}
-
-func sparesOf(infos []store.Info) (spares []api.Spare) {
-	for _, info := range infos[:min(len(infos), maxStrays)] {
-		spares = append(spares, api.Spare{
-			Handle: string(info.ID), Snapshot: info.Snapshot, Fenced: info.Spare.Role == record.Fenced,
-			Claim: api.ObjectReference{Namespace: info.Claim.Namespace, Name: info.Claim.Name},
-			Pool:  info.Pool, Path: info.Path, Size: info.Size,
-		})
-	}
-	return spares
 }

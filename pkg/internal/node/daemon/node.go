@@ -18,8 +18,8 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/node/driver"
 	"github.com/localpath-csi/localpath/pkg/internal/node/metrics"
 	"github.com/localpath-csi/localpath/pkg/internal/node/registrar"
+	"github.com/localpath-csi/localpath/pkg/internal/node/replication"
 	"github.com/localpath-csi/localpath/pkg/internal/node/socket"
-	"github.com/localpath-csi/localpath/pkg/internal/node/transfer"
 	"github.com/localpath-csi/localpath/pkg/internal/podenv"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
@@ -40,7 +40,7 @@ type Node struct {
 	InlineLimit int64
 	FreezeLimit time.Duration
 	CgroupRoot  string
-	Transfers   transfer.Settings
+	Transfers   replication.Settings
 	Restic      string
 	Version     string
 	Health      *health.Server
@@ -59,7 +59,7 @@ func (n Node) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	port, err := transfer.Listen(ctx, n.Transfers)
+	port, err := replication.Listen(ctx, n.Transfers)
 	if err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (n Node) Run(ctx context.Context) error {
 	if a, onKubernetes := side.(*agent.Agent); onKubernetes {
 		group.Go(func() error { return a.Run(ctx, s, collector.Observe) })
 		group.Go(func() error {
-			return port.Run(ctx, transfer.Options{REST: n.REST, NodeID: memory.ID(), NodeName: n.Name, Store: s, Serving: a.Serving, Log: n.Log})
+			return port.Run(ctx, replication.Options{REST: n.REST, NodeID: memory.ID(), NodeName: n.Name, Store: s, Serving: a.Serving, Log: n.Log})
 		})
 		n.register(ctx, group, a)
 	}

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mount"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
@@ -66,7 +69,17 @@ func (s *nodeServer) NodePublishVolume(ctx context.Context, request *csi.NodePub
 	if publish.Attributes, err = volume.ParseAttributes(values); err != nil {
 		return nil, err
 	}
-	return &csi.NodePublishVolumeResponse{}, s.Store.Publish(ctx, volume.ID(request.GetVolumeId()), publish)
+	_, statErr := os.Lstat(target)
+	err = s.Store.Publish(ctx, volume.ID(request.GetVolumeId()), publish)
+	if err != nil && statErr == nil && isLoss(err) {
+		// The target is from before a reboot. After a final error kubelet would forget the volume, and could never end the pod.
+		err = status.Error(codes.Unavailable, err.Error())
+	}
+	return &csi.NodePublishVolumeResponse{}, err
+}
+
+func isLoss(err error) bool {
+	return errors.Is(err, volume.ErrNotFound) || errors.Is(err, volume.ErrDataLost) || errors.Is(err, volume.ErrDamaged)
 }
 
 // checkReadOnly refuses a read-only volume that nothing would keep so. Where the driver cannot, the container runtime

@@ -113,7 +113,12 @@ func (c cutover) fenceOthers() Step {
 	}
 
 	return c.each(func(r *api.LocalPathReplica) Step {
-		if r == c.target || r == c.source || !mayServe(r) {
+		switch {
+		case r == c.target || r == c.source:
+			return Step{}
+		case !mayServe(r) && c.target != nil && isAskedToServe(c.target) && r.Spec.Epoch >= c.target.Spec.Epoch && r.Status.Instant != nil:
+			return change(r, "it may be newer than the replica that is to serve", func(next *api.ReplicaSpec) { next.Diverged = !next.Snapshot })
+		case !mayServe(r):
 			return Step{}
 		}
 		// Of two replicas of format 2, the one that does not answer has been fenced by its move.

@@ -1,9 +1,8 @@
 package replicas
 
 import (
+	"reflect"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 )
@@ -59,13 +58,16 @@ func (s Step) isSet() bool { return s.Action != "" }
 
 func waitFor(what string) Step { return Step{Action: Wait, Reason: "waiting for " + what} }
 
-// change returns the step that gives a replica another spec, or no step if it has that already.
+// change returns the step that gives a replica another spec, or no step if it has that already. Edit must write through no pointer.
 func change(r *api.LocalPathReplica, reason string, edit func(*api.ReplicaSpec)) Step {
-	next := r.DeepCopy()
-	edit(&next.Spec)
-	if equality.Semantic.DeepEqual(next.Spec, r.Spec) {
+	spec := r.Spec
+	edit(&spec)
+	if spec == r.Spec || reflect.DeepEqual(spec, r.Spec) {
 		return Step{}
 	}
+
+	next := r.DeepCopy()
+	spec.DeepCopyInto(&next.Spec)
 	isFinal := next.Spec.Role != r.Spec.Role || (next.Spec.Discard && !r.Spec.Discard)
 	return Step{Action: Update, Reason: reason, Replica: next, NeedsFreshFacts: isFinal}
 }

@@ -88,7 +88,11 @@ func (f Facts) countsAsServing(s Sighting) bool {
 	if d.IsReadyIn(s.place()) {
 		return false
 	}
-	return s.Epoch != max(d.Status.Epoch, f.topOfPVs()) || s.Epoch > d.Status.Epoch || d.Status.Reason == api.ReasonMoved || f.hasSpareIn(d.place())
+	if s.Epoch > 0 && s.NodeID == d.NodeID {
+		return true
+	}
+	hasOtherEpoch := s.Epoch != d.Status.Epoch || s.Epoch < f.topOfPVs()
+	return hasOtherEpoch || d.Status.Reason == api.ReasonMoved || f.hasSpareIn(d.place())
 }
 
 func (f Facts) hasSpareIn(place Place) bool {
@@ -108,7 +112,7 @@ func followDisk(r *api.LocalPathReplica) Step {
 	case isAhead || servesUnasked || wasNeverPromoted:
 		return change(r, "its disk has another role or epoch", func(next *api.ReplicaSpec) {
 			next.Role, next.Epoch, next.Group = disk.Role, disk.Epoch, ""
-			next.Diverged = next.Diverged && disk.Role == api.RoleFenced
+			next.Diverged = disk.Role == api.RoleFenced && (next.Diverged || isAhead)
 			next.Held, next.Peer, next.RetiredAt, next.Discard, next.Request = false, nil, nil, false, ""
 		})
 	case disk.Role == api.RoleFenced && disk.Epoch == spec.Epoch:

@@ -80,12 +80,25 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 		return change(r, "it may be the last good copy", func(next *api.ReplicaSpec) { next.Discard = false })
 	case !c.isServed():
 		return Step{}
+	case c.mayBeOffTheLine(r):
+		return change(r, "the replica that serves may not descend from it", func(next *api.ReplicaSpec) { next.Diverged = true })
 	case r.Spec.RetiredAt == nil:
 		return change(r, "another replica serves", func(next *api.ReplicaSpec) { next.RetiredAt, next.Peer = &metav1.Time{Time: c.Now}, nil })
-	case r.Spec.Diverged || c.Now.Before(keptUntil(r)) || c.isCommitOfOthers(r):
+	case isKeptForAdmin(r) || c.Now.Before(keptUntil(r)) || c.isCommitOfOthers(r):
 		return Step{}
 	}
 	return discard("another replica serves, and this one's time is up")
+}
+
+// mayBeOffTheLine is true of a replica that turns up after more than one promotion, or after an admin's, which skips an epoch.
+func (c cutover) mayBeOffTheLine(r *api.LocalPathReplica) bool {
+	return r.Spec.RetiredAt == nil && !r.Spec.Diverged && !r.Spec.Snapshot && c.epoch > r.Spec.Epoch+1
+}
+
+// isKeptForAdmin leaves out a follower that is known to show no instant, which is of no use to anyone.
+func isKeptForAdmin(r *api.LocalPathReplica) bool {
+	isPartial := r.Answer().Role == api.RoleFollowing && r.Answer().Instant == nil
+	return r.Spec.Diverged && !isPartial
 }
 
 func keptUntil(r *api.LocalPathReplica) time.Time {

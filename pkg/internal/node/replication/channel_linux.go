@@ -1,4 +1,4 @@
-package transfer
+package replication
 
 import (
 	"context"
@@ -21,9 +21,9 @@ import (
 )
 
 // A connection is mutual TLS 1.3. There is no authority: each end checks the other's key against the fingerprint in its
-// object. The sender then names the transfer, and the receiver answers with one byte or hangs up.
+// object. The sender then names the follower, and the receiver answers with one byte or hangs up.
 const (
-	protocol = "localpath-transfer/1"
+	protocol = "localpath-transfer/2"
 	idLength = 32
 	welcome  = 1
 
@@ -60,7 +60,7 @@ func fingerprintOf(certificate *x509.Certificate) string {
 	return hex.EncodeToString(sum[:])
 }
 
-var errStranger = errors.New("its key is not that of a node that a transfer names")
+var errStranger = errors.New("its key is not that of a node that a replica names as its peer")
 
 // config suits both ends.
 func (k key) config(isExpected func(fingerprint string) bool) *tls.Config {

@@ -1,24 +1,25 @@
-package transfer
+package replication
 
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/replica"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 const (
-	// A transfer at work is reported this often, and one that has a problem is looked at this often.
+	// A replica that is held or sending is reported this often, and one that has a problem is looked at this often.
 	progressInterval = time.Second
 	problemInterval  = 5 * time.Second
 	// A connection often fails for a moment, as while the peer has yet to see its object. That is no news.
@@ -30,16 +31,17 @@ type end struct {
 	port *Port
 	name string
 	uid  types.UID
-	// departure is set while a move's sender is at work. Only the object's steps change it.
-	departure *store.Departure
+	// feed is set while the replica is held or has a follower. Only the object's steps change it.
+	feed *replica.Feed
 	// hasFilled is set once the source of a new volume has been sent.
 	hasFilled atomic.Bool
 	// isRefused is set once a clone has found no instant. Each further try would pause its source again.
 	isRefused atomic.Bool
 
 	mu sync.Mutex
-	// spec is the last that was acted on. It is empty once the end is closed.
-	spec api.TransferSpec
+	// spec is the last that was acted on, and work what followed from it. Both are empty once the end is closed.
+	spec api.ReplicaSpec
+	work Work
 	// session is the goroutine that has the connection, or nil.
 	session *session
 	// failure is that of the last session, and failingSince when the first of a run of them came.
@@ -78,7 +80,7 @@ func (s *session) isRunning() bool {
 }
 
 func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
-	object, err := kube.Find[api.LocalPathTransfer](ctx, p.client, "", name)
+	object, err := kube.Find[api.LocalPathReplica](ctx, p.client, "", name)
 	if err != nil {
 		return 0, err
 	}
@@ -94,67 +96,23 @@ func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
 
 	status, applyErr := e.apply(ctx, object.Spec)
 	status.ObservedGeneration = object.Generation
-	status.Problem = e.problem(applyErr, object.Status.Problem)
+	status.Problem = e.problem(applyErr)
+	status.Conditions = slices.Clone(object.Status.Conditions)
+	setReady(&status)
 	if err := kube.ChangeStatus(ctx, p.client, object, func() { object.Status = status }); err != nil {
 		return 0, err
 	}
 
 	switch {
-	case e.departure != nil || e.isConnected():
+	case e.feed != nil || (object.Spec.Fills != nil && object.Spec.Role == api.RoleServing):
 		return progressInterval, nil
-	case applyErr != nil:
+	case applyErr != nil || status.Problem != nil:
 		return problemInterval, nil //nolint:nilerr // The status tells of it.
 	}
 	return 0, nil
 }
 
-func (e *end) apply(ctx context.Context, spec api.TransferSpec) (api.TransferStatus, error) {
-	e.mu.Lock()
-	peerChanged := e.spec.Peer != spec.Peer
-	e.spec = spec
-	e.mu.Unlock()
-	// A driver that has started again knows nothing of its connections.
-	if peerChanged {
-		e.stopSession()
-	}
-
-	switch {
-	case (spec.Move == nil) == (spec.Fills == nil) || len(spec.ID) != idLength:
-		return api.TransferStatus{}, volume.Errorf(volume.ErrInvalid, "this node does not understand the transfer: upgrade it")
-	case spec.End == api.TransferSender && spec.Move != nil:
-		return e.applyToSender(ctx, spec)
-	case spec.Move != nil:
-		return e.applyToReceiver(ctx, spec)
-	case spec.End == api.TransferSender:
-		return e.applyToFillSender(ctx, spec), nil
-	}
-	return api.TransferStatus{Stage: e.copyingOrWaiting()}, nil
-}
-
-func (e *end) copyingOrWaiting() api.TransferStage {
-	if e.isConnected() {
-		return api.TransferCopying
-	}
-	return api.TransferWaiting
-}
-
-func refOf(spec api.TransferSpec) store.Ref {
-	return store.Ref{ID: volume.ID(spec.Handle), Snapshot: spec.Snapshot}
-}
-
-func transferOf(spec api.TransferSpec) store.Transfer {
-	return store.Transfer{
-		ID: spec.ID, Ref: refOf(spec), Incarnation: spec.Move.Incarnation, PoolUUID: spec.Move.PoolUUID, Peer: spec.Peer.NodeName,
-	}
-}
-
 func (e *end) changed() { e.port.trigger.Pull(e.name) }
-
-func (e *end) isConnected() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.session.isRunning()
-}
 
 func (e *end) stopSession() {
 	e.mu.Lock()
@@ -163,21 +121,37 @@ func (e *end) stopSession() {
 	running.stop()
 }
 
-// stop ends all work, and forgets what went wrong with it.
-func (e *end) stop() {
+// setWork ends the session, and forgets what went wrong with it, unless the same work goes on with the same peer.
+// A peer whose driver has started again has another key, and knows nothing of its connections.
+func (e *end) setWork(spec api.ReplicaSpec, work Work) {
+	e.mu.Lock()
+	was, peer := ptr.Deref(e.spec.Peer, api.Peer{}), ptr.Deref(spec.Peer, api.Peer{})
+	e.spec, e.work = spec, work
+	e.mu.Unlock()
+
+	if was == peer && (work.Sends || work.Receives) {
+		return
+	}
 	e.stopSession()
 	e.note(nil)
-	if e.departure != nil {
-		e.departure.End()
-		e.departure = nil
+	// What the feed has sent, it has sent to another follower.
+	if was.Follower != peer.Follower && was.Follower != "" && peer.Follower != "" {
+		e.closeFeed()
 	}
 }
 
 func (e *end) close() {
-	e.mu.Lock()
-	e.spec = api.TransferSpec{}
-	e.mu.Unlock()
-	e.stop()
+	e.setWork(api.ReplicaSpec{}, Work{})
+	e.closeFeed()
+}
+
+func setReady(status *api.ReplicaStatus) {
+	var message string
+	if status.Problem != nil {
+		message = status.Problem.Message
+	}
+	isReady := status.Role == api.RoleServing || status.Instant != nil
+	kube.SetReady(&status.Conditions, isReady, string(status.Role), message)
 }
 
 func isLasting(err error) bool {
@@ -207,7 +181,7 @@ func (e *end) noteProgress() {
 }
 
 // problem puts the step's own error before that of a session.
-func (e *end) problem(err error, reported *api.TransferProblem) *api.TransferProblem {
+func (e *end) problem(err error) *api.ReplicaProblem {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err == nil && (isLasting(e.failure) || time.Since(e.failingSince) > quietTime) {
@@ -217,12 +191,5 @@ func (e *end) problem(err error, reported *api.TransferProblem) *api.TransferPro
 		return nil
 	}
 
-	problem := &api.TransferProblem{
-		Reason: kube.ReasonOf(err), Message: strings.ToValidUTF8(err.Error(), "?"), Lasting: isLasting(err),
-		Since: metav1.NewTime(time.Now().Truncate(time.Second)),
-	}
-	if reported != nil {
-		problem.Since = reported.Since
-	}
-	return problem
+	return &api.ReplicaProblem{Reason: kube.ReasonOf(err), Message: strings.ToValidUTF8(err.Error(), "?"), Lasting: isLasting(err)}
 }

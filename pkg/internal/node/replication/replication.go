@@ -1,6 +1,6 @@
-// Package transfer is a node's end of its LocalPathTransfers. It owns the node's one port for data, and lets through
-// only the peer that such an object names. What is copied, fenced or served is the store's work.
-package transfer
+// Package replication is a node's end of its LocalPathReplicas. It owns the node's one port for data, and lets through
+// only the peer that such an object names. What is copied, fenced or promoted is the work of storage/replica.
+package replication
 
 import (
 	"log/slog"

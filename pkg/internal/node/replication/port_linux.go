@@ -1,6 +1,7 @@
-package transfer
+package replication
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,13 +23,13 @@ import (
 )
 
 const (
-	// A step may wait for a disk, and must not keep the other transfers waiting.
+	// A step may wait for a disk, and must not keep the other replicas waiting.
 	workers = 8
 	// maxGreetings bounds the memory that callers who have proved nothing can take.
 	maxGreetings = 256
 )
 
-// Port is where a node takes data. It does nothing if transfers are off.
+// Port is where a node takes data. With transfers off it is closed, but replicas are still fenced, promoted and discarded.
 type Port struct {
 	Endpoint api.Endpoint
 
@@ -51,7 +52,7 @@ type Port struct {
 // Listen opens the port, and makes the node's key.
 func Listen(ctx context.Context, settings Settings) (*Port, error) {
 	if settings.Port == 0 {
-		return &Port{}, nil
+		return &Port{ends: map[string]*end{}}, nil
 	}
 	if settings.IP == nil || settings.IP.IsUnspecified() {
 		return nil, errors.New("--transfer-port needs --transfer-ip, the address at which other nodes reach this one")
@@ -85,11 +86,8 @@ func (p *Port) Close() {
 	}
 }
 
-// Run works until the context ends. It has a manager of its own, so that manifests which lack the kind stop nothing else.
+// Run works until the context ends.
 func (p *Port) Run(ctx context.Context, options Options) error {
-	if p.listener == nil {
-		return nil
-	}
 	mgr, err := kube.NewManager(options.REST, manager.Options{Cache: cache.Options{
 		DefaultTransform:     cache.TransformStripManagedFields(),
 		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{api.NodeIDLabel: options.NodeID}),
@@ -102,8 +100,8 @@ func (p *Port) Run(ctx context.Context, options Options) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer p.work.Wait()
 	defer cancel()
-	err = kube.NewController(mgr, "transfers", workers).
-		Watches(&api.LocalPathTransfer{}, kube.Name(client.Object.GetName)).
+	err = kube.NewController(mgr, "replicas", workers).
+		Watches(&api.LocalPathReplica{}, kube.Name(client.Object.GetName)).
 		WatchesRawSource(&p.trigger).
 		Complete(kube.Step(func(_ context.Context, key client.ObjectKey) (time.Duration, error) { return p.step(ctx, key.Name) }))
 	if err != nil {
@@ -111,12 +109,14 @@ func (p *Port) Run(ctx context.Context, options Options) error {
 	}
 
 	context.AfterFunc(ctx, p.Close)
-	p.work.Go(func() { p.accept(ctx) })
+	if p.listener != nil {
+		p.work.Go(func() { p.accept(ctx) })
+	}
 	return mgr.Start(ctx)
 }
 
 func (p *Port) accept(ctx context.Context) {
-	config := p.key.config(p.expects)
+	config := p.key.config(func(fingerprint string) bool { return p.endAwaiting(fingerprint, "") != nil })
 	greetings := make(chan struct{}, maxGreetings)
 	for ctx.Err() == nil {
 		greetings <- struct{}{}
@@ -133,8 +133,7 @@ func (p *Port) accept(ctx context.Context) {
 			id, fingerprint, err := c.greet(ctx)
 			<-greetings
 
-			e := p.endNamed(kube.TransferName(id, api.TransferReceiver))
-			if err == nil && e != nil {
+			if e := p.endAwaiting(fingerprint, id); err == nil && e != nil {
 				err = e.receive(ctx, c, fingerprint)
 			}
 			p.options.Log.Debug("A connection has ended", "from", plain.RemoteAddr().String(), "err", err)
@@ -142,16 +141,16 @@ func (p *Port) accept(ctx context.Context) {
 	}
 }
 
-// expects reports whether any transfer waits for the holder of a key.
-func (p *Port) expects(fingerprint string) bool {
+// endAwaiting returns the end through which the holder of a key may fill a replica, or with "" any replica. It may be nil.
+func (p *Port) endAwaiting(fingerprint, id string) *end {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, e := range p.ends {
-		if e.admits(fingerprint) {
-			return true
+		if awaited := e.awaits(fingerprint); awaited != "" && cmp.Or(id, awaited) == awaited {
+			return e
 		}
 	}
-	return false
+	return nil
 }
 
 func (p *Port) endNamed(name string) *end {
@@ -161,7 +160,7 @@ func (p *Port) endNamed(name string) *end {
 }
 
 // endFor returns the end of an object, which may be nil. It stops that of an earlier object of the name.
-func (p *Port) endFor(name string, object *api.LocalPathTransfer) *end {
+func (p *Port) endFor(name string, object *api.LocalPathReplica) *end {
 	e := p.endNamed(name)
 	if e != nil && object != nil && e.uid == object.UID {
 		return e
