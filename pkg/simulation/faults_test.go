@@ -28,6 +28,8 @@ func (w *world) happen() {
 	case roll < 54 && !n.isSilent():
 		n.isIsolated, n.silentSince = true, w.now
 		w.note("FAULT: node", n.id, "is isolated")
+		w.runFor(w.random.IntN(2) * 30)
+		w.failOver(false)
 	case roll < 60:
 		clear(n.ends)
 		w.note("FAULT: the driver restarts on", n.id)

@@ -34,6 +34,9 @@ func (w *world) runKubernetes() {
 	case w.isClaimDeleted && !p.isEnding:
 		w.stopPod(false)
 		w.isChanged = true
+	case p.node != "" && w.isMisled(p):
+		w.stopPod(true)
+		w.note("the pod is on a node that its volume has left")
 	case p.node == "":
 		data, log := w.api.pvs["data"], w.api.pvs["log"]
 		if data != nil && log != nil && data.NodeID == log.NodeID && w.node(data.NodeID).state == replicas.Ready {
@@ -41,6 +44,14 @@ func (w *world) runKubernetes() {
 			w.note("the pod is scheduled to", data.NodeID)
 		}
 	}
+}
+
+// isMisled stands in for the reconciler that looks after pods once a cutover's objects are gone.
+func (w *world) isMisled(p *pod) bool {
+	return w.node(p.node).running != p.uid && slices.ContainsFunc(volumes, func(handle string) bool {
+		pv := w.api.pvs[handle]
+		return pv != nil && pv.hasMoved && pv.NodeID != p.node && len(w.api.replicasOf(handle)) == 0
+	})
 }
 
 func (w *world) reclaimPVs() {
@@ -133,6 +144,9 @@ func (w *world) write(n *node, c *copyOnDisk) {
 	}
 	if c.Epoch < w.promoted[c.Handle] {
 		w.fail("%s is written on %s at epoch %d, after epoch %d has served", c.Handle, n.id, c.Epoch, w.promoted[c.Handle])
+	}
+	if c.writes.write == nil {
+		w.fail("%s is served from a partial copy on %s", c.Handle, n.id)
 	}
 	if c.writes != w.acknowledged[c.Handle] && !w.mayHaveLost {
 		w.fail("%s on %s lacks acknowledged writes", c.Handle, n.id)

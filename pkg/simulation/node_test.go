@@ -120,9 +120,6 @@ func (w *world) applyReplica(n *node, e *end) {
 	if c != nil {
 		role, epoch = c.Role, c.Epoch
 	}
-	if w.without == disksOutrankOrders {
-		epoch = min(epoch, spec.Epoch)
-	}
 	e.work = replication.Decide(spec, role, epoch)
 
 	if !e.work.Holds && !spec.Snapshot {
@@ -178,6 +175,9 @@ func (w *world) send(e *end, source *copyOnDisk) *api.ReplicaProblem {
 		to.disk = append(to.disk, follower)
 	}
 	follower.instant, follower.writes = nil, history{}
+	if w.without == instants {
+		follower.instant = &metav1.Time{}
+	}
 	w.isChanged = w.isChanged || e.passes < 2
 	e.passes++
 

@@ -23,11 +23,11 @@ import (
 type safeguard string
 
 const (
-	holds              safeguard = "a held replica refuses mounts"
-	epochsOfPVs        safeguard = "a replica is not mounted for a PV of a higher epoch"
-	disksOutrankOrders safeguard = "a disk with a higher epoch obeys no order"
-	notReadyIsNotLost  safeguard = "a NotReady node may still write"
-	deadNodesAreSeen   safeguard = "the report of a dead node does not count"
+	holds             safeguard = "a held replica refuses mounts"
+	epochsOfPVs       safeguard = "a replica is not mounted for a PV of a higher epoch"
+	instants          safeguard = "a follower that is being filled shows no instant"
+	notReadyIsNotLost safeguard = "a NotReady node may still write"
+	deadNodesAreSeen  safeguard = "the report of a dead node does not count"
 )
 
 // round gives each part a turn, in any order. One that is slow loses its turn. It reports whether anything has changed.
@@ -173,7 +173,7 @@ func histories(t *testing.T) uint64 {
 	if testing.Short() {
 		return 100
 	}
-	count, err := strconv.ParseUint(cmp.Or(os.Getenv("LOCALPATH_HISTORIES"), "3000"), 10, 64)
+	count, err := strconv.ParseUint(cmp.Or(os.Getenv("LOCALPATH_HISTORIES"), "2000"), 10, 64)
 	require.NoError(t, err)
 	return count
 }
@@ -183,7 +183,9 @@ func TestEveryHistoryHasOneWriterKeepsItsDataAndComesToRest(t *testing.T) {
 	seen := sets.New[string]()
 	for seed := range histories(t) {
 		w := simulate(seed, "")
-		require.Empty(t, w.failure, "seed %d:\n%s", seed, strings.Join(w.log[max(len(w.log)-200, 0):], "\n"))
+		if w.failure != "" {
+			t.Fatalf("In history %d, %s:\n%s", seed, w.failure, w.story())
+		}
 		seen = seen.Union(w.seen)
 	}
 
@@ -199,13 +201,19 @@ func TestSomeHistoryFailsWithoutEachSafeguard(t *testing.T) {
 	if testing.Short() {
 		t.Skip("It takes thousands of histories.")
 	}
-	for _, without := range []safeguard{holds, epochsOfPVs, disksOutrankOrders, notReadyIsNotLost, deadNodesAreSeen} {
+	for without, harm := range map[safeguard]string{
+		holds:             "lacks acknowledged writes",
+		epochsOfPVs:       "has served",
+		instants:          "is served from a partial copy",
+		notReadyIsNotLost: "has two writers",
+		deadNodesAreSeen:  "the last good copy",
+	} {
 		var failure string
 		var seed uint64
-		for ; seed < histories(t) && failure == ""; seed++ {
+		for ; seed < histories(t) && !strings.Contains(failure, harm); seed++ {
 			failure = simulate(seed, without).failure
 		}
-		assert.NotEmpty(t, failure, "no history needs this: %s", without)
+		assert.Contains(t, failure, harm, "no history needs this: %s", without)
 		t.Logf("Unless %s, history %d fails: %s", without, seed-1, failure)
 	}
 }

@@ -15,6 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 )
 
 const (
@@ -140,7 +143,7 @@ func (h history) includes(other history) bool {
 			return true
 		}
 	}
-	return other.write == nil
+	return false
 }
 
 func newWorld(seed uint64, without safeguard) *world {
@@ -155,7 +158,8 @@ func newWorld(seed uint64, without safeguard) *world {
 
 	home := w.nodes[0]
 	for _, handle := range handles {
-		home.disk = append(home.disk, &copyOnDisk{Replica: api.Replica{
+		w.acknowledged[handle] = history{}.add()
+		home.disk = append(home.disk, &copyOnDisk{writes: w.acknowledged[handle], Replica: api.Replica{
 			Handle: handle, Snapshot: handle == snapshotHandle, Incarnation: incarnation, PoolUUID: home.id, Role: api.RoleServing,
 		}})
 		w.api.data[handle] = newData(handle, home.place())
@@ -185,7 +189,25 @@ func (w *world) nextUID() types.UID {
 // note records a change.
 func (w *world) note(words ...string) {
 	w.isChanged = true
-	w.log = append(w.log, strings.Join(words, " "))
+	if w.failure == "" {
+		w.log = append(w.log, strings.Join(words, " "))
+	}
+}
+
+// story is what has happened up to a failure, and what was left.
+func (w *world) story() string {
+	lines := w.log
+	for _, r := range w.api.replicas {
+		spec := r.Spec
+		lines = append(lines, fmt.Sprintf("left: %s on %s is to be %s at %d (held %t, retired %t, discard %t, diverged %t), and is %s at %d (whole %t)",
+			spec.Handle, spec.NodeName, spec.Role, spec.Epoch, spec.Held, spec.RetiredAt != nil, spec.Discard, spec.Diverged,
+			r.Status.Role, r.Status.Epoch, r.Status.Instant != nil))
+	}
+	for _, handle := range handles {
+		f := w.factsOf(handle, w.api)
+		lines = append(lines, fmt.Sprintf("left: %s has the PVs %v, and is %s", handle, f.PVs, replicas.Decide(f).Reason))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func (w *world) fail(format string, args ...any) {

@@ -12,8 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
-	"github.com/localpath-csi/localpath/pkg/internal/controller/nodes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 

@@ -99,10 +99,10 @@ func (v *View) CanTransfer(ctx context.Context, fromID, toID string) bool {
 	return can(fromID) && can(toID)
 }
 
-// HasSparesToOrder reports whether a deleted volume has a replica that is yet to be ordered deleted too.
-// The volume's object stays until then, as it is the only proof that the replica is not wanted.
-func (v *View) HasSparesToOrder(ctx context.Context, object *api.LocalPathVolume) bool {
-	return slices.ContainsFunc(v.Replicas(ctx, object.Spec.Handle, false), func(r *api.LocalPathReplica) bool {
-		return r.Spec.Incarnation == object.Status.Incarnation && r.Spec.Role != api.RoleServing && !r.Spec.Discard
+// HasSparesToOrder reports whether deleted data has a replica that is yet to be ordered deleted too.
+// The data's object stays until then, as it is the only proof that the replica is not wanted.
+func (v *View) HasSparesToOrder(ctx context.Context, handle string, snapshot bool, incarnation string) bool {
+	return slices.ContainsFunc(v.Replicas(ctx, handle, snapshot), func(r *api.LocalPathReplica) bool {
+		return r.Spec.Incarnation == incarnation && r.Spec.Role != api.RoleServing && !r.Spec.Discard
 	})
 }

@@ -14,6 +14,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 )
 
@@ -55,7 +56,7 @@ func gather(ctx context.Context, view *cluster.View, from source, handle string,
 		if f.isLeftBehind() {
 			return f, nil
 		}
-		f.HasSpares = object.Status.Phase == api.PhaseDeleted && view.HasSparesToOrder(ctx, object)
+		f.HasSpares = object.Status.Phase == api.PhaseDeleted && view.HasSparesToOrder(ctx, handle, false, object.Status.Incarnation)
 	}
 
 	f.PVs = slices.SortedFunc(slices.Values(from.pvsWithHandle(ctx, handle)), func(a, b PV) int {

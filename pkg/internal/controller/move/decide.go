@@ -60,6 +60,8 @@ func Decide(f Facts) Verdict {
 		return Verdict{Phase: api.MoveReturning, Message: f.obstacle()}
 	case problem != nil && problem.Lasting:
 		return Verdict{Phase: api.MoveReturning, Message: problem.Message}
+	case f.StalledFor > patience && f.any(Member.isSpoilt):
+		return Verdict{Phase: api.MoveReturning, Message: "node " + status.To.Name + " has lost a copy that it had received: ask again"}
 	case status.Phase == api.MoveSwitching:
 		return decideWhileSwitching(f)
 	case status.Phase == api.MoveFinishing:

@@ -159,12 +159,17 @@ func (f Facts) trouble() string {
 	return ""
 }
 
-// IsStalled reports whether the pods are down, and nothing is being done about it.
+// IsStalled reports whether the move stands still in a way that must not last.
 func (f Facts) IsStalled() bool {
 	if f.Move.Status.Committed {
 		return f.any(func(m Member) bool { return !m.isInCutover() && !f.hasArrived(m) })
 	}
-	return f.Move.Status.Phase == api.MoveFinishing && f.trouble() != ""
+	return (f.Move.Status.Phase == api.MoveFinishing && f.trouble() != "") || f.any(Member.isSpoilt)
+}
+
+// isSpoilt is true of a follower that lacks what its source has sent, and will not send again.
+func (m Member) isSpoilt() bool {
+	return m.Source.Answer().Instant != nil && m.Follower.Answer().Role != "" && m.Follower.Answer().Instant == nil
 }
 
 func (f Facts) bytes() (done, total int64) {

@@ -11,6 +11,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 )
 
 func keyOf(handle string, snapshot bool) client.ObjectKey {
@@ -41,7 +42,7 @@ func (r *reconciler) watch(mgr manager.Manager) error {
 	type report struct {
 		api.Endpoint
 		api.NodeSpec
-		replicas []api.ReplicaOnDisk
+		onDisk []api.ReplicaOnDisk
 	}
 	reportOf := func(node *api.LocalPathNode) report {
 		return report{node.Status.Transfers, node.Spec, node.Status.Replicas}

@@ -84,7 +84,7 @@ func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent
 	phase := object.Status.Phase
 	lostAt, gone := j.lostAt(ctx, object)
 	switch {
-	case phase == api.PhaseDeleted && !hasContent && j.HasSparesToOrder(ctx, object.Spec.Handle):
+	case phase == api.PhaseDeleted && !hasContent && j.HasSparesToOrder(ctx, object.Spec.Handle, true, object.Status.Incarnation):
 		return time.Second, nil
 	case phase == api.PhaseDeleted && !hasContent:
 		return 0, kube.Remove(ctx, j, object)

@@ -10,10 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-func TestOnlyThePeerThatATransferNamesIsLetThrough(t *testing.T) {
+func TestOnlyThePeerThatAReplicaNamesIsLetThrough(t *testing.T) {
 	newTestKey := func() key {
 		k, err := newKey()
 		require.NoError(t, err)
@@ -25,12 +24,12 @@ func TestOnlyThePeerThatATransferNamesIsLetThrough(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	p := &Port{key: newTestKey(), listener: listener, ends: map[string]*end{}, options: Options{Log: slog.New(slog.DiscardHandler)}}
-	for letter, spec := range map[string]api.TransferSpec{
-		"a": {End: api.TransferReceiver, Step: api.StepCopy, Peer: api.TransferPeer{Endpoint: api.Endpoint{Fingerprint: first.fingerprint}}},
-		"b": {End: api.TransferReceiver, Step: api.StepCopy, Peer: api.TransferPeer{Endpoint: api.Endpoint{Fingerprint: second.fingerprint}}},
-		"c": {End: api.TransferReceiver, Step: api.StepServe, Peer: api.TransferPeer{Endpoint: api.Endpoint{Fingerprint: first.fingerprint}}},
-	} {
-		p.ends[kube.TransferName(idOf(letter), api.TransferReceiver)] = &end{port: p, spec: spec}
+	for letter, c := range map[string]struct {
+		role api.Role
+		peer key
+	}{"a": {api.RoleFollowing, first}, "b": {api.RoleFollowing, second}, "c": {api.RoleServing, first}} {
+		spec := api.ReplicaSpec{Replica: api.Replica{ID: idOf(letter), Role: c.role}, Peer: &api.Peer{Endpoint: api.Endpoint{Fingerprint: c.peer.fingerprint}}}
+		p.ends[letter] = &end{port: p, spec: spec, work: Decide(spec, api.RoleFollowing, 0)}
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	p.work.Go(func() { p.accept(ctx) })

@@ -13,8 +13,8 @@ type choice struct {
 	epoch  int64
 	// source is the live replica that hands over to the target, or nil.
 	source *api.LocalPathReplica
-	// isCommitted means that the source may be fenced.
-	isCommitted bool
+	// mayFence means that the switch is committed.
+	mayFence bool
 	// isUnsure means that a PV names an epoch that no known replica has, and its node has yet to say what it holds.
 	isUnsure bool
 }
@@ -42,7 +42,7 @@ func (f Facts) choose() choice {
 		case head != nil && f.isLost(head) && f.canTakeOver(follower):
 			return forward
 		case head != nil && !f.isLost(head) && f.isSwitchingTo(follower, head):
-			forward.source, forward.isCommitted = head, f.isCommitted(follower)
+			forward.source, forward.mayFence = head, f.isCommitted(follower)
 			return forward
 		}
 	}
@@ -185,5 +185,5 @@ func (f Facts) servesNothing(place Place) bool {
 	if d == nil || d.place() != place {
 		return false
 	}
-	return d.Status.Reason == api.ReasonDataMissing || (d.Status.Reason == api.ReasonMoved && f.find(isSpareThere) != nil)
+	return d.Status.Reason == api.ReasonDataMissing || (d.Status.Reason != "" && f.find(isSpareThere) != nil)
 }

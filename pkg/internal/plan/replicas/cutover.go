@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
@@ -163,7 +165,7 @@ func (c cutover) repoint() Step {
 
 // stopWriters is for a cutover that cannot be taken back. Before its commit, a move evicts the pods itself, within their budgets.
 func (c cutover) stopWriters() Step {
-	if c.source != nil && !c.isCommitted {
+	if c.source != nil && !c.mayFence {
 		return waitFor("the move to be committed")
 	}
 	return stop("the pod has a replica mounted that is to be fenced", false, c.Pods, func(pod Pod) bool {
@@ -254,7 +256,12 @@ func (c cutover) release() Step {
 		isDead := pod.NodeID == "" || c.Node(pod.NodeID) != Ready
 		return pod.NodeID != c.place().NodeID && (isDead || (pod.IsPending && (pod.IsOwned || pod.IsEnding)))
 	}
-	if step := stop("the pod is on a node where the data does not serve", true, c.Pods, isStranded); step.isSet() {
+	isAstray := func(pod Pod) bool { return pod.NodeID != c.place().NodeID && pod.IsOwned && !pod.IsEnding }
+	const reason = "the pod is on a node where the data does not serve"
+	if step := stop(reason, true, c.Pods, isStranded); step.isSet() {
+		return step
+	}
+	if step := stop(reason, false, c.Pods, isAstray); step.isSet() {
 		return step
 	}
 

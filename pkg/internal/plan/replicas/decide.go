@@ -4,6 +4,8 @@ import (
 	"reflect"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 )
 

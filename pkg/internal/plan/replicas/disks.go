@@ -58,7 +58,7 @@ func (f Facts) allSightings() (all []Sighting) {
 	}
 	for i, s := range all {
 		if s.Role == api.RoleServing {
-			all[i].ID = kube.Digest(s.PoolUUID, s.Incarnation, strconv.FormatInt(s.Epoch, 10))
+			all[i].ID = kube.Digest(s.PoolUUID, s.Handle, s.Incarnation, strconv.FormatInt(s.Epoch, 10))
 		}
 	}
 	return all

@@ -224,7 +224,7 @@ func volumeOfClaim(ctx context.Context, server client.Reader, namespace string, 
 		return nil, err
 	}
 	if object != nil {
-		if err := replicas.CheckSettled(ctx, reader, object); err != nil {
+		if err := replicas.CheckSettled(ctx, server, object); err != nil {
 			return nil, fmt.Errorf("claim %s: %w", claim.Name, err)
 		}
 	}
