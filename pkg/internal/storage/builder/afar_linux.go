@@ -17,7 +17,7 @@ import (
 )
 
 // Offer describes data to a receiver, and checks that the receiver can keep it.
-func (b *Builder) Offer(ctx context.Context, i pool.Item, to *wire.Sender) (wire.Offer, wire.Answer, error) {
+func Offer(ctx context.Context, i pool.Item, to *wire.Sender) (wire.Offer, wire.Answer, error) {
 	holds, err := i.Backend().Measure(i.Data(), ctx.Err)
 	if err != nil {
 		return wire.Offer{}, wire.Answer{}, err
@@ -25,22 +25,15 @@ func (b *Builder) Offer(ctx context.Context, i pool.Item, to *wire.Sender) (wire
 	offer := wire.Offer{Record: *i.Record, Holds: holds, Enforced: i.IsEnforced()}
 	offer.Record.Publications = nil
 	answer, err := to.Offer(offer)
-	if err != nil {
+	if err != nil || i.IsFile() {
 		return offer, answer, err
 	}
 
-	return offer, answer, tryAfar(ctx, i, answer, to)
-}
-
-func tryAfar(ctx context.Context, i pool.Item, answer wire.Answer, to *wire.Sender) error {
-	if i.IsFile() {
-		return nil
-	}
 	specimens, err := mirror.SpecimensFor(i.Dir(), answer.Filesystem, ctx.Err)
 	if err != nil {
-		return err
+		return offer, answer, err
 	}
-	return to.Try(specimens)
+	return offer, answer, to.Try(specimens)
 }
 
 // ScratchFor returns a path to which copies.ScratchSuffix is added for a sender's block sums.

@@ -2,7 +2,6 @@ package builder
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -182,23 +181,6 @@ func (b *Builder) Progress(ref record.Ref) int32 {
 		return 0
 	}
 	return int32(min(100*float64(t.Copied.Load())/float64(t.Total.Load()), 99))
-}
-
-// FindEarlier returns what an earlier call has made, or nil if it is for this call to make it.
-// An offline pool does not keep the other pools from taking something new.
-func (b *Builder) FindEarlier(ref record.Ref) (*pool.Item, error) {
-	if err := b.Outcome(ref); err != nil {
-		return nil, err
-	}
-
-	i, err := b.Keeper.FindData(ref, keeper.ToRead)
-	if err == nil {
-		return &i, nil
-	}
-	if _, known := b.Index.LookUp(ref); known || b.Index.HasSpareOf(ref) || errors.Is(err, pool.ErrRetired) {
-		return nil, err
-	}
-	return nil, nil
 }
 
 // IsRead reports whether a copy is reading an item.

@@ -129,8 +129,13 @@ func writeAfter(path string, data []byte, syncOther func() error) error {
 	return SyncDir(filepath.Dir(path))
 }
 
-// Remove removes a file or an empty directory.
-func Remove(path string) error { return whenUnshared(func() error { return os.Remove(path) }) }
+// Remove removes a file or an empty directory. It is no error if there is none.
+func Remove(path string) error {
+	if err := whenUnshared(func() error { return os.Remove(path) }); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
 
 // Move renames durably, and never replaces what is at the new path.
 func Move(from, to string) error {

@@ -32,8 +32,8 @@ type Keeper struct {
 	naming sync.RWMutex
 }
 
-// Name gives the pools and their memories the names of a new configuration. It reads no pool.
-func (k *Keeper) Name(configs []volume.PoolConfig) error {
+// NamePools gives the pools and their memories the names of a new configuration. It reads no pool.
+func (k *Keeper) NamePools(configs []volume.PoolConfig) error {
 	k.naming.Lock()
 	defer k.naming.Unlock()
 

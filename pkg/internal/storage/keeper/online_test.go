@@ -41,7 +41,7 @@ func TestWhatIsLeftOfARenamedPoolWritesNothing(t *testing.T) {
 		Refusal: func(string) string { return "" }, Tend: func(*pool.Pool) {}, Log: slog.New(slog.DiscardHandler),
 	}
 	configure := func(name string) {
-		require.NoError(t, k.Name([]volume.PoolConfig{volume.DefaultPool(name, filepath.Join(dir, "a"))}))
+		require.NoError(t, k.NamePools([]volume.PoolConfig{volume.DefaultPool(name, filepath.Join(dir, "a"))}))
 		k.CheckAll()
 	}
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
@@ -44,7 +45,7 @@ func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
 	if err != nil {
 		return err
 	}
-	offer, answer, err := f.manager.builder.Offer(ctx, source, to)
+	offer, answer, err := builder.Offer(ctx, source, to)
 	if err != nil {
 		return err
 	}

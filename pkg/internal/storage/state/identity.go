@@ -1,9 +1,7 @@
 package state
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
@@ -72,7 +70,7 @@ func (s *State) YieldToLateID(pools []volume.PoolConfig) error {
 		}
 
 		path := record.MarkerPath(config.Path)
-		if err := durable.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := durable.Remove(path); err != nil {
 			return err
 		}
 		if err := durable.SyncDir(filepath.Dir(path)); err != nil {

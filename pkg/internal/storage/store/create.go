@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -39,7 +41,7 @@ func (s *Store) CreateFrom(ctx context.Context, from *archive.Archive, spec volu
 }
 
 func (s *Store) create(ctx context.Context, from *archive.Archive, spec volume.Spec, companions []volume.Spec) (pool.Item, error) {
-	earlier, err := s.builder.FindEarlier(Ref{ID: spec.ID()})
+	earlier, err := s.findEarlier(Ref{ID: spec.ID()})
 	if err != nil {
 		return pool.Item{}, err
 	}
@@ -141,4 +143,21 @@ func (s *Store) startFetch(from *archive.Archive, spec volume.Spec, companions [
 			return s.builder.CopyOfArchive(ctx, t, from, source, staged).Volume(ctx, source.Backend(), s.backendFor(p), p.Owner)
 		})
 	})
+}
+
+// findEarlier returns what an earlier call has made, or nil if it is for this call to make it.
+// An offline pool does not keep the other pools from taking something new.
+func (s *Store) findEarlier(ref Ref) (*pool.Item, error) {
+	if err := s.builder.Outcome(ref); err != nil {
+		return nil, err
+	}
+
+	i, err := s.keeper.FindData(ref, keeper.ToRead)
+	if err == nil {
+		return &i, nil
+	}
+	if _, known := s.index.LookUp(ref); known || s.index.HasSpareOf(ref) || errors.Is(err, pool.ErrRetired) {
+		return nil, err
+	}
+	return nil, nil
 }

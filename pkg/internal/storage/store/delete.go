@@ -111,7 +111,7 @@ func (s *Store) disown(i pool.Item) error {
 	if err := i.Unregister(); err != nil {
 		return err
 	}
-	if err := removeIfThere(i.RecordPath()); err != nil {
+	if err := durable.Remove(i.RecordPath()); err != nil {
 		return err
 	}
 	if err := durable.SyncDir(filepath.Dir(i.RecordPath())); err != nil {

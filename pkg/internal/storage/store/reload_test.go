@@ -88,9 +88,9 @@ func TestPlannedWorkDoesNotFollowItsPoolsNameToAnotherPool(t *testing.T) {
 	require.NoError(t, err)
 	n.Close() // so that only this test's calls read a pool
 	n.pools[0].Name = "c"
-	require.NoError(t, n.keeper.Name(slices.Clone(n.pools)))
+	require.NoError(t, n.keeper.NamePools(slices.Clone(n.pools)))
 	n.pools[1].Name = "a"
-	require.NoError(t, n.keeper.Name(slices.Clone(n.pools)))
+	require.NoError(t, n.keeper.NamePools(slices.Clone(n.pools)))
 
 	require.ErrorIs(t, n.builder.WhileReading(t.Context(), []pool.Item{source}, func() error { return nil }), volume.ErrOffline)
 	n.keeper.CheckAll()

@@ -104,7 +104,7 @@ func (s *Store) findEarlierSnapshots(spec SnapshotSpec) (found []pool.Item, err 
 	}
 
 	for _, member := range spec.Members {
-		earlier, err := s.builder.FindEarlier(member.Ref())
+		earlier, err := s.findEarlier(member.Ref())
 		switch {
 		case err != nil:
 			return nil, err

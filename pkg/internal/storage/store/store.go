@@ -150,7 +150,7 @@ func (s *Store) Close() {
 
 // Configure sets the pools. One that is left out but has held volumes is still served, and takes no new ones.
 func (s *Store) Configure(configs []volume.PoolConfig) error {
-	if err := s.keeper.Name(configs); err != nil {
+	if err := s.keeper.NamePools(configs); err != nil {
 		return err
 	}
 	s.keeper.CheckAll()

@@ -56,7 +56,7 @@ func (s *Store) purgeNow(ctx context.Context, p *pool.Pool, info Info) error {
 	if err := i.SetAside(i.TrashedDir()); err != nil {
 		return err
 	}
-	return removeIfThere(i.TrashedDir() + record.Suffix)
+	return durable.Remove(i.TrashedDir() + record.Suffix)
 }
 
 // janitor removes a pool's deleted data once its time is over, and staged data that nothing is working on.
@@ -223,14 +223,7 @@ func (j *janitor) purge(ctx context.Context, i pool.Item) error {
 	if err := j.removeData(ctx, i, i.TrashedDir()); err != nil {
 		return err
 	}
-	return removeIfThere(recordPath)
-}
-
-func removeIfThere(path string) error {
-	if err := durable.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return durable.Remove(recordPath)
 }
 
 func (j *janitor) removeData(ctx context.Context, i pool.Item, path string) error {
