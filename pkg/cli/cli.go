@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -100,6 +101,8 @@ const daemonGCPercent = 35
 type daemonFlags struct {
 	kubeconfig, namespace, httpAddress string
 	verbosity                          int
+
+	ready atomic.Pointer[func() error]
 }
 
 func (f *daemonFlags) addTo(cmd *cobra.Command) {

@@ -1,12 +1,12 @@
 package cli
 
 import (
+	"context"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller"
-	"github.com/localpath-csi/localpath/pkg/internal/health"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -28,12 +28,10 @@ func controllerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			probes := &health.Server{}
-			if err := probes.Start(cmd.Context(), shared.httpAddress); err != nil {
-				return err
-			}
 			options.Namespace = shared.namespace
-			return controller.Run(cmd.Context(), config, options, func() { probes.SetReady(func() error { return nil }) })
+			return shared.runWithProbes(cmd.Context(), func(ctx context.Context) error {
+				return controller.Run(ctx, config, options, func() { shared.setReady(func() error { return nil }) })
+			})
 		},
 	}
 	shared.addTo(cmd)

@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/config"
-	"github.com/localpath-csi/localpath/pkg/internal/health"
 	"github.com/localpath-csi/localpath/pkg/internal/node/daemon"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -45,10 +44,7 @@ func nodeCommand() *cobra.Command {
 			if err := f.complete(); err != nil {
 				return err
 			}
-			if err := f.node.Health.Start(cmd.Context(), f.httpAddress); err != nil {
-				return err
-			}
-			return f.node.Run(cmd.Context())
+			return f.runWithProbes(cmd.Context(), f.node.Run)
 		},
 	}
 
@@ -105,7 +101,7 @@ func (f *nodeFlags) complete() (err error) {
 
 	n.Roots.Namespace = f.namespace
 	n.Version = buildVersion()
-	n.Health = &health.Server{}
+	n.SetReady = f.setReady
 	n.Log = f.logger()
 	if !f.standalone {
 		n.REST, err = f.rest("node")

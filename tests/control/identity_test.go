@@ -26,7 +26,7 @@ func TestAClonedDiskDoesNotServeWhileItsOriginalMayLive(t *testing.T) {
 	s.Event(clone.Node.Name, "NodeIDInUse.* is bound to node "+original.Node.Name)
 	h.Eventually(t, func(c *assert.CollectT) {
 		code, why := h.Fetch(c, clone.Address, "/readyz")
-		assert.Equal(c, http.StatusServiceUnavailable, code)
+		assert.Equal(c, http.StatusInternalServerError, code)
 		assert.Contains(c, why, "is bound to node "+original.Node.Name)
 		var node corev1.Node
 		s.Read(c, clone.Node.Name, &node)

@@ -13,7 +13,6 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
-	"github.com/localpath-csi/localpath/pkg/internal/health"
 	"github.com/localpath-csi/localpath/pkg/internal/node/agent"
 	"github.com/localpath-csi/localpath/pkg/internal/node/driver"
 	"github.com/localpath-csi/localpath/pkg/internal/node/metrics"
@@ -43,8 +42,9 @@ type Node struct {
 	Transfers   transfer.Settings
 	Restic      string
 	Version     string
-	Health      *health.Server
-	Log         *slog.Logger
+	// SetReady sets the check behind /readyz.
+	SetReady func(check func() error)
+	Log      *slog.Logger
 }
 
 // Run serves until the context ends.
@@ -84,7 +84,7 @@ func (n Node) Run(ctx context.Context) error {
 			Store: s, Cluster: side, NodeID: memory.ID(), TopologyKey: api.NodeIDLabel, Version: n.Version, Observe: collector.Observe, Log: n.Log,
 		})
 	})
-	n.Health.SetReady(side.Serving)
+	n.SetReady(side.Serving)
 	if a, onKubernetes := side.(*agent.Agent); onKubernetes {
 		group.Go(func() error { return a.Run(ctx, s, collector.Observe) })
 		group.Go(func() error {
@@ -110,7 +110,7 @@ func (n Node) register(ctx context.Context, group *errgroup.Group, a *agent.Agen
 		})
 	}
 
-	n.Health.SetReady(func() error {
+	n.SetReady(func() error {
 		for _, check := range checks {
 			if err := check(); err != nil {
 				return err
