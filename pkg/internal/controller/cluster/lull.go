@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/util/workqueue"
 )
 
 const (
@@ -15,10 +17,10 @@ const (
 
 // Lull puts off the writes that nobody waits for, so that those that bind new claims go first.
 type Lull struct {
+	waiting workqueue.TypedInterface[*putOff]
+
 	mu          sync.Mutex
 	lastBinding time.Time
-	waiting     []putOff
-	arrived     chan struct{}
 }
 
 type putOff struct {
@@ -27,7 +29,7 @@ type putOff struct {
 }
 
 // NewLull returns one that does nothing until it is started.
-func NewLull() *Lull { return &Lull{arrived: make(chan struct{}, 1)} }
+func NewLull() *Lull { return &Lull{waiting: workqueue.NewTyped[*putOff]()} }
 
 // NoteBinding is called when a claim gets its PV, and when it is bound.
 func (l *Lull) NoteBinding() {
@@ -37,45 +39,28 @@ func (l *Lull) NoteBinding() {
 }
 
 // Later runs work once there has been no binding for a moment. Work runs one at a time, in order.
-func (l *Lull) Later(work func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.waiting = append(l.waiting, putOff{since: time.Now(), work: work})
-	select {
-	case l.arrived <- struct{}{}:
-	default:
-	}
-}
+func (l *Lull) Later(work func()) { l.waiting.Add(&putOff{since: time.Now(), work: work}) }
 
 // Start implements manager.Runnable.
 func (l *Lull) Start(ctx context.Context) error {
-	for ctx.Err() == nil {
-		work, due := l.next()
-		if work != nil {
-			work()
-			continue
+	context.AfterFunc(ctx, l.waiting.ShutDown)
+	for {
+		next, _ := l.waiting.Get() // The queue shuts down only after the context has ended.
+		for ctx.Err() == nil && l.delayOf(next) > 0 {
+			time.Sleep(l.delayOf(next))
 		}
-		select {
-		case <-ctx.Done():
-		case <-l.arrived:
-		case <-due:
+		if ctx.Err() != nil {
+			return nil
 		}
+
+		next.work()
+		l.waiting.Done(next)
 	}
-	return nil
 }
 
-// next returns the work to do now, or else when there may be some.
-func (l *Lull) next() (work func(), due <-chan time.Time) {
+// delayOf returns how much longer the work must wait, which is at most lullTime.
+func (l *Lull) delayOf(p *putOff) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.waiting) == 0 {
-		return nil, nil
-	}
-
-	first := l.waiting[0]
-	if wait := min(lullTime-time.Since(l.lastBinding), LongestDelay-time.Since(first.since)); wait > 0 {
-		return nil, time.After(wait)
-	}
-	l.waiting = l.waiting[1:]
-	return first.work, nil
+	return min(lullTime-time.Since(l.lastBinding), LongestDelay-time.Since(p.since))
 }

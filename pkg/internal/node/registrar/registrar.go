@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"k8s.io/apimachinery/pkg/util/wait"
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	"github.com/localpath-csi/localpath/pkg/internal/node/socket"
@@ -88,15 +89,16 @@ func (r *Registrar) Registered() error {
 
 // Run registers, and registers again whenever that fails or lapses, until the context ends.
 func (r *Registrar) Run(ctx context.Context) {
-	for wait := time.Duration(0); sleep(ctx, wait); {
-		wait = checkInterval
-		if r.Wanted() {
-			if err := r.offer(ctx); err != nil {
-				r.Log.Warn("Registering with kubelet again", "because", err)
-			}
-			wait = pause
+	isWanted := func(context.Context) (bool, error) { return r.Wanted(), nil }
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		err := wait.PollUntilContextCancel(ctx, checkInterval, true, isWanted)
+		if err == nil {
+			err = r.offer(ctx)
 		}
-	}
+		if err != nil && ctx.Err() == nil {
+			r.Log.Warn("Registering with kubelet again", "because", err)
+		}
+	}, pause)
 }
 
 // offer serves one socket for as long as it does its job.
@@ -113,26 +115,20 @@ func (r *Registrar) offer(ctx context.Context) error {
 	r.current.Store(a)
 	defer r.current.Store(nil)
 	defer server.GracefulStop()
-	for sleep(ctx, checkInterval) && r.Wanted() {
+
+	return wait.PollUntilContextCancel(ctx, checkInterval, false, func(context.Context) (done bool, err error) {
 		_, missing := os.Lstat(path)
 		result := a.outcome.Load()
 		switch {
+		case !r.Wanted():
+			return true, nil
 		case missing != nil:
-			return missing
+			return true, missing
 		case result == nil && time.Since(a.began) > answerTime, result != nil && result.failure != "":
-			return r.Registered()
+			return true, r.Registered()
 		case result != nil && time.Since(result.at) > settleTime && r.Lapsed():
-			return errors.New("the Node has lost its topology label")
+			return true, errors.New("the Node has lost its topology label")
 		}
-	}
-	return nil
-}
-
-func sleep(ctx context.Context, duration time.Duration) (awake bool) {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
+		return false, nil
+	})
 }
