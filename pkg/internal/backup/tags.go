@@ -2,13 +2,11 @@ package backup
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
@@ -16,88 +14,81 @@ import (
 
 // A backup is described by its restic snapshot's tags, each KEY=VALUE, so that the store alone is enough to restore it.
 
-// A backup has the lowest format whose readers restore it rightly.
-const (
-	plainFormat = 1
-	// extrasFormat has a file of extras beside the data.
-	extrasFormat = 2
-)
+// Formats 1 and 2 have a tag for each field. Format 3 has the whole description as JSON in one tag.
+const latestFormat = 3
 
-// described is a backup with the fields that have another form in its tags.
-type described struct {
-	api.Backup
-	format, members int
-	taken           time.Time
+// Restic takes a comma to end a tag.
+var escapeTag = strings.NewReplacer("%", "%25", ",", "%2C")
+
+func tag(key, value string) string { return key + "=" + escapeTag.Replace(value) }
+
+// Tags describes a backup. The tags beside the JSON are for restic's --tag to select by.
+func Tags(b api.Backup) []string {
+	b.Store = ""                      // Another cluster may know the store by another name.
+	description, _ := json.Marshal(b) //nolint:errchkjson // None of its fields can fail.
+	return []string{
+		tag("format", strconv.Itoa(latestFormat)), tag("namespace", b.Claim.Namespace), tag("claim", b.Claim.Name),
+		tag("name", b.Name), tag("volume", b.Volume), SnapshotTag(b.Snapshot), tag("localpath", string(description)),
+	}
 }
 
-// tags binds each key to its field, for writing and for reading.
-func (d *described) tags() *flag.FlagSet {
-	set := flag.NewFlagSet("tags", flag.ContinueOnError)
-	for key, field := range map[string]*string{
-		"namespace": &d.Claim.Namespace, "claim": &d.Claim.Name, "class": &d.Claim.Class, "name": &d.Name,
-		"volume": &d.Volume, "snapshot": &d.Snapshot, "group": &d.Group, "kind": &d.Form, "fstype": &d.FSType, "torn": &d.Torn,
-		"origin": &d.Origin,
-	} {
-		set.StringVar(field, key, *field, "")
-	}
-	for key, field := range map[string]*int64{
-		"size": &d.Size, "journal": &d.Journal, "used": &d.Used, "files": &d.Files, "bytes": &d.Bytes, "extras": &d.Extras, "request": &d.Claim.Request,
-	} {
-		set.Int64Var(field, key, *field, "")
-	}
-
-	set.IntVar(&d.format, "format", d.format, "")
-	set.IntVar(&d.members, "members", d.members, "")
-	set.BoolVar(&d.Growing, "growing", d.Growing, "")
-	set.TextVar(&d.taken, "taken", d.taken, "")
-	set.Var(metadataTag{&d.Claim}, "metadata", "")
-	return set
+// CatalogueTags describes a backup's volume and claim, for a store's catalogue. Format 1 holds all of that.
+func CatalogueTags(b api.Backup) []string {
+	return []string{"format=1", tag("namespace", b.Claim.Namespace), tag("claim", b.Claim.Name), tag("volume", b.Volume)}
 }
 
-// Tags describes a backup. Restic takes a comma to end a tag, so values are escaped.
-func Tags(b api.Backup) (tags []string) {
-	d := described{Backup: b, format: plainFormat, members: int(b.Members), taken: b.Taken.UTC()}
-	if b.Extras > 0 {
-		d.format = extrasFormat
-	}
-	unset := new(described).tags()
-	d.tags().VisitAll(func(tag *flag.Flag) {
-		if value := tag.Value.String(); value != unset.Lookup(tag.Name).Value.String() {
-			tags = append(tags, tag.Name+"="+url.PathEscape(value))
-		}
-	})
-	return tags
-}
-
-// SnapshotTag selects the restic snapshots of one backup.
+// SnapshotTag selects the restic snapshots of one backup, of any format.
 func SnapshotTag(snapshot string) string { return "snapshot=" + url.PathEscape(snapshot) }
 
 // FromTags returns nil for a snapshot that localpath has not made.
 func FromTags(snapshot restic.Snapshot) (*api.Backup, error) {
-	var d described
-	known := d.tags()
-	for _, tag := range snapshot.Tags {
-		key, escaped, isPair := strings.Cut(tag, "=")
-		if !isPair || known.Lookup(key) == nil {
+	var b api.Backup
+	var format int
+	fields := map[string]any{
+		"format": &format, "localpath": &b,
+		"namespace": &b.Claim.Namespace, "claim": &b.Claim.Name, "name": &b.Name, "volume": &b.Volume, "snapshot": &b.Snapshot,
+
+		// Only formats 1 and 2 have these.
+		"class": &b.Claim.Class, "request": &b.Claim.Request, "metadata": &b.Claim, "origin": &b.Origin,
+		"group": &b.Group, "members": &b.Members, "taken": &b.Taken.Time, "torn": &b.Torn,
+		"kind": &b.Form, "size": &b.Size, "fstype": &b.FSType, "journal": &b.Journal, "growing": &b.Growing,
+		"used": &b.Used, "files": &b.Files, "bytes": &b.Bytes, "extras": &b.Extras,
+	}
+
+	for _, pair := range snapshot.Tags {
+		key, value, isPair := strings.Cut(pair, "=")
+		if !isPair || fields[key] == nil {
 			continue
 		}
-		value, err := url.PathUnescape(escaped)
-		if err == nil {
-			err = known.Set(key, value)
-		}
-		if err != nil {
+		if err := readTag(value, fields[key]); err != nil {
 			return nil, fmt.Errorf("the tag %s of restic's snapshot %.8s cannot be read: %w", key, snapshot.ID, err)
 		}
 	}
 
 	switch {
-	case d.format == 0:
+	case format == 0:
 		return nil, nil
-	case d.format > extrasFormat:
-		return nil, fmt.Errorf("restic's snapshot %.8s has format %d, and this release reads up to %d: upgrade localpath", snapshot.ID, d.format, extrasFormat)
+	case format > latestFormat:
+		return nil, fmt.Errorf("restic's snapshot %.8s has format %d, and this release reads up to %d: upgrade localpath", snapshot.ID, format, latestFormat)
 	}
-	d.Members, d.Taken.Time, d.ID, d.Uploaded = int32(d.members), d.taken, snapshot.ID, snapshot.Summary.Uploaded
-	return &d.Backup, nil
+	b.ID, b.Uploaded = snapshot.ID, snapshot.Summary.Uploaded
+	return &b, nil
+}
+
+func readTag(escaped string, field any) error {
+	value, err := url.PathUnescape(escaped)
+	if err != nil {
+		return err
+	}
+
+	switch field := field.(type) {
+	case *string:
+		*field = value
+		return nil
+	case *time.Time:
+		return field.UnmarshalText([]byte(value))
+	}
+	return json.Unmarshal([]byte(value), field)
 }
 
 // IsWhole reports whether restic has read all that the local copy held. It also saves a snapshot of which it could not.
@@ -107,28 +98,4 @@ func IsWhole(b api.Backup, summary restic.Summary) bool {
 		files++
 	}
 	return summary.Files == files && summary.Bytes == b.Bytes+b.Extras
-}
-
-// metadata is the part of a claim that goes into one tag.
-type metadata struct {
-	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
-	Labels      map[string]string                   `json:"labels,omitempty"`
-	Annotations map[string]string                   `json:"annotations,omitempty"`
-	Source      *corev1.TypedLocalObjectReference   `json:"source,omitempty"`
-}
-
-type metadataTag struct{ claim *api.BackupClaim }
-
-func (t metadataTag) String() string {
-	text, _ := json.Marshal(metadata{t.claim.AccessModes, t.claim.Labels, t.claim.Annotations, t.claim.Source}) //nolint:errchkjson // It holds only strings.
-	return string(text)
-}
-
-func (t metadataTag) Set(text string) error {
-	var m metadata
-	if err := json.Unmarshal([]byte(text), &m); err != nil {
-		return fmt.Errorf("read the claim's metadata: %w", err)
-	}
-	t.claim.AccessModes, t.claim.Labels, t.claim.Annotations, t.claim.Source = m.AccessModes, m.Labels, m.Annotations, m.Source
-	return nil
 }

@@ -40,6 +40,36 @@ func TestTheTagsOfFormatOneAreRead(t *testing.T) {
 	assert.Equal(t, sampleBackup(), *b)
 }
 
+// These are the tags of format 3. Every later release must read them, so never edit them.
+var formatThree = []string{
+	"format=3", "namespace=shop", "claim=data-db-0", "name=nightly", "volume=pvc-1", "snapshot=snapshot-1",
+	`localpath={"store":""%2C"name":"nightly"%2C"claim":{"namespace":"shop"%2C"name":"data-db-0"%2C"class":"localpath"%2C` +
+		`"accessModes":["ReadWriteOnce"]%2C"labels":{"app":"db"}}%2C"volume":"pvc-1"%2C"snapshot":"snapshot-1"%2C"group":"g"%2C` +
+		`"members":2%2C"id":""%2C"location":""%2C"taken":"2026-01-02T03:04:05.000006Z"%2C"torn":"in use"%2C"form":"image"%2C` +
+		`"size":1024%2C"fsType":"ext4"%2C"journal":4%2C"growing":true%2C"used":9%2C"files":2%2C"bytes":7}`,
+}
+
+func TestTheTagsOfFormatThreeAreWrittenAndRead(t *testing.T) {
+	assert.Equal(t, formatThree, Tags(sampleBackup()))
+
+	b, err := FromTags(restic.Snapshot{Tags: formatThree})
+	require.NoError(t, err)
+	b.Taken.Time = b.Taken.UTC()
+	assert.Equal(t, sampleBackup(), *b)
+}
+
+func TestTheTagsThatFormatTwoAddsAreRead(t *testing.T) {
+	b, err := FromTags(restic.Snapshot{Tags: []string{
+		"claim=a", "extras=5", "format=2", "metadata=%7B%22source%22:%7B%22name%22:%22s%22%7D%7D", "origin=pvc-0", "request=6",
+	}})
+	require.NoError(t, err)
+
+	want := api.Backup{Extras: 5}
+	want.Origin = "pvc-0"
+	want.Claim = api.BackupClaim{Name: "a", Request: 6, Source: &corev1.TypedLocalObjectReference{Name: "s"}}
+	assert.Equal(t, want, *b)
+}
+
 func TestAnyTextSurvivesInATag(t *testing.T) {
 	random, letters := rand.New(rand.NewPCG(1, 0)), []rune(",=%+ \n\"\\/aé😀")
 	for range 200 {
@@ -53,6 +83,7 @@ func TestAnyTextSurvivesInATag(t *testing.T) {
 		// Restic splits its tags at commas.
 		read, err := FromTags(restic.Snapshot{Tags: strings.Split(strings.Join(Tags(b), ","), ",")})
 		require.NoError(t, err)
+		read.Taken.Time = read.Taken.UTC()
 		require.Equal(t, b, *read)
 	}
 }
@@ -62,6 +93,6 @@ func TestAStrangersSnapshotIsPassedOverAndALaterFormatRefused(t *testing.T) {
 	require.NoError(t, err)
 	assert.Nil(t, b)
 
-	_, err = FromTags(restic.Snapshot{Tags: []string{"format=3"}})
+	_, err = FromTags(restic.Snapshot{Tags: []string{"format=4"}})
 	require.ErrorContains(t, err, "upgrade localpath")
 }

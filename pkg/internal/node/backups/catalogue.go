@@ -140,7 +140,5 @@ func (o opened) enlist(ctx context.Context, b api.Backup, present []listing) (is
 	if err != nil || slices.Contains(present, o.listingOf(b)) {
 		return isNew, err
 	}
-	entry := api.Backup{Volume: b.Volume}
-	entry.Claim = api.BackupClaim{Namespace: b.Claim.Namespace, Name: b.Claim.Name}
-	return isNew, o.note(ctx, backup.Tags(entry)...)
+	return isNew, o.note(ctx, backup.CatalogueTags(b)...)
 }

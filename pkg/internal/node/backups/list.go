@@ -3,6 +3,7 @@ package backups
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"sync"
@@ -103,13 +104,9 @@ func fit(all []api.Backup, room int) (kept []api.Backup, more int32) {
 	}
 	slices.SortStableFunc(all, func(a, b api.Backup) int { return rank[a.Snapshot] - rank[b.Snapshot] })
 
-	// A backup's tags are no shorter than its JSON, but for the fields that restic keeps itself.
-	const overhead = 300
 	for i, b := range all {
-		room -= overhead
-		for _, tag := range backup.Tags(b) {
-			room -= len(tag)
-		}
+		text, _ := json.Marshal(b) //nolint:errchkjson // None of its fields can fail.
+		room -= len(text)
 		if room < 0 {
 			return all[:i], int32(len(all) - i)
 		}
