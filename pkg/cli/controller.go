@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // The collector runs whenever the heap has grown by a share of its size, which for a small one is every few claims.
@@ -42,6 +42,6 @@ func controllerCommand() *cobra.Command {
 	flags.Var((*sizeFlag)(&options.TemplateRoom), "template-capacity", "room that cluster-autoscaler expects of a new node (default: that of the largest node)")
 	flags.BoolVar(&options.RecreateLostClaims, "recreate-lost-claims", false, "carry out nodeLoss: recreate and restore, which need the right to delete pods and claims")
 	flags.StringVar(&options.RancherName, "rancher-provisioner", "", "also serve the classes of this provisioner, such as rancher.io/local-path")
-	flags.StringVar(&options.SnapshotClass, "snapshot-class", kube.SnapshotClass, "name of the snapshot class, with atomic: required, to make once its CRD is installed; empty makes none")
+	flags.StringVar(&options.SnapshotClass, "snapshot-class", volumesnapshot.DefaultClass, "name of the snapshot class, with atomic: required, to make once its CRD is installed; empty makes none")
 	return cmd
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // copying adds the flags of a command that waits for copies, which may rightly take long.
@@ -34,7 +34,7 @@ func snapshotCommand() *cobra.Command {
 		Example: "  localpath snapshot -n shop pod/db-0\n  localpath snapshot -n shop statefulset/db --keep 7",
 	}
 
-	return takingCommand(cmd, snapshots.Request{Class: kube.SnapshotClass}, "The VolumeSnapshotClass")
+	return takingCommand(cmd, snapshots.Request{Class: volumesnapshot.DefaultClass}, "The VolumeSnapshotClass")
 }
 
 // takingCommand completes a command that takes snapshots or backups.

@@ -1,6 +1,8 @@
 package v1
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -162,4 +164,12 @@ type DataStatus struct {
 	// Paused is how long the writers of a copy's source were held still.
 	// +optional
 	Paused metav1.Duration `json:"paused,omitzero"`
+}
+
+// MayPass reports whether a node's refusal may be lifted without the request being changed, so that asking again makes sense.
+// It counts on room coming free, and on nodes being upgraded.
+func (r Reason) MayPass() bool {
+	return slices.Contains([]Reason{
+		ReasonNoRoom, ReasonNodeTooOld, ReasonInUse, ReasonPoolOffline, ReasonPeerUnreachable, ReasonStoreUnusable, ReasonStoreNew,
+	}, r)
 }

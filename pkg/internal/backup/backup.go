@@ -51,18 +51,18 @@ func NoteOrigin(pv *corev1.PersistentVolume, b *api.Backup) {
 	if pv.Annotations == nil {
 		pv.Annotations = map[string]string{}
 	}
-	pv.Annotations[restoredFromAnnotation] = kube.BackupHandleOf(b).String()
+	pv.Annotations[restoredFromAnnotation] = HandleOf(b).String()
 }
 
 // OriginOf is the zero value for a volume that was not made from a backup.
-func OriginOf(pv *corev1.PersistentVolume) kube.BackupHandle {
-	origin, _ := kube.ParseBackupHandle(pv.Annotations[restoredFromAnnotation])
+func OriginOf(pv *corev1.PersistentVolume) Handle {
+	origin, _ := ParseHandle(pv.Annotations[restoredFromAnnotation])
 	return origin
 }
 
 // IsOf reports whether a backup is of a PV's volume, or is the one that this volume was made from.
 func IsOf(b api.Backup, pv *corev1.PersistentVolume) bool {
-	return b.Volume == kube.RepositoryOf(kube.HandleOf(pv)) || OriginOf(pv) == kube.BackupHandleOf(&b)
+	return b.Volume == RepositoryOf(kube.HandleOf(pv)) || OriginOf(pv) == HandleOf(&b)
 }
 
 // NewestOfAll returns a backup for each PV, in order, all of the newest instant that has one for each. It may be nil.
@@ -88,7 +88,7 @@ func NewestOfAll(ready []Held, pvs []*corev1.PersistentVolume) []Held {
 
 // KeptContent stands for a backup that has no VolumeSnapshot, and that none can take along.
 func KeptContent(b *api.Backup, namespace string) *snapshotv1.VolumeSnapshotContent {
-	handle := kube.BackupHandleOf(b).String()
+	handle := HandleOf(b).String()
 	name := "kept-" + kube.Digest(handle)
 	mode := corev1.PersistentVolumeMode(volume.ModeName(b.Form == string(volume.Block)))
 	kept := &snapshotv1.VolumeSnapshotContent{
@@ -100,6 +100,6 @@ func KeptContent(b *api.Backup, namespace string) *snapshotv1.VolumeSnapshotCont
 			VolumeSnapshotRef: corev1.ObjectReference{Namespace: namespace, Name: name},
 		},
 	}
-	kube.NoteBackup(&kept.ObjectMeta, b)
+	Note(&kept.ObjectMeta, b)
 	return kept
 }

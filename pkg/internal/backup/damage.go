@@ -17,7 +17,7 @@ import (
 // All returns the backups that contents stand for, the newest first, damaged or not.
 func All(contents []snapshotv1.VolumeSnapshotContent) (all []Held) {
 	for i := range contents {
-		if b := kube.BackupIn(&contents[i]); b != nil && contents[i].DeletionTimestamp == nil {
+		if b := In(&contents[i]); b != nil && contents[i].DeletionTimestamp == nil {
 			all = append(all, Held{Backup: *b, Content: &contents[i]})
 		}
 	}
@@ -26,14 +26,14 @@ func All(contents []snapshotv1.VolumeSnapshotContent) (all []Held) {
 }
 
 // NoteCheck records, on every content that names a backup, what has come of reading it just now.
-func NoteCheck(ctx context.Context, c client.Client, handle kube.BackupHandle, isDamaged bool) error {
+func NoteCheck(ctx context.Context, c client.Client, handle Handle, isDamaged bool) error {
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		var contents snapshotv1.VolumeSnapshotContentList
 		err := c.List(ctx, &contents)
 		for _, held := range All(contents.Items) {
-			if err == nil && kube.BackupHandleOf(&held.Backup) == handle {
+			if err == nil && HandleOf(&held.Backup) == handle {
 				held.Damaged, held.Checked = isDamaged, metav1.NowMicro()
-				err = kube.Change(ctx, c, held.Content, func() { kube.NoteBackup(&held.Content.ObjectMeta, &held.Backup) })
+				err = kube.Change(ctx, c, held.Content, func() { Note(&held.Content.ObjectMeta, &held.Backup) })
 			}
 		}
 		return err

@@ -1,16 +1,20 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
 	"slices"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -129,4 +133,21 @@ func ReplicaOf(set *appsv1.StatefulSet, ordinal int) *corev1.Pod {
 	}
 	pod.Spec.Volumes = append(volumes, pod.Spec.Volumes...)
 	return pod
+}
+
+// GivenHandle returns the handle that a content names, or "".
+func GivenHandle(content *snapshotv1.VolumeSnapshotContent) string {
+	status := ptr.Deref(content.Status, snapshotv1.VolumeSnapshotContentStatus{})
+	return ptr.Deref(cmp.Or(content.Spec.Source.SnapshotHandle, status.SnapshotHandle), "")
+}
+
+// ContentFinalizer is the snapshot-controller's, which the driver takes off once it has dealt with the data.
+const ContentFinalizer = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
+
+// Quantity returns a number of bytes as the API writes it.
+func Quantity(bytes int64) resource.Quantity {
+	if bytes%1000 == 0 && bytes%volume.MiB != 0 {
+		return *resource.NewQuantity(bytes, resource.DecimalSI)
+	}
+	return *resource.NewQuantity(bytes, resource.BinarySI)
 }

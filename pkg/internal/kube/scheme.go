@@ -1,4 +1,5 @@
-// Package kube holds what the node agent, the controller and the command line share in talking to Kubernetes.
+// Package kube holds the helpers with which the node agent, the controller and the command line read and write objects.
+// What is to become of a volume is decided elsewhere.
 package kube
 
 import (

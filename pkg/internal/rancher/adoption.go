@@ -10,6 +10,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -93,7 +94,7 @@ func (s Site) Adoption(pv *corev1.PersistentVolume) (*api.LocalPathVolume, error
 
 	object := kube.NewVolume(pv.Name, s.Ours, api.StageRequested)
 	object.Spec.Size = *pv.Spec.Capacity.Storage()
-	object.Spec.Request = kube.RequestOf(spec)
+	object.Spec.Request = convert.RequestOf(spec)
 	if ref := pv.Spec.ClaimRef; ref != nil {
 		object.Spec.Claim = api.ObjectReference{Namespace: ref.Namespace, Name: ref.Name}
 	}

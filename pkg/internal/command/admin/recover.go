@@ -15,6 +15,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
@@ -75,7 +76,7 @@ func (r *recovery) awaitObject(ctx context.Context, node *api.LocalPathNode) (ob
 
 	undelete := wanted.DeepCopy()
 	undelete.Spec.Stage = api.StageRequested
-	undelete.Spec.Request = kube.RequestOf(volume.Spec{Layout: volume.DefaultLayout(), Undelete: r.volume.Incarnation})
+	undelete.Spec.Request = convert.RequestOf(volume.Spec{Layout: volume.DefaultLayout(), Undelete: r.volume.Incarnation})
 
 	inTrash := r.volume.State == Trashed
 	forNode := Waiting("the driver on node %s", node.Spec.NodeName)
@@ -118,7 +119,7 @@ func (r *recovery) pvFor(ctx context.Context, object *api.LocalPathVolume) (*cor
 		return nil, err
 	}
 
-	pv := kube.PVOf(object, kube.SubPathOf(recipe))
+	pv := convert.PVOf(object, convert.SubPathOf(recipe))
 	pv.Name = r.pvName
 	pv.Spec.StorageClassName = recipe.Class
 	pv.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}

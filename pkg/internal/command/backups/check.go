@@ -8,7 +8,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // Check has a node read a backup's data back, and records what has come of that.
@@ -25,18 +25,18 @@ func (c Command) Check(ctx context.Context, namespace, name string) error {
 	case status.Reason == api.ReasonBackupDamaged:
 		damage := fmt.Errorf("%s: %w\nOther backups of its claim may share the damage. Take a new backup, which mends repository %s first; "+
 			"until then none of them is pruned", name, failureOf(status), b.Volume)
-		return errors.Join(damage, backup.NoteCheck(ctx, c, kube.BackupHandleOf(b), true))
+		return errors.Join(damage, backup.NoteCheck(ctx, c, backup.HandleOf(b), true))
 	case status.Phase != api.TaskDone:
 		return fmt.Errorf("%s: %w", name, failureOf(status))
 	}
 	c.Say("%s is whole: node %s has read all of its data from store %s, and every block has its hash", name, status.NodeName, b.Store)
-	return backup.NoteCheck(ctx, c, kube.BackupHandleOf(b), false)
+	return backup.NoteCheck(ctx, c, backup.HandleOf(b), false)
 }
 
 // backupNamed finds a backup by the name of its VolumeSnapshot, also if that is gone.
 func (c Command) backupNamed(ctx context.Context, namespace, name string) (*api.Backup, error) {
-	_, content, err := kube.ReadyContent(ctx, c, namespace, name)
-	if b := kube.BackupIn(content); b != nil {
+	_, content, err := volumesnapshot.ReadyContent(ctx, c, namespace, name)
+	if b := backup.In(content); b != nil {
 		return b, nil
 	}
 	if err == nil {

@@ -9,18 +9,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 // Forget deletes from its store a backup that has no VolumeSnapshot. The text is its handle, or its name in the namespace.
 func (c Command) Forget(ctx context.Context, namespace, text string) error {
-	handle, isHandle := kube.ParseBackupHandle(text)
+	handle, isHandle := backup.ParseHandle(text)
 	if !isHandle {
 		b, err := c.backupNamed(ctx, namespace, text)
 		if err != nil {
 			return fmt.Errorf("%q is no backup's handle (see localpath backups --store STORE -o wide), and %w", text, err)
 		}
-		handle = kube.BackupHandleOf(b)
+		handle = backup.HandleOf(b)
 	}
 	contents, err := c.unboundContentsOf(ctx, handle)
 	if err != nil {
@@ -58,7 +59,7 @@ func (c Command) Forget(ctx context.Context, namespace, text string) error {
 }
 
 // unboundContentsOf returns the contents that name a backup, and fails if one of them has a VolumeSnapshot.
-func (c Command) unboundContentsOf(ctx context.Context, handle kube.BackupHandle) ([]snapshotv1.VolumeSnapshotContent, error) {
+func (c Command) unboundContentsOf(ctx context.Context, handle backup.Handle) ([]snapshotv1.VolumeSnapshotContent, error) {
 	var all snapshotv1.VolumeSnapshotContentList
 	if err := c.List(ctx, &all); client.IgnoreNotFound(err) != nil {
 		return nil, err

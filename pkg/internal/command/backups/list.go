@@ -18,7 +18,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // Row is one backup in a listing. Sizes are in bytes, and nil until it is ready.
@@ -41,7 +41,7 @@ type Row struct {
 func rowOf(b api.Backup) Row {
 	row := Row{
 		Namespace: b.Claim.Namespace, Name: b.Name, Claim: b.Claim.Name, Store: b.Store, State: "Ready", Taken: b.Taken.Time,
-		Size: &b.Size, Data: &b.Used, Uploaded: &b.Uploaded, Handle: kube.BackupHandleOf(&b).String(), ResticID: b.ID, Message: b.Torn,
+		Size: &b.Size, Data: &b.Used, Uploaded: &b.Uploaded, Handle: backup.HandleOf(&b).String(), ResticID: b.ID, Message: b.Torn,
 	}
 	if b.Torn != "" {
 		row.State = "Torn"
@@ -74,13 +74,13 @@ func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err er
 	classesByName := inventory.ByName(classes.Items)
 	for i := range snapshots.Items {
 		snapshot := &snapshots.Items[i]
-		news := kube.NewsOf(snapshot)
+		news := volumesnapshot.NewsOf(snapshot)
 		row := Row{
 			Claim: ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, ""), Taken: snapshot.CreationTimestamp.Time,
 			Store: backup.StoreOf(classesByName[ptr.Deref(snapshot.Spec.VolumeSnapshotClassName, "")]),
 			State: cmp.Or(string(news.Phase), "Pending"), Message: news.Message,
 		}
-		if b := kube.BackupShownOn(snapshot); b != nil {
+		if b := backup.ShownOn(snapshot); b != nil {
 			row = rowOf(*b)
 		}
 		if snapshot.DeletionTimestamp != nil {
@@ -128,7 +128,7 @@ func keptName(held backup.Held) string { return cmp.Or(held.Name, held.Content.N
 func (c Command) listSnapshots(ctx context.Context, list *snapshotv1.VolumeSnapshotList, options ...client.ListOption) error {
 	err := c.List(ctx, list, options...)
 	if apierrors.IsNotFound(err) {
-		return kube.ErrNoSnapshotAPI
+		return volumesnapshot.ErrNoAPI
 	}
 	return err
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // Restoration is a request to bring a namespace's claims back from a store.
@@ -158,7 +159,9 @@ func (c Command) repoint(ctx context.Context, plans []restored) error {
 	for _, p := range plans {
 		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, c, p.claim.Namespace, p.claim.Name)
 		if claim != nil && awaitsBackup(claim) {
-			err = kube.Change(ctx, c, claim, func() { metav1.SetMetaDataAnnotation(&claim.ObjectMeta, kube.RestoreAnnotation, p.snapshot.Name) })
+			err = kube.Change(ctx, c, claim, func() {
+				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumesnapshot.RestoreAnnotation, p.snapshot.Name)
+			})
 		}
 		if err != nil {
 			return err
@@ -177,7 +180,7 @@ func snapshotName(b api.Backup) string {
 }
 
 func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
-	name, handle := snapshotName(b), kube.BackupHandleOf(&b).String()
+	name, handle := snapshotName(b), backup.HandleOf(&b).String()
 	mode := corev1.PersistentVolumeMode(volume.ModeName(b.Form == string(volume.Block)))
 
 	// With Retain, nothing that is done in this cluster deletes a backup that another may still count on.
@@ -186,8 +189,8 @@ func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
 		Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
 		VolumeSnapshotRef: corev1.ObjectReference{Namespace: r.Into, Name: name},
 	}}
-	content.Name, content.Labels = backup.ImportInfix+kube.Digest(handle, r.Into), map[string]string{kube.ImportLabel: "true"}
-	kube.NoteBackup(&content.ObjectMeta, &b)
+	content.Name, content.Labels = backup.ImportInfix+kube.Digest(handle, r.Into), map[string]string{volumesnapshot.ImportLabel: "true"}
+	backup.Note(&content.ObjectMeta, &b)
 
 	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: r.Into, Name: name}}
 	snapshot.Spec.Source.VolumeSnapshotContentName = &content.Name
@@ -198,14 +201,14 @@ func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
 		}
 	}
 	if len(group) > 1 {
-		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, kube.GroupAnnotation, strings.Join(group, ","))
+		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, volumesnapshot.GroupAnnotation, strings.Join(group, ","))
 	}
 
 	kept := b.Claim
 	kept.Namespace, kept.Class, kept.Request = r.Into, cmp.Or(r.Class, kept.Class), cmp.Or(kept.Request, b.Size)
 	kept.Source = cmp.Or(kept.Source, &corev1.TypedLocalObjectReference{APIGroup: new(snapshotv1.GroupName), Kind: "VolumeSnapshot", Name: name})
 	claim := backup.NewClaim(kept, b.Form == string(volume.Block))
-	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, kube.RestoreAnnotation, name)
+	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumesnapshot.RestoreAnnotation, name)
 	return restored{Backup: b, content: content, snapshot: snapshot, claim: claim}
 }
 
@@ -248,10 +251,10 @@ func (c Command) isInTheWay(ctx context.Context, claim *corev1.PersistentVolumeC
 		// Any other may be getting an empty volume just now, and would keep that.
 		object, err := kube.Find[api.LocalPathVolume](ctx, c, "", "pvc-"+string(claim.UID))
 		isFromBackup := object != nil && object.Spec.Request != nil && object.Spec.Request.SourceBackup != nil
-		return !isFromBackup && !metav1.HasAnnotation(claim.ObjectMeta, kube.RestoreAnnotation) && kube.SnapshotWantedBy(claim) != p.snapshot.Name, err
+		return !isFromBackup && !metav1.HasAnnotation(claim.ObjectMeta, volumesnapshot.RestoreAnnotation) && volumesnapshot.WantedBy(claim) != p.snapshot.Name, err
 	}
 	pv, err := kube.Find[corev1.PersistentVolume](ctx, c, "", claim.Spec.VolumeName)
-	return pv == nil || backup.OriginOf(pv) != kube.BackupHandleOf(&p.Backup), err
+	return pv == nil || backup.OriginOf(pv) != backup.HandleOf(&p.Backup), err
 }
 
 func (c Command) checkReady(ctx context.Context, plans []restored) error {
@@ -260,7 +263,7 @@ func (c Command) checkReady(ctx context.Context, plans []restored) error {
 		if err != nil {
 			return err
 		}
-		if snapshot == nil || !kube.IsSnapshotReady(snapshot) {
+		if snapshot == nil || !volumesnapshot.IsReady(snapshot) {
 			return admin.Waiting("the snapshot-controller and localpath's controller to make VolumeSnapshot %s ready", p.snapshot.Name)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
@@ -73,7 +74,7 @@ func (c Command) Test(ctx context.Context, store string) (status api.StoreTaskSt
 	case err == nil:
 		ignored = settings.Ignored
 	case !errors.Is(err, backup.ErrForbidden):
-		return api.StoreTaskStatus{Phase: api.TaskFailed, Reason: kube.ReasonOf(err), Message: err.Error()}, nil, nil
+		return api.StoreTaskStatus{Phase: api.TaskFailed, Reason: convert.ReasonOf(err), Message: err.Error()}, nil, nil
 	}
 
 	status, err = c.run(ctx, api.StoreTaskSpec{Store: store, Action: api.StoreTest})

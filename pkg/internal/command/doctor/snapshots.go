@@ -8,9 +8,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // snapshotPatience is how long a snapshot-controller that runs may take to touch a new snapshot.
@@ -47,7 +49,7 @@ func (e *exam) mayBeOurs(snapshot *snapshotv1.VolumeSnapshot) bool {
 
 func (e *exam) judgeSnapshot(snapshot *snapshotv1.VolumeSnapshot) []verdict {
 	content := e.ContentOf(snapshot)
-	if b := kube.BackupIn(content); b != nil && kube.IsSnapshotReady(snapshot) {
+	if b := backup.In(content); b != nil && volumesnapshot.IsReady(snapshot) {
 		return e.judgeBackup(b)
 	}
 	object := e.LocalSnapshotOf(content)
@@ -108,7 +110,7 @@ func (e *exam) judgeSnapshotData(object *api.LocalPathSnapshot) []verdict {
 	case status.Phase == api.PhaseRefused && object.Spec.Group != nil:
 		return blocks("its group has failed on node %s: %s", host.Name, status.Message).
 			fixedBy("correct what the node names; then delete the group's snapshots and take it again, as it is not tried again").alone()
-	case status.Phase == api.PhaseRefused && !kube.MayPass(status.Reason):
+	case status.Phase == api.PhaseRefused && !status.Reason.MayPass():
 		return blocks("it has failed on node %s: %s", host.Name, status.Message).
 			fixedBy("correct what the node names; then delete this snapshot and take another, as it is not tried again").alone()
 	case status.Reason == api.ReasonStoreNew:

@@ -8,6 +8,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -130,7 +131,7 @@ func (e *exam) judgeLostData(host inventory.Host, object *api.LocalPathVolume, c
 		pods = append(pods, *pod)
 	}
 	form := volume.Kind(object.Status.Form)
-	return missing.fixedBy("%s", kube.LostDataAdvice(claim.Namespace, claim.Name, pods, form == volume.Image || form == volume.Block))
+	return missing.fixedBy("%s", heal.LostDataAdvice(claim.Namespace, claim.Name, pods, form == volume.Image || form == volume.Block))
 }
 
 // judgeReason gives the fix for a problem that a node reports of a volume or a snapshot.

@@ -18,6 +18,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/doctor"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -102,7 +103,7 @@ func (w *world) addBoundClaim(name, node string) {
 		Phase: api.PhaseReady, Pool: "default", Path: "/mnt/default/" + name, Form: "directory", Size: resource.MustParse("1Gi"),
 	}
 
-	pv := add(&w.PVs, *kube.PVOf(object, volume.SubPath{}))
+	pv := add(&w.PVs, *convert.PVOf(object, volume.SubPath{}))
 	pv.Name, pv.UID, pv.Status.Phase = "pv-"+name, types.UID("uid-pv-"+name), corev1.VolumeBound
 	pv.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "shop", Name: name, UID: claim.UID}
 	pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimDelete

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -132,6 +133,6 @@ func (c *Cluster) LocalSnapshotOf(content *snapshotv1.VolumeSnapshotContent) *ap
 		return nil
 	}
 
-	handle := cmp.Or(kube.LocalHandle(kube.GivenHandle(content)), "snapshot-"+string(content.Spec.VolumeSnapshotRef.UID))
+	handle := cmp.Or(backup.LocalHandle(kube.GivenHandle(content)), "snapshot-"+string(content.Spec.VolumeSnapshotRef.UID))
 	return c.localSnapshots[topology.ObjectName(handle)]
 }

@@ -11,6 +11,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -39,7 +40,7 @@ func healthy() objects {
 
 	return objects{
 		Nodes: []corev1.Node{node}, LocalNodes: []api.LocalPathNode{local}, LocalVolumes: []api.LocalPathVolume{*object},
-		PVs: []corev1.PersistentVolume{*kube.PVOf(object, volume.SubPath{})}, LocalSnapshots: []api.LocalPathSnapshot{snapshot},
+		PVs: []corev1.PersistentVolume{*convert.PVOf(object, volume.SubPath{})}, LocalSnapshots: []api.LocalPathSnapshot{snapshot},
 		Contents: []snapshotv1.VolumeSnapshotContent{content}, VolumeSnapshots: []snapshotv1.VolumeSnapshot{owner},
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // Command acts on one cluster.
@@ -81,7 +82,7 @@ func (c Command) specOf(ctx context.Context, request Request) (spec api.MoveSpec
 		spec.Volumes = []string{name}
 		return spec, nil
 	case name != "" && (kind == "snapshot" || kind == "volumesnapshot"):
-		object, err := kube.ReadySnapshot(ctx, c, request.Namespace, name)
+		object, err := volumesnapshot.ReadyOnNode(ctx, c, request.Namespace, name)
 		if err == nil {
 			spec.Snapshots = []string{object.Spec.Handle}
 		}

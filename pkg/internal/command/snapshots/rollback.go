@@ -17,10 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/rollbackplan"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // RollbackRequest names a claim, and a snapshot of it or of its group.
@@ -68,7 +70,7 @@ func (c Command) groupNamed(ctx context.Context, request RollbackRequest) (membe
 
 	names, group := []string(nil), request.Snapshot
 	if at := slices.IndexFunc(all.Items, func(s snapshotv1.VolumeSnapshot) bool { return s.Name == request.Snapshot }); at >= 0 {
-		names, group = append(kube.GroupNamedBy(&all.Items[at]), request.Snapshot), groupSnapshotOf(&all.Items[at])
+		names, group = append(volumesnapshot.GroupNamedBy(&all.Items[at]), request.Snapshot), groupSnapshotOf(&all.Items[at])
 	}
 	for i := range all.Items {
 		snapshot := &all.Items[i]
@@ -100,7 +102,7 @@ func (c Command) specOf(ctx context.Context, request RollbackRequest, snapshots 
 	for _, snapshot := range snapshots {
 		// An imported snapshot does not name its claim, unless it is a backup.
 		name := request.Claim
-		if b := kube.BackupShownOn(snapshot); b != nil {
+		if b := backup.ShownOn(snapshot); b != nil {
 			name = b.Claim.Name
 		}
 		name = ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, name)
@@ -161,7 +163,7 @@ func (c Command) ask(
 	for _, member := range spec.Members {
 		c.Say("Claim %s goes back to snapshot %s. Its present data is kept as a snapshot first.", member.Claim.Name, member.Snapshot.Name)
 	}
-	if news := kube.NewsOf(snapshots[0]); news.Torn {
+	if news := volumesnapshot.NewsOf(snapshots[0]); news.Torn {
 		c.Say("That snapshot is TORN, so a database may not recover from it: %s", news.Message)
 	}
 	for i := range plan.Pods {

@@ -22,6 +22,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 const (
@@ -79,7 +80,7 @@ func (c Command) Take(ctx context.Context, request Request) (errs error) {
 func (c Command) checkSnapshotAPI(ctx context.Context, namespace string) error {
 	err := c.List(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(namespace), client.Limit(1))
 	if apierrors.IsNotFound(err) {
-		return kube.ErrNoSnapshotAPI
+		return volumesnapshot.ErrNoAPI
 	}
 	return err
 }
@@ -116,7 +117,7 @@ func (c Command) checkClass(ctx context.Context, request Request) error {
 		return fmt.Errorf("VolumeSnapshotClass %s does not exist: see kubectl get volumesnapshotclasses, or make it as docs/backups.md shows", request.Class)
 	case class == nil:
 		return fmt.Errorf("there is no VolumeSnapshotClass %q: give --class one of kubectl get volumesnapshotclasses. "+
-			"localpath's controller makes %s, if it is of this release", request.Class, kube.SnapshotClass)
+			"localpath's controller makes %s, if it is of this release", request.Class, volumesnapshot.DefaultClass)
 	case !volume.IsDriver(class.Driver):
 		return fmt.Errorf("VolumeSnapshotClass %s is of driver %s: give --class one of %s", class.Name, class.Driver, volume.DriverName)
 	case request.Backup && class.Parameters["store"] == "":
@@ -160,7 +161,7 @@ func newRun(request Request, u unit, claims []*corev1.PersistentVolumeClaim, now
 		claimNames, names = append(claimNames, claim.Name), append(names, kube.NameWithSuffix(claim.Name, suffix))
 	}
 
-	snapshots := kube.NewSnapshots(request.Target.Namespace, request.Class, claimNames, names)
+	snapshots := volumesnapshot.NewGroup(request.Target.Namespace, request.Class, claimNames, names)
 	if request.Keep > 0 {
 		series.Mark(snapshots, []string{request.Target.String(), u.name, request.Class, request.Series}, claims, request.Keep, now)
 	}
@@ -207,7 +208,7 @@ func (c Command) await(ctx context.Context, noun string, u unit, snapshots []*sn
 	}
 
 	for _, snapshot := range snapshots {
-		if news := kube.NewsOf(snapshot); news.Torn {
+		if news := volumesnapshot.NewsOf(snapshot); news.Torn {
 			c.Say("%s: %s %s is ready, but TORN: %s", u.name, noun, snapshot.Name, news.Message)
 		} else {
 			c.Say("%s: %s %s is ready", u.name, noun, snapshot.Name)
@@ -227,10 +228,10 @@ func (c Command) checkReady(ctx context.Context, snapshot *snapshotv1.VolumeSnap
 	}
 	*snapshot = *now
 
-	news := kube.NewsOf(now)
+	news := volumesnapshot.NewsOf(now)
 	failure := ptr.Deref(now.Status, snapshotv1.VolumeSnapshotStatus{}).Error
 	switch {
-	case kube.IsSnapshotReady(now):
+	case volumesnapshot.IsReady(now):
 		return nil
 	case news.Phase == api.PhaseRefused:
 		return kube.Refuse("%s", news.Message)

@@ -12,6 +12,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -148,5 +149,5 @@ func (r *reconciler) lostDataAdvice(ctx context.Context, object *api.LocalPathVo
 
 	running := slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
 	isImage := object.Status.Form != string(volume.Directory)
-	return ". To mend it: " + kube.LostDataAdvice(claim.Namespace, claim.Name, pods, running && isImage)
+	return ". To mend it: " + heal.LostDataAdvice(claim.Namespace, claim.Name, pods, running && isImage)
 }

@@ -13,6 +13,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
@@ -156,7 +157,7 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 
 	object := kube.NewVolume(spec.Name, site.Disks, api.StageRequested)
 	object.Spec.Claim = api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID}
-	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), kube.RequestOf(spec)
+	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), convert.RequestOf(spec)
 	object.Spec.Request.Companions = a.companions()
 	if spec.Recipe.KeepOwnership {
 		kube.KeepOwnership(object)

@@ -18,6 +18,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 func sourceOfBackup(b *api.Backup) source {
@@ -42,7 +43,7 @@ func (j *job) findBackupOfLost(ctx context.Context, r *request) (source, error) 
 		}
 
 		content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, j.View, name)
-		b := kube.BackupIn(content)
+		b := backup.In(content)
 		if b == nil || content.DeletionTimestamp != nil {
 			return source{}, fmt.Errorf("the claim replaces a lost one, and the backup in VolumeSnapshotContent %s is gone: "+
 				"name another in the annotation %s of PV %s; or, to start empty, delete that PV", name, heal.RestoreFromAnnotation, pv.Name)
@@ -59,7 +60,7 @@ func (j *job) findBackupOfLost(ctx context.Context, r *request) (source, error) 
 
 // findBackupToRestore returns the zero source unless localpath restore has made the claim.
 func (j *job) findBackupToRestore(ctx context.Context, r *request) (source, error) {
-	name := r.claim.Annotations[kube.RestoreAnnotation]
+	name := r.claim.Annotations[volumesnapshot.RestoreAnnotation]
 	if name == "" {
 		return source{}, nil
 	}
@@ -113,7 +114,7 @@ func (j *job) restoredOfInstant(ctx context.Context, namespace string, all []bac
 			continue
 		}
 		pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, handleOf(claim))
-		if pv != nil && backup.OriginOf(pv) == kube.BackupHandleOf(&held.Backup) {
+		if pv != nil && backup.OriginOf(pv) == backup.HandleOf(&held.Backup) {
 			return claim.Name
 		}
 	}
@@ -132,14 +133,14 @@ func (j *job) isSuperseded(ctx context.Context, r *request, object *api.LocalPat
 
 // damaged acts on a restore that has found its backup damaged. It is tried again only after that backup has passed a check.
 func (a attempt) damaged(ctx context.Context) (time.Duration, error) {
-	handle := kube.BackupHandleOf(a.object.Spec.Request.SourceBackup)
+	handle := backup.HandleOf(a.object.Spec.Request.SourceBackup)
 	var contents snapshotv1.VolumeSnapshotContentList
 	if err := a.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
 	}
 	for _, held := range backup.Ready(contents.Items) {
 		switch {
-		case kube.BackupHandleOf(&held.Backup) != handle:
+		case backup.HandleOf(&held.Backup) != handle:
 		case held.Checked.After(a.refusals.note(a.object).seen):
 			return 0, a.withdraw(ctx, a.object)
 		default:

@@ -14,9 +14,11 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // pvPatience is how long a PV may take to reach the cache before it is written again.
@@ -82,7 +84,7 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 	}
 	// A copy of the claim, as a backup tool makes, must not be filled from this backup too.
 	filled := r.claim.DeepCopy()
-	if err := kube.Change(ctx, p.View, filled, func() { delete(filled.Annotations, kube.RestoreAnnotation) }); err != nil {
+	if err := kube.Change(ctx, p.View, filled, func() { delete(filled.Annotations, volumesnapshot.RestoreAnnotation) }); err != nil {
 		return nil, lib.ProvisioningFinished, err
 	}
 	p.written.Set(r.claim.UID, true, pvPatience/2)
@@ -105,15 +107,15 @@ func (p *provisioner) markTorn(ctx context.Context, claim *corev1.PersistentVolu
 		cmp.Or(why, "the source was in use while it was copied"))
 
 	marked := claim.DeepCopy()
-	return kube.Change(ctx, p.View, marked, func() { metav1.SetMetaDataAnnotation(&marked.ObjectMeta, kube.AtomicAnnotation, "false") })
+	return kube.Change(ctx, p.View, marked, func() { metav1.SetMetaDataAnnotation(&marked.ObjectMeta, volumesnapshot.AtomicAnnotation, "false") })
 }
 
 func (p *provisioner) pvOf(ctx context.Context, r *request, object *api.LocalPathVolume) *corev1.PersistentVolume {
 	subPath := r.subPath
 	if request := object.Spec.Request; request != nil && request.SourceSnapshot != "" {
-		subPath = kube.SubPathOf(request.Recipe)
+		subPath = convert.SubPathOf(request.Recipe)
 	}
-	pv := kube.PVOf(object, subPath)
+	pv := convert.PVOf(object, subPath)
 	pv.ObjectMeta = metav1.ObjectMeta{Name: r.spec.Name, Annotations: r.class.Settings.Policy.Annotations()}
 	pv.Spec.AccessModes = r.claim.Spec.AccessModes
 	if hasMetadata(r.claim) {

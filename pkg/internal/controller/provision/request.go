@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -56,7 +57,7 @@ func (j *job) parse(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*
 		r.subPath.Path, r.subPath.Expr = path, expr
 	}
 	var sizeErr error
-	r.spec.Size, sizeErr = kube.Bytes(*claim.Spec.Resources.Requests.Storage())
+	r.spec.Size, sizeErr = convert.Bytes(*claim.Spec.Resources.Requests.Storage())
 	r.spec.Recipe = volume.Recipe{Class: class.Name, SubPath: r.subPath}
 	return r, cmp.Or(class.Shape(&r.spec, claim), sizeErr, checkClaim(claim), r.subPath.Check(), r.subPath.CheckMode(r.spec.Block))
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
@@ -160,10 +161,10 @@ func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (s
 	case content == nil || content.Status == nil || content.Status.SnapshotHandle == nil || !ptr.Deref(status.ReadyToUse, false):
 		return source{}, errors.New("is not ready yet")
 	}
-	if b := kube.BackupIn(content); b != nil {
+	if b := backup.In(content); b != nil {
 		return sourceOfBackup(b), nil
 	}
-	if _, isBackup := kube.ParseBackupHandle(kube.GivenHandle(content)); isBackup {
+	if _, isBackup := backup.ParseHandle(kube.GivenHandle(content)); isBackup {
 		return source{}, errStarting
 	}
 	object := cluster.Peek[api.LocalPathSnapshot](ctx, j.View, topology.ObjectName(*content.Status.SnapshotHandle))

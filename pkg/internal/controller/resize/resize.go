@@ -15,6 +15,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -96,7 +97,7 @@ func (j job) find(ctx context.Context, pvName string) (*objects, error) {
 }
 
 func (o *objects) facts() (facts, error) {
-	wanted, err := kube.Bytes(*o.claim.Spec.Resources.Requests.Storage())
+	wanted, err := convert.Bytes(*o.claim.Spec.Resources.Requests.Storage())
 	if err != nil {
 		return facts{}, err
 	}

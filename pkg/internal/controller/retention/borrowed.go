@@ -13,8 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // A backup's local copy, and the data from before a rollback, may lie in room that is promised to volumes.
@@ -79,14 +81,14 @@ func (j job) spareSnapshotOf(ctx context.Context, handle string) (*snapshotv1.Vo
 	}
 	ref := content.Spec.VolumeSnapshotRef
 	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j.Server, ref.Namespace, ref.Name)
-	if snapshot == nil || snapshot.UID != ref.UID || kube.BackupShownOn(snapshot) != nil {
+	if snapshot == nil || snapshot.UID != ref.UID || backup.ShownOn(snapshot) != nil {
 		return nil, err
 	}
-	if snapshot.Labels[kube.RollbackLabel] == "" {
+	if snapshot.Labels[volumesnapshot.RollbackLabel] == "" {
 		return snapshot, nil
 	}
 	wanted, err := j.wantedIn(ctx, j.Server, ref.Namespace)
-	if err != nil || wanted[ref.Name] || snapshot.Annotations[kube.ExpiresAnnotation] == "" {
+	if err != nil || wanted[ref.Name] || snapshot.Annotations[volumesnapshot.ExpiresAnnotation] == "" {
 		return nil, err
 	}
 	return snapshot, nil

@@ -11,20 +11,21 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // An import keeps its backup in the store, whatever else is pruned. It is needed until its claim has a backup of its own.
 
 // importsConcerning returns the content itself if it is an import, and else the imports that its backup may make spare.
 func (j job) importsConcerning(ctx context.Context, content *snapshotv1.VolumeSnapshotContent) (names []string) {
-	if content.Labels[kube.ImportLabel] != "" {
+	if content.Labels[volumesnapshot.ImportLabel] != "" {
 		return []string{content.Name}
 	}
-	if b := kube.BackupIn(content); b == nil || b.Origin == "" {
+	if b := backup.In(content); b == nil || b.Origin == "" {
 		return nil
 	}
 	var imports snapshotv1.VolumeSnapshotContentList
-	_ = j.List(ctx, &imports, client.HasLabels{kube.ImportLabel}, client.UnsafeDisableDeepCopy) // Each is also looked at by the clock.
+	_ = j.List(ctx, &imports, client.HasLabels{volumesnapshot.ImportLabel}, client.UnsafeDisableDeepCopy) // Each is also looked at by the clock.
 	for _, each := range imports.Items {
 		names = append(names, each.Name)
 	}
@@ -51,7 +52,7 @@ func (j job) endImport(ctx context.Context, key client.ObjectKey) (time.Duration
 		return !held.Damaged && held.Origin == own.Volume && held.Claim.Namespace == ref.Namespace && held.Claim.Name == own.Claim.Name
 	})
 	isNamedElsewhere := slices.ContainsFunc(all, func(held backup.Held) bool {
-		return held.Snapshot == own.Snapshot && held.Content.Labels[kube.ImportLabel] == ""
+		return held.Snapshot == own.Snapshot && held.Content.Labels[volumesnapshot.ImportLabel] == ""
 	})
 	if snapshot == nil || snapshot.UID != ref.UID {
 		// As the last content of its backup, it stays, so that the backup is listed.

@@ -24,6 +24,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // recheck is for a snapshot that stays only until a claim is filled.
@@ -41,7 +42,7 @@ func Add(mgr manager.Manager, view *cluster.View) error {
 		return []client.ObjectKey{{Namespace: snapshot.Namespace, Name: snapshot.Labels[series.Label]}}
 	})
 	ifExpiring := kube.Keys(func(_ context.Context, snapshot *snapshotv1.VolumeSnapshot) []client.ObjectKey {
-		if snapshot.Annotations[kube.ExpiresAnnotation] == "" {
+		if snapshot.Annotations[volumesnapshot.ExpiresAnnotation] == "" {
 			return nil
 		}
 		return []client.ObjectKey{client.ObjectKeyFromObject(snapshot)}
@@ -98,7 +99,7 @@ func (j job) judge(ctx context.Context, reader client.Reader, key client.ObjectK
 		ref := held.Content.Spec.VolumeSnapshotRef
 		isRetained := held.Content.Spec.DeletionPolicy == snapshotv1.VolumeSnapshotContentRetain
 		// One that is doomed has had its policy changed, and may have yet to be deleted.
-		isKept := !live[ref.UID] && (isRetained || metav1.HasAnnotation(held.Content.ObjectMeta, kube.DoomedAnnotation))
+		isKept := !live[ref.UID] && (isRetained || metav1.HasAnnotation(held.Content.ObjectMeta, volumesnapshot.DoomedAnnotation))
 		if isKept && ref.Namespace == key.Namespace {
 			members = append(members, series.OfKept(held))
 		}
@@ -112,7 +113,7 @@ func (j job) wantedIn(ctx context.Context, reader client.Reader, namespace strin
 	err := reader.List(ctx, &claims, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
 	wanted := map[string]bool{}
 	for i := range claims.Items {
-		wanted[kube.SnapshotWantedBy(&claims.Items[i])] = true
+		wanted[volumesnapshot.WantedBy(&claims.Items[i])] = true
 	}
 	return wanted, err
 }
@@ -151,7 +152,7 @@ func (j job) free(ctx context.Context, object client.Object) (err error) {
 		content, err = j.ownContentOf(ctx, snapshot)
 	}
 	if err == nil && content != nil {
-		err = kube.Change(ctx, j, content, func() { kube.Doom(content) })
+		err = kube.Change(ctx, j, content, func() { volumesnapshot.Doom(content) })
 	}
 	if err != nil {
 		return err
@@ -171,12 +172,12 @@ func (j job) ownContentOf(ctx context.Context, snapshot *snapshotv1.VolumeSnapsh
 
 func (j job) expire(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j.Server, key.Namespace, key.Name)
-	if snapshot == nil || snapshot.DeletionTimestamp != nil || snapshot.Annotations[kube.ExpiresAnnotation] == "" {
+	if snapshot == nil || snapshot.DeletionTimestamp != nil || snapshot.Annotations[volumesnapshot.ExpiresAnnotation] == "" {
 		return 0, err
 	}
-	expires, err := time.Parse(time.RFC3339, snapshot.Annotations[kube.ExpiresAnnotation])
+	expires, err := time.Parse(time.RFC3339, snapshot.Annotations[volumesnapshot.ExpiresAnnotation])
 	if err != nil {
-		j.Events.Warn(snapshot, "InvalidAnnotation", "The snapshot is kept, since %s is no time such as 2026-12-27T03:00:00Z", kube.ExpiresAnnotation)
+		j.Events.Warn(snapshot, "InvalidAnnotation", "The snapshot is kept, since %s is no time such as 2026-12-27T03:00:00Z", volumesnapshot.ExpiresAnnotation)
 		return 0, nil //nolint:nilerr // Trying again would not mend it.
 	}
 	if left := time.Until(expires); left > 0 {

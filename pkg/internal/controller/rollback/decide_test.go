@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 func nodeAt(stage api.VolumeRollbackStage, users ...types.UID) *api.VolumeRollbackStatus {
@@ -82,6 +82,6 @@ func TestPodsDoNotStayDownForASnapshotControllerThatDoesNotRun(t *testing.T) {
 	require.Equal(t, keptState{waitsFor: keeping + ": waiting for the snapshot-controller"}, stateOf(snapshots, created))
 	require.Contains(t, stateOf(snapshots, late).failure, "see that it runs")
 
-	kube.SnapshotNews{Phase: api.PhaseCopying, Progress: 40}.WriteTo(snapshots[0])
+	volumesnapshot.News{Phase: api.PhaseCopying, Progress: 40}.WriteTo(snapshots[0])
 	require.Equal(t, keptState{waitsFor: keeping + ": 40%"}, stateOf(snapshots, late))
 }

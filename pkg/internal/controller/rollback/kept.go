@@ -12,10 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // The present data is kept in ordinary VolumeSnapshots, so going forward again is one more rollback.
@@ -39,7 +41,7 @@ func (j job) classFor(ctx context.Context, request *api.LocalPathRollback) (stri
 	if err != nil {
 		return "", err
 	}
-	if snapshot == nil || snapshot.Spec.VolumeSnapshotClassName == nil || kube.BackupShownOn(snapshot) != nil {
+	if snapshot == nil || snapshot.Spec.VolumeSnapshotClassName == nil || backup.ShownOn(snapshot) != nil {
 		return "", kube.Refuse("there is no snapshot class to keep the present data with: give the controller --snapshot-class")
 	}
 	return *snapshot.Spec.VolumeSnapshotClassName, nil
@@ -55,10 +57,10 @@ func (j job) newKept(ctx context.Context, request *api.LocalPathRollback) ([]*sn
 		claims = append(claims, member.Claim.Name)
 	}
 
-	snapshots := kube.NewSnapshots(request.Spec.Namespace, class, claims, keptNames(request))
+	snapshots := volumesnapshot.NewGroup(request.Spec.Namespace, class, claims, keptNames(request))
 	for _, snapshot := range snapshots {
-		snapshot.Labels = map[string]string{kube.RollbackLabel: string(request.UID)}
-		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, kube.ExpiresAnnotation, time.Now().Add(volume.KeepIfUnsure).UTC().Format(time.RFC3339))
+		snapshot.Labels = map[string]string{volumesnapshot.RollbackLabel: string(request.UID)}
+		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, volumesnapshot.ExpiresAnnotation, time.Now().Add(volume.KeepIfUnsure).UTC().Format(time.RFC3339))
 	}
 	return snapshots, nil
 }
@@ -104,12 +106,12 @@ const takeUpPatience = 2 * time.Minute
 func stateOf(snapshots []*snapshotv1.VolumeSnapshot, now time.Time) keptState {
 	state := keptState{ready: true}
 	for _, snapshot := range snapshots {
-		if kube.IsSnapshotReady(snapshot) && !kube.NewsOf(snapshot).Torn {
+		if volumesnapshot.IsReady(snapshot) && !volumesnapshot.NewsOf(snapshot).Torn {
 			continue
 		}
 
 		state.ready = false
-		news := kube.NewsOf(snapshot)
+		news := volumesnapshot.NewsOf(snapshot)
 		switch {
 		case news.Phase == api.PhaseRefused || news.Torn:
 			state.failure = news.Message
@@ -165,7 +167,7 @@ func takenBy(status api.VolumeStatus) int64 {
 // dropUnreadyKept removes snapshots that would later be taken of other data, under a name that says otherwise.
 func (j job) dropUnreadyKept(ctx context.Context, request types.UID) error {
 	var kept snapshotv1.VolumeSnapshotList
-	if err := j.Server.List(ctx, &kept, client.MatchingLabels{kube.RollbackLabel: string(request)}); err != nil {
+	if err := j.Server.List(ctx, &kept, client.MatchingLabels{volumesnapshot.RollbackLabel: string(request)}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 
@@ -185,7 +187,7 @@ func (j job) dropUnreadyKept(ctx context.Context, request types.UID) error {
 func (j job) askToSwap(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume) error {
 	var handles []string
 	for _, name := range keptNames(request) {
-		object, err := kube.ReadySnapshot(ctx, j.Server, request.Spec.Namespace, name)
+		object, err := volumesnapshot.ReadyOnNode(ctx, j.Server, request.Spec.Namespace, name)
 		if err != nil {
 			return err
 		}

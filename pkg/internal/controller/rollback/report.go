@@ -10,6 +10,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 func (j job) report(ctx context.Context, request *api.LocalPathRollback, next api.RollbackStatus) error {
@@ -33,7 +34,7 @@ func (j job) report(ctx context.Context, request *api.LocalPathRollback, next ap
 		claim := cluster.ClaimReference(api.ObjectReference{Namespace: request.Spec.Namespace, Name: member.Claim.Name, UID: member.Claim.UID})
 		if next.Phase == api.RollbackDone {
 			j.Events.Note(claim, "RolledBack", "Rolled back to snapshot %s. The data from before is in snapshot %s, until the time in its annotation %s",
-				member.Snapshot.Name, next.Kept[i], kube.ExpiresAnnotation)
+				member.Snapshot.Name, next.Kept[i], volumesnapshot.ExpiresAnnotation)
 		} else {
 			j.Events.Warn(claim, "RollbackRefused", "Rollback to snapshot %s: %s", member.Snapshot.Name, next.Message)
 		}
@@ -51,10 +52,10 @@ func (j job) markClaims(ctx context.Context, request *api.LocalPathRollback) err
 		}
 
 		err := kube.Change(ctx, j, claim, func() {
-			delete(claim.Annotations, kube.AtomicAnnotation)
-			if news := kube.NewsOf(snapshot); news.Torn {
+			delete(claim.Annotations, volumesnapshot.AtomicAnnotation)
+			if news := volumesnapshot.NewsOf(snapshot); news.Torn {
 				j.Events.Warn(claim, "CopyNotAtomic", "Snapshot %s is torn, so a database may not recover from it: %s", snapshot.Name, news.Message)
-				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, kube.AtomicAnnotation, "false")
+				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumesnapshot.AtomicAnnotation, "false")
 			}
 		})
 		if err != nil {

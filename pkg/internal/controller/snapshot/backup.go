@@ -19,6 +19,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // A backup begins as a snapshot whose node also uploads it. Then its description is written on the content, and the
@@ -37,23 +38,23 @@ func phaseOf(problem error) api.Phase {
 // publicHandle is the one that the content gets.
 func publicHandle(object *api.LocalPathSnapshot) string {
 	if object.Spec.Backup != nil {
-		return kube.BackupHandleFor(object).String()
+		return backup.HandleFor(object).String()
 	}
 	return object.Spec.Handle
 }
 
 func isBackup(c *content) bool {
-	_, is := kube.ParseBackupHandle(kube.GivenHandle(c))
+	_, is := backup.ParseHandle(kube.GivenHandle(c))
 	return is
 }
 
 func needsNoCopy(c *content) bool {
-	return c.Spec.Source.SnapshotHandle != nil || kube.BackupIn(c) != nil
+	return c.Spec.Source.SnapshotHandle != nil || backup.In(c) != nil
 }
 
 // backupFor refuses what is known to fail, before any pod is paused for it.
 func (j job) backupFor(ctx context.Context, nodeID string, r request) (*api.BackupRequest, error) {
-	installed, err := kube.HasCRDs(ctx, j, kube.StoreTaskCRD)
+	installed, err := kube.HasCRDs(ctx, j, backup.StoreTaskCRD)
 	if !installed {
 		return nil, errors.Join(err, errors.New("backups need this release's CRDs and RBAC: apply its manifests, or upgrade the chart"))
 	}
@@ -107,7 +108,7 @@ func (j job) tendBackup(ctx context.Context, object *api.LocalPathSnapshot, cont
 		return nil
 	case len(contents) == 0 && len(facts) > 0 && facts[0].Released && facts[0].Deletes && object.Spec.Order == nil:
 		// Its group was deleted before it had a content of its own.
-		return stores.Forget(ctx, j, kube.BackupHandleFor(object))
+		return stores.Forget(ctx, j, backup.HandleFor(object))
 	case object.Status.Reason == api.ReasonStoreNew && object.Spec.Order == nil:
 		if refusal, err := j.whyNotNew(ctx, object); refusal != "" || err != nil {
 			return err
@@ -143,8 +144,8 @@ func (j job) reportBackup(ctx context.Context, c *content, object *api.LocalPath
 	_, gone := j.lostAt(ctx, object)
 	switch {
 	case isReleased(c) && object.Spec.Backup != nil && !isBackup(c):
-		return j.releaseBackup(ctx, c, kube.BackupHandleFor(object))
-	case !isReleased(c) && c.Spec.Source.SnapshotHandle == nil && kube.BackupIn(c) == nil && status.Backup != nil:
+		return j.releaseBackup(ctx, c, backup.HandleFor(object))
+	case !isReleased(c) && c.Spec.Source.SnapshotHandle == nil && backup.In(c) == nil && status.Backup != nil:
 		return j.reportStored(ctx, c, status.Backup)
 	case isReleased(c) || needsNoCopy(c):
 		_, err := j.withoutCopy(ctx, []content{*c})
@@ -193,12 +194,12 @@ func (j job) reportNewStore(ctx context.Context, c *content, object *api.LocalPa
 
 // reportStored describes the backup before it calls it ready, since the description is what a restore goes by.
 func (j job) reportStored(ctx context.Context, c *content, b *api.Backup) error {
-	handle := kube.BackupHandleOf(b).String()
+	handle := backup.HandleOf(b).String()
 	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.SnapshotHandle = &handle }); err != nil {
 		return err
 	}
 
-	if kube.BackupIn(c) == nil && b.Torn != "" {
+	if backup.In(c) == nil && b.Torn != "" {
 		j.warnIfTorn(snapshotOf(c), api.DataStatus{Atomic: new(false), Torn: b.Torn})
 	}
 	ref := c.Spec.VolumeSnapshotRef
@@ -210,13 +211,13 @@ func (j job) reportStored(ctx context.Context, c *content, b *api.Backup) error 
 		if snapshot != nil && snapshot.UID == ref.UID {
 			series.CopyMarks(&c.ObjectMeta, snapshot)
 		}
-		kube.NoteBackup(&c.ObjectMeta, b)
-		metav1.SetMetaDataAnnotation(&c.ObjectMeta, kube.AtomicAnnotation, fmt.Sprint(b.Torn == ""))
+		backup.Note(&c.ObjectMeta, b)
+		metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumesnapshot.AtomicAnnotation, fmt.Sprint(b.Torn == ""))
 	})
 	if err != nil {
 		return err
 	}
-	if err := j.tell(ctx, c, kube.SnapshotNews{Phase: api.PhaseReady, Torn: b.Torn != "", Message: b.Torn}); err != nil {
+	if err := j.tell(ctx, c, volumesnapshot.News{Phase: api.PhaseReady, Torn: b.Torn != "", Message: b.Torn}); err != nil {
 		return err
 	}
 
@@ -229,13 +230,13 @@ func (j job) reportStored(ctx context.Context, c *content, b *api.Backup) error 
 func (j job) withoutCopy(ctx context.Context, contents []content) (again time.Duration, err error) {
 	for i := range contents {
 		c := &contents[i]
-		handle, isBackup := kube.ParseBackupHandle(kube.GivenHandle(c))
+		handle, isBackup := backup.ParseHandle(kube.GivenHandle(c))
 		switch {
 		case !isBackup:
 		case isReleased(c):
 			err = errors.Join(err, j.releaseBackup(ctx, c, handle))
-		case kube.BackupIn(c) != nil:
-			err = errors.Join(err, j.reportStored(ctx, c, kube.BackupIn(c)))
+		case backup.In(c) != nil:
+			err = errors.Join(err, j.reportStored(ctx, c, backup.In(c)))
 		default:
 			again, err = time.Second, errors.Join(err, j.find(ctx, c, handle))
 		}
@@ -244,12 +245,12 @@ func (j job) withoutCopy(ctx context.Context, contents []content) (again time.Du
 }
 
 // find looks in the store for the backup of a content that an admin has written.
-func (j job) find(ctx context.Context, c *content, handle kube.BackupHandle) error {
+func (j job) find(ctx context.Context, c *content, handle backup.Handle) error {
 	task, err := stores.Find(ctx, j, handle)
 	switch {
 	case task == nil || task.Status.Ended == nil:
 		return err
-	case len(task.Status.Backups) > 0 && kube.BackupHandleOf(&task.Status.Backups[0]) == handle:
+	case len(task.Status.Backups) > 0 && backup.HandleOf(&task.Status.Backups[0]) == handle:
 		return j.reportStored(ctx, c, &task.Status.Backups[0])
 	case task.Status.Message != "":
 		return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Node %s: %s", task.Status.NodeName, task.Status.Message))

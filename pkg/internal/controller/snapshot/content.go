@@ -14,8 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // The snapshot-controller's side of the protocol.
@@ -39,7 +41,7 @@ func handleOf(c *content) string {
 	case !volume.IsDriver(c.Spec.Driver):
 		return ""
 	case kube.GivenHandle(c) != "":
-		return kube.LocalHandle(kube.GivenHandle(c))
+		return backup.LocalHandle(kube.GivenHandle(c))
 	case metav1.HasAnnotation(c.ObjectMeta, memberAnnotation):
 		return ""
 	}
@@ -70,7 +72,7 @@ func (j job) release(ctx context.Context, c *content) error {
 func (j job) reportReady(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
 	status, wasTaken := object.Status, metav1.HasAnnotation(c.ObjectMeta, incarnationAnnotation)
 	// Nobody is to see a torn snapshot as ready without seeing that it is torn.
-	news := kube.SnapshotNews{Phase: api.PhaseReady, Torn: !ptr.Deref(status.Atomic, true), Message: status.Torn}
+	news := volumesnapshot.News{Phase: api.PhaseReady, Torn: !ptr.Deref(status.Atomic, true), Message: status.Torn}
 	if err := j.tell(ctx, c, news); err != nil {
 		return err
 	}
@@ -78,7 +80,7 @@ func (j job) reportReady(ctx context.Context, c *content, object *api.LocalPathS
 	err := kube.Change(ctx, j, c, func() {
 		metav1.SetMetaDataLabel(&c.ObjectMeta, api.NodeIDLabel, kube.NodeIDOf(object))
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, poolUUIDAnnotation, status.PoolUUID)
-		metav1.SetMetaDataAnnotation(&c.ObjectMeta, kube.AtomicAnnotation, strconv.FormatBool(ptr.Deref(status.Atomic, false)))
+		metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumesnapshot.AtomicAnnotation, strconv.FormatBool(ptr.Deref(status.Atomic, false)))
 		if !metav1.HasAnnotation(c.ObjectMeta, incarnationAnnotation) {
 			metav1.SetMetaDataAnnotation(&c.ObjectMeta, incarnationAnnotation, status.Incarnation)
 		}
@@ -115,7 +117,7 @@ func (j job) reportCopying(ctx context.Context, c *content, object *api.LocalPat
 	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.Error = nil }); err != nil {
 		return err
 	}
-	return j.tell(ctx, c, kube.SnapshotNews{Phase: api.PhaseCopying, Progress: object.Status.Progress, Message: object.Status.Message})
+	return j.tell(ctx, c, volumesnapshot.News{Phase: api.PhaseCopying, Progress: object.Status.Progress, Message: object.Status.Message})
 }
 
 func problemOf(object *api.LocalPathSnapshot) string {
@@ -133,7 +135,7 @@ func (j job) reportError(ctx context.Context, c *content, phase api.Phase, messa
 	if err != nil {
 		return err
 	}
-	return j.tell(ctx, c, kube.SnapshotNews{Phase: phase, Message: message, Torn: c.Annotations[kube.AtomicAnnotation] == "false"})
+	return j.tell(ctx, c, volumesnapshot.News{Phase: phase, Message: message, Torn: c.Annotations[volumesnapshot.AtomicAnnotation] == "false"})
 }
 
 // errorSaying keeps the time of an error that has not changed.
@@ -154,7 +156,7 @@ func (j job) changeStatus(ctx context.Context, c *content, change func(*snapshot
 }
 
 // tell notes the news on the content's VolumeSnapshot.
-func (j job) tell(ctx context.Context, c *content, news kube.SnapshotNews) error {
+func (j job) tell(ctx context.Context, c *content, news volumesnapshot.News) error {
 	ref := c.Spec.VolumeSnapshotRef
 	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
 	if snapshot == nil || snapshot.UID != ref.UID || snapshot.DeletionTimestamp != nil {
@@ -163,8 +165,8 @@ func (j job) tell(ctx context.Context, c *content, news kube.SnapshotNews) error
 
 	err = kube.Change(ctx, j, snapshot, func() {
 		news.WriteTo(snapshot)
-		if b := kube.BackupIn(c); b != nil {
-			kube.NoteBackup(&snapshot.ObjectMeta, b)
+		if b := backup.In(c); b != nil {
+			backup.Note(&snapshot.ObjectMeta, b)
 		}
 	})
 	// The first release's RBAC does not allow this, and snapshots must work under it.

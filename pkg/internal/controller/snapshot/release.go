@@ -15,10 +15,11 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // releaseBackup does not wait for the store. The task outlives the content.
-func (j job) releaseBackup(ctx context.Context, c *content, handle kube.BackupHandle) error {
+func (j job) releaseBackup(ctx context.Context, c *content, handle backup.Handle) error {
 	if c.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete || !controllerutil.ContainsFinalizer(c, contentFinalizer) {
 		return j.release(ctx, c)
 	}
@@ -54,7 +55,7 @@ func (j job) releaseBackup(ctx context.Context, c *content, handle kube.BackupHa
 // which is just when their backups are needed.
 func (j job) goesWithItsNamespace(ctx context.Context, c *content) (bool, error) {
 	ref := c.Spec.VolumeSnapshotRef
-	if kube.BackupIn(c) == nil || ref.UID == "" || metav1.HasAnnotation(c.ObjectMeta, kube.DoomedAnnotation) {
+	if backup.In(c) == nil || ref.UID == "" || metav1.HasAnnotation(c.ObjectMeta, volumesnapshot.DoomedAnnotation) {
 		return false, nil
 	}
 	namespace, err := kube.Find[corev1.Namespace](ctx, j.Server, "", ref.Namespace)
@@ -69,19 +70,19 @@ func (j job) goesWithItsNamespace(ctx context.Context, c *content) (bool, error)
 
 // keepBackup leaves the backup in its series: if its claim is restored and backed up again, it is pruned in its turn.
 func (j job) keepBackup(ctx context.Context, c *content) error {
-	kept := backup.KeptContent(kube.BackupIn(c), c.Spec.VolumeSnapshotRef.Namespace)
+	kept := backup.KeptContent(backup.In(c), c.Spec.VolumeSnapshotRef.Namespace)
 	series.CopyMarks(&kept.ObjectMeta, c)
 	return client.IgnoreAlreadyExists(j.Create(ctx, kept))
 }
 
 // passDeletionOn has a deleted backup that a restore still reads go with the last of its imports.
 func (j job) passDeletionOn(ctx context.Context, others []content) (err error) {
-	if slices.ContainsFunc(others, func(other content) bool { return other.Labels[kube.ImportLabel] == "" }) {
+	if slices.ContainsFunc(others, func(other content) bool { return other.Labels[volumesnapshot.ImportLabel] == "" }) {
 		return nil
 	}
 	for i := range others {
 		other := &others[i]
-		err = errors.Join(err, kube.Change(ctx, j, other, func() { kube.Doom(other) }))
+		err = errors.Join(err, kube.Change(ctx, j, other, func() { volumesnapshot.Doom(other) }))
 	}
 	return err
 }

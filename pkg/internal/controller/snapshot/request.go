@@ -18,6 +18,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // errNotYet is no news for the user: what is missing has most likely just been made.
@@ -67,12 +68,12 @@ func (j job) objectFor(ctx context.Context, handle string, c *content) (*api.Loc
 func (j job) isForRollback(ctx context.Context, c *content) bool {
 	ref := c.Spec.VolumeSnapshotRef
 	own, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
-	if own == nil || own.Labels[kube.RollbackLabel] == "" {
+	if own == nil || own.Labels[volumesnapshot.RollbackLabel] == "" {
 		return false
 	}
 	var requests api.LocalPathRollbackList
 	return j.List(ctx, &requests) == nil && slices.ContainsFunc(requests.Items, func(request api.LocalPathRollback) bool {
-		return string(request.UID) == own.Labels[kube.RollbackLabel] && request.Status.Ended == nil
+		return string(request.UID) == own.Labels[volumesnapshot.RollbackLabel] && request.Status.Ended == nil
 	})
 }
 
@@ -175,12 +176,12 @@ func (j job) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, 
 		}
 		return nil, fmt.Errorf("its VolumeSnapshot %s/%s does not exist", ref.Namespace, ref.Name)
 	}
-	names := kube.GroupNamedBy(own)
+	names := volumesnapshot.GroupNamedBy(own)
 	if len(names) == 0 {
 		return nil, nil
 	}
 	if !slices.Contains(names, own.Name) {
-		return nil, fmt.Errorf("its annotation %s does not name it: list all members on each", kube.GroupAnnotation)
+		return nil, fmt.Errorf("its annotation %s does not name it: list all members on each", volumesnapshot.GroupAnnotation)
 	}
 
 	var members, sources []string
@@ -215,9 +216,9 @@ func (j job) memberNamed(ctx context.Context, own *snapshotv1.VolumeSnapshot, na
 		return nil, errNotYet
 	case member == nil || member.DeletionTimestamp != nil:
 		return nil, fmt.Errorf("VolumeSnapshot %s of its group does not exist: make the whole group anew", name)
-	case !slices.Equal(kube.GroupNamedBy(member), kube.GroupNamedBy(own)):
+	case !slices.Equal(volumesnapshot.GroupNamedBy(member), volumesnapshot.GroupNamedBy(own)):
 		return nil, fmt.Errorf("VolumeSnapshot %s has the group %v, and this one %v: give all the same annotation %s",
-			name, kube.GroupNamedBy(member), kube.GroupNamedBy(own), kube.GroupAnnotation)
+			name, volumesnapshot.GroupNamedBy(member), volumesnapshot.GroupNamedBy(own), volumesnapshot.GroupAnnotation)
 	case class != nil && ptr.Deref(member.Spec.VolumeSnapshotClassName, *class) != *class:
 		return nil, fmt.Errorf("VolumeSnapshot %s of its group has another class than %s: give all the same", name, *class)
 	}

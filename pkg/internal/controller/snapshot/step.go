@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -26,7 +27,7 @@ const (
 
 // isFinal reports whether a refusal stands for good. Trying again would also take part of a group, or a second instant.
 func isFinal(object *api.LocalPathSnapshot) bool {
-	mayRepeat := kube.MayPass(object.Status.Reason) && object.Spec.Group == nil && object.Status.Taken == nil
+	mayRepeat := object.Status.Reason.MayPass() && object.Spec.Group == nil && object.Status.Taken == nil
 	return object.Status.Phase == api.PhaseRefused && !mayRepeat
 }
 
@@ -69,7 +70,7 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (again time.Duratio
 		return 0, err
 	}
 	wantedByGroup := len(contents) == 0 && len(facts) > 0 && !facts[0].Released
-	needsCopy := func(c content) bool { return kube.BackupIn(&c) == nil }
+	needsCopy := func(c content) bool { return backup.In(&c) == nil }
 	return j.tidy(ctx, object, slices.ContainsFunc(contents, needsCopy) || wantedByGroup)
 }
 
@@ -132,7 +133,7 @@ func (j job) factsOf(ctx context.Context, object *api.LocalPathSnapshot, content
 			Released:    isReleased(c),
 			Deletes:     c.Spec.DeletionPolicy == snapshotv1.VolumeSnapshotContentDelete,
 			Incarnation: c.Annotations[incarnationAnnotation],
-			Stored:      kube.BackupIn(c) != nil,
+			Stored:      backup.In(c) != nil,
 		}
 	}
 	return facts, nil

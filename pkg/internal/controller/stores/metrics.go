@@ -85,7 +85,7 @@ func (c collector) volumeBackedUpBy(ctx context.Context, content *snapshotv1.Vol
 }
 
 func tally(pv *corev1.PersistentVolume, byVolume map[string][]backup.Held) (newest int64, count int) {
-	for _, name := range []string{kube.RepositoryOf(kube.HandleOf(pv)), backup.OriginOf(pv).Volume} {
+	for _, name := range []string{backup.RepositoryOf(kube.HandleOf(pv)), backup.OriginOf(pv).Volume} {
 		for _, held := range byVolume[name] {
 			if backup.IsOf(held.Backup, pv) {
 				newest, count = max(newest, held.Taken.Unix()), count+1

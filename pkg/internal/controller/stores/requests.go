@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
@@ -25,17 +26,17 @@ func Init(ctx context.Context, c client.Client, asker *api.LocalPathSnapshot) er
 }
 
 // Forget has a backup deleted from its store.
-func Forget(ctx context.Context, c client.Client, handle kube.BackupHandle) error {
+func Forget(ctx context.Context, c client.Client, handle backup.Handle) error {
 	_, err := ask(ctx, c, taskOn(handle, "forget", api.StoreForget))
 	return err
 }
 
 // Find has a backup looked up, and returns the task if that has been asked for before.
-func Find(ctx context.Context, c client.Client, handle kube.BackupHandle) (*api.LocalPathStoreTask, error) {
+func Find(ctx context.Context, c client.Client, handle backup.Handle) (*api.LocalPathStoreTask, error) {
 	return ask(ctx, c, taskOn(handle, "find", api.StoreList))
 }
 
-func taskOn(handle kube.BackupHandle, verb string, action api.StoreAction) *api.LocalPathStoreTask {
+func taskOn(handle backup.Handle, verb string, action api.StoreAction) *api.LocalPathStoreTask {
 	spec := api.StoreTaskSpec{Store: handle.Store, Action: action, Volume: handle.Volume, Snapshot: handle.Snapshot}
 	return newTask(verb+"-"+kube.Digest(handle.String()), spec)
 }

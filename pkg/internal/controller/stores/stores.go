@@ -32,7 +32,7 @@ type job struct {
 func Add(mgr manager.Manager, view *cluster.View, admission admissionclient.AdmissionregistrationV1Interface) error {
 	j := job{View: view, admission: admission}
 	role := kube.Name(func(client.Object) string { return cluster.StoresRole })
-	return kube.WhenInstalled(mgr, "store-api", []string{kube.StoreTaskCRD}, func(context.Context) error {
+	return kube.WhenInstalled(mgr, "store-api", []string{backup.StoreTaskCRD}, func(context.Context) error {
 		return errors.Join(
 			metrics.Registry.Register(collector{view}),
 			kube.NewController(mgr, "store-access", 1).

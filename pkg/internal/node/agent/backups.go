@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/node/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
@@ -58,7 +58,7 @@ func (a *Agent) applyBackup(ctx context.Context, object *api.LocalPathSnapshot) 
 	case state.IsFinal:
 		reportProblem(&status.DataStatus, api.PhaseRefused, state.Problem)
 	case state.Problem != nil:
-		status.Phase, status.Reason, status.Message = api.PhaseUnavailable, kube.ReasonOf(state.Problem), asStored(state.Problem.Error())
+		status.Phase, status.Reason, status.Message = api.PhaseUnavailable, convert.ReasonOf(state.Problem), asStored(state.Problem.Error())
 	default:
 		status.Phase, status.Progress, status.Message = api.PhaseCopying, state.Percent, "uploading to store "+object.Spec.Backup.Store
 	}

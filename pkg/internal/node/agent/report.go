@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -167,5 +168,5 @@ func reasonOf(err error) api.Reason {
 	if errors.Is(err, errTooOld) {
 		return api.ReasonNodeTooOld
 	}
-	return kube.ReasonOf(err)
+	return convert.ReasonOf(err)
 }

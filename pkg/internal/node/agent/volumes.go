@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -87,7 +88,7 @@ func (a *Agent) applyVolume(ctx context.Context, object *api.LocalPathVolume) {
 	}
 	status.Enforced, status.Growing, status.Recipe = &info.Enforced, info.Growing, nil
 	if object.Spec.Orphaned {
-		status.Recipe = new(kube.RecipeOf(info.Recipe))
+		status.Recipe = new(convert.RecipeOf(info.Recipe))
 	}
 	reportUse(status, info)
 }
@@ -119,13 +120,13 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 			return nil
 		}
 		if other.Spec.Request != nil && other.Spec.Stage == api.StageRequested {
-			if spec, err := kube.SpecOf(other); err == nil {
+			if spec, err := convert.SpecOf(other); err == nil {
 				companions = append(companions, spec)
 			}
 		}
 	}
 	return func() (store.Info, error) {
-		spec, err := kube.SpecOf(object)
+		spec, err := convert.SpecOf(object)
 		if err != nil {
 			return store.Info{}, err
 		}

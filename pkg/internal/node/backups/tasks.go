@@ -13,6 +13,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -52,7 +53,7 @@ func (s *Service) step(ctx context.Context, key client.ObjectKey) (time.Duration
 		}
 		status.Phase, status.Ended = api.TaskDone, new(metav1.Now())
 		if err != nil {
-			status.Phase, status.Reason, status.Message = api.TaskFailed, kube.ReasonOf(err), err.Error()
+			status.Phase, status.Reason, status.Message = api.TaskFailed, convert.ReasonOf(err), err.Error()
 		}
 		return status, nil
 	})
@@ -62,7 +63,7 @@ func (s *Service) step(ctx context.Context, key client.ObjectKey) (time.Duration
 	case state.Result != nil:
 		status = *state.Result
 	case state.Problem != nil:
-		status = api.StoreTaskStatus{Phase: api.TaskRetrying, Reason: kube.ReasonOf(state.Problem), Message: state.Problem.Error()}
+		status = api.StoreTaskStatus{Phase: api.TaskRetrying, Reason: convert.ReasonOf(state.Problem), Message: state.Problem.Error()}
 	}
 	status.NodeName = s.NodeName
 	return 0, kube.ChangeStatus(ctx, s.Client, task, func() { task.Status = *status.DeepCopy() })

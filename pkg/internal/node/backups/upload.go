@@ -9,7 +9,6 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/extras"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/restic"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
@@ -18,7 +17,7 @@ import (
 
 // Upload sees that a local copy is on its way into its store, and says how far it is.
 func (s *Service) Upload(ctx context.Context, object *api.LocalPathSnapshot) State[api.Backup] {
-	handle := kube.BackupHandleFor(object)
+	handle := backup.HandleFor(object)
 	wanted := api.Backup{BackupRequest: *object.Spec.Backup.DeepCopy(), Volume: handle.Volume, Snapshot: handle.Snapshot}
 	if group := object.Spec.Group; group != nil {
 		wanted.Group, wanted.Members = group.Handle, int32(len(group.Members))
@@ -117,7 +116,7 @@ func makeOf(b *api.Backup) store.Make {
 func (s *Service) Archive(b *api.Backup) *store.Archive {
 	open := func(ctx context.Context, work func(store.ArchiveReader) error) error {
 		return s.inStore(ctx, b.Store, toRead, nil, func(o opened) error {
-			name := kube.RepositoryOf(b.Volume)
+			name := backup.RepositoryOf(b.Volume)
 			err := o.read(name, func(r restic.Repository) error { return work(restic.Reader{Repository: r, ID: b.ID}) })
 			return o.noteDamage(ctx, name, b.Snapshot, o.explainMissing(ctx, err))
 		})

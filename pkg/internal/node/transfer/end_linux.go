@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -218,7 +219,7 @@ func (e *end) problem(err error, reported *api.TransferProblem) *api.TransferPro
 	}
 
 	problem := &api.TransferProblem{
-		Reason: kube.ReasonOf(err), Message: strings.ToValidUTF8(err.Error(), "?"), Lasting: isLasting(err),
+		Reason: convert.ReasonOf(err), Message: strings.ToValidUTF8(err.Error(), "?"), Lasting: isLasting(err),
 		Since: metav1.NewTime(time.Now().Truncate(time.Second)),
 	}
 	if reported != nil {

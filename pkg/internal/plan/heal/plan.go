@@ -99,7 +99,7 @@ func (h Healer) gather(ctx context.Context, plan *Plan, lost *corev1.PersistentV
 		if err != nil {
 			return err
 		}
-		if member == nil || (!h.IsLost(member.PV) && kube.IsSharedBeyond(pods, names[n], names[0])) {
+		if member == nil || (!h.IsLost(member.PV) && isSharedBeyond(pods, names[n], names[0])) {
 			continue
 		}
 		if len(usersOf(pods, names[n])) == 0 {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // proceed takes a marked PV one step on.
@@ -76,8 +77,8 @@ func (h Healer) removeUnreadySnapshots(ctx context.Context, claim *corev1.Object
 	for i := range snapshots.Items {
 		snapshot := &snapshots.Items[i]
 		isOfClaim := ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, "") == claim.Name
-		hasBeenWhole := kube.BackupShownOn(snapshot) != nil || snapshot.Annotations[kube.AtomicAnnotation] != ""
-		if isOfClaim && snapshot.DeletionTimestamp == nil && !kube.IsSnapshotReady(snapshot) && !hasBeenWhole {
+		hasBeenWhole := backup.ShownOn(snapshot) != nil || snapshot.Annotations[volumesnapshot.AtomicAnnotation] != ""
+		if isOfClaim && snapshot.DeletionTimestamp == nil && !volumesnapshot.IsReady(snapshot) && !hasBeenWhole {
 			err = errors.Join(err, kube.Remove(ctx, h, snapshot))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -87,7 +88,7 @@ func (p *Plan) SetVolume(object *api.LocalPathVolume) error {
 		return kube.Refuse("a volume of this name exists at %s on node %s", object.Status.Path, object.Spec.NodeName)
 	}
 
-	p.New.Spec.CSI.VolumeAttributes = kube.PVOf(object, volume.SubPath{}).Spec.CSI.VolumeAttributes
+	p.New.Spec.CSI.VolumeAttributes = convert.PVOf(object, volume.SubPath{}).Spec.CSI.VolumeAttributes
 	return nil
 }
 

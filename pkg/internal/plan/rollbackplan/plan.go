@@ -12,10 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // Plan is a rollback that may begin.
@@ -157,7 +159,7 @@ func readMember(
 	if err != nil {
 		return nil, source, err
 	}
-	owner, content, err := kube.ReadyContent(ctx, server, namespace, member.Snapshot.Name)
+	owner, content, err := volumesnapshot.ReadyContent(ctx, server, namespace, member.Snapshot.Name)
 	if err != nil {
 		return nil, source, err
 	}
@@ -166,14 +168,14 @@ func readMember(
 	}
 
 	// A claim that has been restored has another volume, and its earlier backups are still its own.
-	if b := kube.BackupIn(content); b != nil {
-		if b.Volume != kube.RepositoryOf(object.Spec.Handle) && b.Claim.Name != member.Claim.Name {
+	if b := backup.In(content); b != nil {
+		if b.Volume != backup.RepositoryOf(object.Spec.Handle) && b.Claim.Name != member.Claim.Name {
 			return nil, source, kube.Refuse("backup %s is of claim %s, and not of %s: restore it to a new claim", owner.Name, b.Claim.Name, member.Claim.Name)
 		}
 		return object, rollbackSource{handle: b.Snapshot, backup: b, group: b.Group, groupSize: int(b.Members)}, nil
 	}
 
-	snapshot, err := kube.ReadySnapshot(ctx, server, namespace, owner.Name)
+	snapshot, err := volumesnapshot.ReadyOnNode(ctx, server, namespace, owner.Name)
 	if err != nil {
 		return nil, source, err
 	}

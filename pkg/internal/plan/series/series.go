@@ -18,6 +18,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 const (
@@ -70,11 +71,11 @@ type Member struct {
 
 // Of describes a VolumeSnapshot.
 func Of(snapshot *snapshotv1.VolumeSnapshot) Member {
-	news := kube.NewsOf(snapshot)
+	news := volumesnapshot.NewsOf(snapshot)
 	return Member{
-		Object: snapshot, Backup: kube.BackupShownOn(snapshot), created: snapshot.CreationTimestamp.Time,
-		groupSize: len(kube.GroupNamedBy(snapshot)),
-		isReady:   kube.IsSnapshotReady(snapshot), isTorn: news.Torn, isRefused: news.Phase == api.PhaseRefused,
+		Object: snapshot, Backup: backup.ShownOn(snapshot), created: snapshot.CreationTimestamp.Time,
+		groupSize: len(volumesnapshot.GroupNamedBy(snapshot)),
+		isReady:   volumesnapshot.IsReady(snapshot), isTorn: news.Torn, isRefused: news.Phase == api.PhaseRefused,
 	}
 }
 

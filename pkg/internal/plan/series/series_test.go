@@ -13,14 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 var noon = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
 
 // runOf makes a run of two from a letter: Atomic, Torn, Half deleted, Refused, Copying, Wanted by a claim, or of a Namesake.
 func runOf(letter rune, age, keep int) (members []Member) {
-	snapshots := kube.NewSnapshots("shop", "class", []string{"data", "wal"}, []string{fmt.Sprint(age), fmt.Sprint(age, "-wal")})
+	snapshots := volumesnapshot.NewGroup("shop", "class", []string{"data", "wal"}, []string{fmt.Sprint(age), fmt.Sprint(age, "-wal")})
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{UID: types.UID(fmt.Sprint(letter == 'N'))}}
 	taken := noon.Add(-time.Duration(age) * time.Hour)
 	Mark(snapshots, nil, []*corev1.PersistentVolumeClaim{claim}, keep, taken)
@@ -29,7 +29,7 @@ func runOf(letter rune, age, keep int) (members []Member) {
 	for _, snapshot := range snapshots {
 		snapshot.CreationTimestamp = metav1.NewTime(taken)
 		snapshot.Status = &snapshotv1.VolumeSnapshotStatus{ReadyToUse: new(phase == "")}
-		kube.SnapshotNews{Phase: phase, Torn: letter == 'T'}.WriteTo(snapshot)
+		volumesnapshot.News{Phase: phase, Torn: letter == 'T'}.WriteTo(snapshot)
 		member := Of(snapshot)
 		member.IsWanted = letter == 'W'
 		members = append(members, member)

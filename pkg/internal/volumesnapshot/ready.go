@@ -1,4 +1,4 @@
-package kube
+package volumesnapshot
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -16,33 +18,33 @@ import (
 func ReadyContent(
 	ctx context.Context, server client.Reader, namespace, name string,
 ) (*snapshotv1.VolumeSnapshot, *snapshotv1.VolumeSnapshotContent, error) {
-	snapshot, err := Find[snapshotv1.VolumeSnapshot](ctx, server, namespace, name)
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, server, namespace, name)
 	if err != nil {
 		return nil, nil, err
 	}
-	if snapshot == nil || !IsSnapshotReady(snapshot) {
-		return nil, nil, Refuse("VolumeSnapshot %s does not exist, or is not ready: see kubectl -n %s get volumesnapshots", name, namespace)
+	if snapshot == nil || !IsReady(snapshot) {
+		return nil, nil, kube.Refuse("VolumeSnapshot %s does not exist, or is not ready: see kubectl -n %s get volumesnapshots", name, namespace)
 	}
 
-	content, err := Find[snapshotv1.VolumeSnapshotContent](ctx, server, "", ptr.Deref(snapshot.Status.BoundVolumeSnapshotContentName, ""))
+	content, err := kube.Find[snapshotv1.VolumeSnapshotContent](ctx, server, "", ptr.Deref(snapshot.Status.BoundVolumeSnapshotContentName, ""))
 	if err != nil {
 		return nil, nil, err
 	}
 	isBound := content != nil && content.Spec.VolumeSnapshotRef.UID == snapshot.UID && content.Status != nil
 	if !isBound || !volume.IsDriver(content.Spec.Driver) {
-		return nil, nil, Refuse("VolumeSnapshot %s is not bound to a snapshot of %s", name, volume.DriverName)
+		return nil, nil, kube.Refuse("VolumeSnapshot %s is not bound to a snapshot of %s", name, volume.DriverName)
 	}
 	return snapshot, content, nil
 }
 
-// ReadySnapshot is ReadyContent for a snapshot that lies on a node, and returns its object.
-func ReadySnapshot(ctx context.Context, server client.Reader, namespace, name string) (*api.LocalPathSnapshot, error) {
+// ReadyOnNode is ReadyContent for a snapshot that lies on a node, and returns its object.
+func ReadyOnNode(ctx context.Context, server client.Reader, namespace, name string) (*api.LocalPathSnapshot, error) {
 	snapshot, content, err := ReadyContent(ctx, server, namespace, name)
 	if err != nil {
 		return nil, err
 	}
-	if b := BackupIn(content); b != nil {
-		return nil, Refuse("VolumeSnapshot %s is a backup, which lies in store %s and on no node", name, b.Store)
+	if b := backup.In(content); b != nil {
+		return nil, kube.Refuse("VolumeSnapshot %s is a backup, which lies in store %s and on no node", name, b.Store)
 	}
 	return readyObject(ctx, server, snapshot, content)
 }
@@ -50,12 +52,12 @@ func ReadySnapshot(ctx context.Context, server client.Reader, namespace, name st
 func readyObject(
 	ctx context.Context, server client.Reader, snapshot *snapshotv1.VolumeSnapshot, content *snapshotv1.VolumeSnapshotContent,
 ) (*api.LocalPathSnapshot, error) {
-	object, err := Find[api.LocalPathSnapshot](ctx, server, "", topology.ObjectName(GivenHandle(content)))
+	object, err := kube.Find[api.LocalPathSnapshot](ctx, server, "", topology.ObjectName(kube.GivenHandle(content)))
 	if err != nil {
 		return nil, err
 	}
 	if object == nil || object.Status.Phase != api.PhaseReady {
-		return nil, Refuse("snapshot %[1]s is not ready on its node: see localpath doctor volumesnapshot/%[1]s", snapshot.Name)
+		return nil, kube.Refuse("snapshot %[1]s is not ready on its node: see localpath doctor volumesnapshot/%[1]s", snapshot.Name)
 	}
 	return object, nil
 }

@@ -1,4 +1,5 @@
-package kube
+// Package convert translates between the API's objects and the types of the storage core. It decides nothing.
+package convert
 
 import (
 	corev1 "k8s.io/api/core/v1"
@@ -7,14 +8,6 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
-
-// Quantity returns a number of bytes as the API writes it.
-func Quantity(bytes int64) resource.Quantity {
-	if bytes%1000 == 0 && bytes%volume.MiB != 0 {
-		return *resource.NewQuantity(bytes, resource.DecimalSI)
-	}
-	return *resource.NewQuantity(bytes, resource.BinarySI)
-}
 
 // RequestOf writes a spec as an object carries it.
 func RequestOf(spec volume.Spec) *api.VolumeRequest {

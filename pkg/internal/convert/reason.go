@@ -1,8 +1,7 @@
-package kube
+package convert
 
 import (
 	"errors"
-	"slices"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -37,13 +36,4 @@ func ReasonOf(err error) api.Reason {
 		}
 	}
 	return api.ReasonFailed
-}
-
-// MayPass reports whether a node's refusal may be lifted without the request being changed, so that asking again makes sense.
-// It is volume.OutlookOf for a reason, and also counts on room coming free and on nodes being upgraded.
-func MayPass(reason api.Reason) bool {
-	return slices.Contains([]api.Reason{
-		api.ReasonNoRoom, api.ReasonNodeTooOld, api.ReasonInUse,
-		api.ReasonPoolOffline, api.ReasonPeerUnreachable, api.ReasonStoreUnusable, api.ReasonStoreNew,
-	}, reason)
 }

@@ -1,4 +1,4 @@
-package kube
+package heal
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 // LostDataAdvice says what to do about a claim whose data is missing from its node. The pods are those of the claim's
@@ -18,7 +20,7 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 	rescue := ""
 	for i := range pods {
 		pod := &pods[i]
-		claims := ClaimsOf(pod)
+		claims := kube.ClaimsOf(pod)
 		if !slices.Contains(claims, claim) {
 			continue
 		}
@@ -31,7 +33,7 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 	}
 
 	slices.Sort(others)
-	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == claim || IsSharedBeyond(pods, name, claim) })
+	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == claim || isSharedBeyond(pods, name, claim) })
 
 	advice := rescue + fmt.Sprintf("put the data back where it was. If it is gone for good, run localpath release -n %s pvc/%s, "+
 		"which restores the claim from its newest backup, and starts it empty only if it has none", namespace, claim)
@@ -42,11 +44,11 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 		"Never delete claim %s alone: %s would start on half of its files", named("claim", others), claim, named("pod", users))
 }
 
-// IsSharedBeyond reports whether a claim is used by a pod that has not lost anything, and so must be left as it is.
-func IsSharedBeyond(pods []corev1.Pod, claim, lost string) bool {
+// isSharedBeyond reports whether a claim is used by a pod that has not lost anything, and so must be left as it is.
+func isSharedBeyond(pods []corev1.Pod, claim, lost string) bool {
 	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		claims := ClaimsOf(&pod)
-		return !HasPodEnded(&pod) && slices.Contains(claims, claim) && !slices.Contains(claims, lost)
+		claims := kube.ClaimsOf(&pod)
+		return !kube.HasPodEnded(&pod) && slices.Contains(claims, claim) && !slices.Contains(claims, lost)
 	})
 }
 
@@ -60,7 +62,7 @@ func rescueAdvice(pod *corev1.Pod, claim string) string {
 func copyCommand(pod *corev1.Pod, claim string) string {
 	isClaim := func(name string) bool {
 		return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.Name == name && ClaimOf(pod, &v) == claim
+			return v.Name == name && kube.ClaimOf(pod, &v) == claim
 		})
 	}
 

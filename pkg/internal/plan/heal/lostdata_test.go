@@ -1,4 +1,4 @@
-package kube_test
+package heal
 
 import (
 	"testing"
@@ -6,8 +6,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 func podMounting(name string, phase corev1.PodPhase, claims ...string) corev1.Pod {
@@ -25,12 +23,12 @@ func podMounting(name string, phase corev1.PodPhase, claims ...string) corev1.Po
 func TestLostDataAdviceNamesThePodsOtherClaims(t *testing.T) {
 	pods := []corev1.Pod{podMounting("db-0", corev1.PodPending, "data", "wal", "pages"), podMounting("web", corev1.PodRunning, "pages")}
 
-	advice := kube.LostDataAdvice("shop", "wal", pods, false)
+	advice := LostDataAdvice("shop", "wal", pods, false)
 	assert.Contains(t, advice, "localpath release -n shop pvc/wal")
 	assert.Contains(t, advice, "replaces claim data too")
 	assert.NotContains(t, advice, "pages")
 
-	assert.NotContains(t, kube.LostDataAdvice("shop", "pages", pods[1:], false), "delete claim")
+	assert.NotContains(t, LostDataAdvice("shop", "pages", pods[1:], false), "delete claim")
 }
 
 func TestLostDataAdviceRescuesAnOpenImageFirst(t *testing.T) {
@@ -38,16 +36,16 @@ func TestLostDataAdviceRescuesAnOpenImageFirst(t *testing.T) {
 	container := &pods[0].Spec.Containers[0]
 
 	container.VolumeMounts[0].MountPath = "/it's"
-	assert.Contains(t, kube.LostDataAdvice("shop", "data", pods, true),
+	assert.Contains(t, LostDataAdvice("shop", "data", pods, true),
 		`copy the data out first (kubectl -n shop exec db-0 -c main -- tar -cC '/it'\''s' . > data.tar)`)
-	assert.NotContains(t, kube.LostDataAdvice("shop", "data", pods, false), "copy")
+	assert.NotContains(t, LostDataAdvice("shop", "data", pods, false), "copy")
 
 	container.VolumeMounts[0].SubPath = "part"
-	assert.Regexp(t, "^copy the data out first: pod db-0", kube.LostDataAdvice("shop", "data", pods, true))
+	assert.Regexp(t, "^copy the data out first: pod db-0", LostDataAdvice("shop", "data", pods, true))
 
 	container.VolumeDevices = []corev1.VolumeDevice{{Name: "data", DevicePath: "/dev/data"}}
-	assert.Contains(t, kube.LostDataAdvice("shop", "data", pods, true), "cat '/dev/data' > data.img")
+	assert.Contains(t, LostDataAdvice("shop", "data", pods, true), "cat '/dev/data' > data.img")
 
 	pods[0].Status.Phase = corev1.PodPending
-	assert.NotContains(t, kube.LostDataAdvice("shop", "data", pods, true), "copy")
+	assert.NotContains(t, LostDataAdvice("shop", "data", pods, true), "copy")
 }

@@ -1,4 +1,6 @@
-package kube
+// Package volumesnapshot holds what the controller and the command line agree on about VolumeSnapshots: localpath's labels
+// and annotations on them, and when one can be restored. It writes nothing to the cluster.
+package volumesnapshot
 
 import (
 	"errors"
@@ -12,15 +14,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// ErrNoSnapshotAPI is what a command says if the VolumeSnapshot kinds are not found.
-var ErrNoSnapshotAPI = errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
+// ErrNoAPI is what a command says if the VolumeSnapshot kinds are not found.
+var ErrNoAPI = errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
 	"kubernetes-csi/external-snapshotter")
 
-// SnapshotClass is the name of the VolumeSnapshotClass that the controller makes, unless it is told another.
-const SnapshotClass = "localpath-atomic"
+// DefaultClass is the name of the VolumeSnapshotClass that the controller makes, unless it is told another.
+const DefaultClass = "localpath-atomic"
 
 const (
 	// GroupAnnotation lists, on each of them, the VolumeSnapshots of a namespace that are to show one instant.
@@ -45,8 +46,8 @@ const (
 	RestoreAnnotation = "localpath.io/restore"
 )
 
-// SnapshotWantedBy returns the name of the VolumeSnapshot that a claim is yet to be filled from, or "".
-func SnapshotWantedBy(claim *corev1.PersistentVolumeClaim) string {
+// WantedBy returns the name of the VolumeSnapshot that a claim is yet to be filled from, or "".
+func WantedBy(claim *corev1.PersistentVolumeClaim) string {
 	source := claim.Spec.DataSource
 	switch {
 	case claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil:
@@ -59,8 +60,8 @@ func SnapshotWantedBy(claim *corev1.PersistentVolumeClaim) string {
 	return ""
 }
 
-// SnapshotNews is what the controller notes on a VolumeSnapshot, for those who may read nothing outside its namespace.
-type SnapshotNews struct {
+// News is what the controller notes on a VolumeSnapshot, for those who may read nothing outside its namespace.
+type News struct {
 	Phase    api.Phase
 	Progress int32
 	// Torn is set on a ready snapshot that is not atomic.
@@ -70,17 +71,17 @@ type SnapshotNews struct {
 }
 
 // NewsOf reads a snapshot's news.
-func NewsOf(snapshot *snapshotv1.VolumeSnapshot) SnapshotNews {
+func NewsOf(snapshot *snapshotv1.VolumeSnapshot) News {
 	notes := snapshot.Annotations
 	progress, _ := strconv.ParseInt(strings.TrimSuffix(notes[progressAnnotation], "%"), 10, 32) // It is only ever shown.
-	return SnapshotNews{
+	return News{
 		Phase: api.Phase(notes[phaseAnnotation]), Progress: int32(progress),
 		Torn: notes[AtomicAnnotation] == "false", Message: notes[messageAnnotation],
 	}
 }
 
 // WriteTo replaces a snapshot's news.
-func (n SnapshotNews) WriteTo(snapshot *snapshotv1.VolumeSnapshot) {
+func (n News) WriteTo(snapshot *snapshotv1.VolumeSnapshot) {
 	note := func(applies bool, key, value string) {
 		if applies {
 			metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, key, value)
@@ -94,8 +95,8 @@ func (n SnapshotNews) WriteTo(snapshot *snapshotv1.VolumeSnapshot) {
 	note(n.Message != "", messageAnnotation, n.Message)
 }
 
-// IsSnapshotReady reports whether a snapshot can be restored.
-func IsSnapshotReady(snapshot *snapshotv1.VolumeSnapshot) bool {
+// IsReady reports whether a snapshot can be restored.
+func IsReady(snapshot *snapshotv1.VolumeSnapshot) bool {
 	return snapshot.DeletionTimestamp == nil && snapshot.Status != nil && ptr.Deref(snapshot.Status.ReadyToUse, false)
 }
 
@@ -106,8 +107,8 @@ func GroupNamedBy(snapshot *snapshotv1.VolumeSnapshot) []string {
 	return slices.Compact(names)
 }
 
-// NewSnapshots returns a VolumeSnapshot for each claim, under the name at the same index. They are to show one instant.
-func NewSnapshots(namespace, class string, claims, names []string) []*snapshotv1.VolumeSnapshot {
+// NewGroup returns a VolumeSnapshot for each claim, under the name at the same index. They are to show one instant.
+func NewGroup(namespace, class string, claims, names []string) []*snapshotv1.VolumeSnapshot {
 	snapshots := make([]*snapshotv1.VolumeSnapshot, len(claims))
 	for i := range claims {
 		snapshots[i] = &snapshotv1.VolumeSnapshot{
@@ -123,24 +124,6 @@ func NewSnapshots(namespace, class string, claims, names []string) []*snapshotv1
 	}
 	return snapshots
 }
-
-// NameWithSuffix shortens a name so that it makes a valid one with the suffix. A shortened name stays distinct.
-func NameWithSuffix(name, suffix string) string {
-	const longest = 253
-	if len(name)+len(suffix) < longest {
-		return name + "-" + suffix
-	}
-	hash := Digest(name)
-	return strings.TrimRight(name[:longest-len(suffix)-len(hash)-2], ".-") + "-" + hash + "-" + suffix
-}
-
-// Digest stands for a list of texts in a name or a label.
-func Digest(texts ...string) string {
-	return volume.Hash(strings.Join(texts, "\x00"))
-}
-
-// ContentFinalizer is the snapshot-controller's, which the driver takes off once it has dealt with the data.
-const ContentFinalizer = "snapshot.storage.kubernetes.io/volumesnapshotcontent-bound-protection"
 
 // DoomedAnnotation is on a content whose data has been given up, so that even its namespace's deletion does not keep it.
 const DoomedAnnotation = "localpath.io/doomed"
