@@ -3,10 +3,12 @@ package agent
 import (
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
@@ -14,25 +16,19 @@ import (
 )
 
 // A copy that fails for a reason that may pass starts over, each time after twice as long.
-const (
-	firstCopyPause   = 2 * time.Second
-	longestCopyPause = 5 * time.Minute
-)
+var copyRetries = wait.Backoff{Duration: 2 * time.Second, Factor: 2, Steps: math.MaxInt, Cap: 5 * time.Minute}
 
 // attempts remembers how the making of each object's data has gone, which the cache may not show yet.
 // Its zero value is ready for use.
-type attempts struct {
-	mu    sync.Mutex
-	byRef map[store.Ref]attempt
-}
+type attempts struct{ byRef sync.Map }
 
 type attempt struct {
 	uid     types.UID
 	copying bool
 	// err stands for good if it is a refusal, and otherwise until the pause is over.
-	err   error
-	pause time.Duration
-	until time.Time
+	err    error
+	pauses wait.Backoff
+	until  time.Time
 }
 
 // phaseAfter returns the phase that an error of making data leads to.
@@ -60,46 +56,29 @@ func (a *attempts) try(ref store.Ref, uid types.UID, work func() (store.Info, er
 	case err == nil:
 		a.forget(ref)
 	case !errors.Is(err, context.Canceled):
-		a.put(ref, last.after(err))
+		a.byRef.Store(ref, last.after(err))
 	}
 	return info, err
 }
 
 func (last attempt) after(err error) attempt {
-	next := attempt{uid: last.uid, pause: last.pause, err: err}
+	next := attempt{uid: last.uid, pauses: last.pauses, err: err}
 	switch {
 	case phaseAfter(err) == api.PhaseCopying:
 		next.copying, next.err = true, nil
 	case last.copying:
-		next.pause = min(max(2*last.pause, firstCopyPause), longestCopyPause)
-		next.until = time.Now().Add(next.pause)
+		next.until = time.Now().Add(next.pauses.Step())
 	}
 	return next
 }
 
 // get knows nothing of an object's namesakes.
 func (a *attempts) get(ref store.Ref, uid types.UID) attempt {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-
-	if last := a.byRef[ref]; last.uid == uid {
+	stored, _ := a.byRef.Load(ref)
+	if last, found := stored.(attempt); found && last.uid == uid {
 		return last
 	}
-	return attempt{uid: uid}
+	return attempt{uid: uid, pauses: copyRetries}
 }
 
-func (a *attempts) put(ref store.Ref, next attempt) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-
-	if a.byRef == nil {
-		a.byRef = map[store.Ref]attempt{}
-	}
-	a.byRef[ref] = next
-}
-
-func (a *attempts) forget(ref store.Ref) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.byRef, ref)
-}
+func (a *attempts) forget(ref store.Ref) { a.byRef.Delete(ref) }

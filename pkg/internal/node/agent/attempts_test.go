@@ -50,7 +50,7 @@ func startsWithin(t *testing.T, limit time.Duration, err error) (starts []time.D
 func TestACopyThatMayYetSucceedIsRetriedEverMoreSlowly(t *testing.T) {
 	starts := startsWithin(t, time.Hour, volume.ErrOffline)
 	require.Equal(t, []time.Duration{0, 2 * time.Second, 6 * time.Second, 14 * time.Second}, starts[:4])
-	require.Equal(t, longestCopyPause, starts[len(starts)-1]-starts[len(starts)-2])
+	require.Equal(t, copyRetries.Cap, starts[len(starts)-1]-starts[len(starts)-2])
 }
 
 func TestACopyThatIsTooLargeIsTriedOnce(t *testing.T) {

@@ -89,7 +89,8 @@ func (o opened) noteWhole(ctx context.Context, snapshot string) error {
 
 // prepare sees that a backup into a repository reuses no block that is missing or, if damage is known, corrupt.
 func (o opened) prepare(ctx context.Context, r restic.Repository, isDamaged bool) (err error) {
-	if o.isAppendOnly() && !isDamaged && r.CheckIndex(ctx) == nil {
+	_, isAppendOnly := o.appendOnly.Load(o.settings.Location())
+	if isAppendOnly && !isDamaged && r.CheckIndex(ctx) == nil {
 		return nil
 	}
 	if isDamaged {
@@ -104,7 +105,7 @@ func (o opened) prepare(ctx context.Context, r restic.Repository, isDamaged bool
 	// Nothing can be mended in a store that deletes nothing. A corrupt block shows when the new backup is read back.
 	err = r.CheckIndex(ctx)
 	if err == nil {
-		o.setAppendOnly()
+		o.appendOnly.Store(o.settings.Location(), true)
 	}
 	return explainUnmended(err)
 }
@@ -115,17 +116,4 @@ func explainUnmended(err error) error {
 	}
 	return fmt.Errorf("the volume's repository is damaged, and could not be mended from here, as in an append-only store: "+
 		"mend it as docs/backups.md says, from a machine that may delete: %w", err)
-}
-
-// isAppendOnly spares such a store the spare index that each refused repair leaves there.
-func (o opened) isAppendOnly() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.appendOnly[o.settings.Location()]
-}
-
-func (o opened) setAppendOnly() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.appendOnly[o.settings.Location()] = true
 }

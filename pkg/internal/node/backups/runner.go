@@ -3,18 +3,21 @@ package backups
 import (
 	"context"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-const (
-	firstPause   = 500 * time.Millisecond
-	longestPause = time.Minute
-)
+// Work that fails rests for half a second at first, and for up to a minute. Work that fails late rests as long as it has
+// run, up to longestRest, so that it does not keep the node's disk and link busy.
+var retries = wait.Backoff{Duration: 500 * time.Millisecond, Factor: 2, Steps: math.MaxInt, Cap: time.Minute}
+
+const longestRest = 30 * time.Minute
 
 // State is how background work stands.
 type State[T any] struct {
@@ -104,7 +107,8 @@ func (r *runner[T]) hurry() {
 
 func (r *run[T]) repeat(ctx context.Context, try work[T], log *slog.Logger) {
 	defer close(r.done)
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+	pauses := retries
+	for {
 		began := time.Now()
 		result, err := try(ctx, r)
 		switch {
@@ -119,8 +123,7 @@ func (r *run[T]) repeat(ctx context.Context, try work[T], log *slog.Logger) {
 			return
 		}
 
-		// Work that fails late rests longer, so that it does not keep the node's disk and link busy.
-		rest := max(pause, min(time.Since(began), 30*longestPause))
+		rest := max(pauses.Step(), min(time.Since(began), longestRest))
 		log.Warn("Work in a backup store has failed, and is tried again", "after", rest.Round(time.Second), "err", err)
 		r.edit(func(state *State[T]) { *state = State[T]{Problem: err} })
 		select {

@@ -49,8 +49,9 @@ type Service struct {
 
 	mu    sync.Mutex
 	lanes map[laneKey]*semaphore.Weighted
-	// appendOnly has the locations of the stores that have refused a deletion.
-	appendOnly map[string]bool
+
+	// appendOnly has the locations of the stores that have refused a deletion. Each refused repair leaves an index there.
+	appendOnly sync.Map
 }
 
 // New removes the packs that a killed predecessor was uploading.
@@ -58,7 +59,7 @@ func New(options Options) (*Service, error) {
 	if err := os.RemoveAll(options.Program.TempDir); err != nil {
 		return nil, err
 	}
-	s := &Service{Options: options, lanes: map[laneKey]*semaphore.Weighted{}, appendOnly: map[string]bool{}}
+	s := &Service{Options: options, lanes: map[laneKey]*semaphore.Weighted{}}
 	s.uploads.changed, s.uploads.log = options.Changed, options.Log
 	s.tasks.changed, s.tasks.log = s.trigger.Pull, options.Log
 	return s, os.MkdirAll(options.Program.TempDir, 0o700)
