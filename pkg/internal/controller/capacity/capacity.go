@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -33,13 +35,18 @@ type Job struct {
 	templateRoom int64
 	trigger      kube.Trigger
 
-	// refused holds the size that has just failed to fit.
-	refused expiring[slot, int64]
-	// asked holds the names of the classes whose claims have lately waited for a node.
-	asked expiring[string, struct{}]
+	// refused holds a refusal for each slot in which a size has just failed to fit.
+	refused *cache.Expiring
+	// asked holds, by the name of a class whose claims have lately waited for a node, the time at which that lapses.
+	asked *cache.Expiring
 }
 
 type slot struct{ id, class string }
+
+type refusal struct {
+	size  int64
+	until time.Time
+}
 
 // room is what one class can have on one node.
 type room struct {
@@ -51,7 +58,7 @@ type room struct {
 
 // Add registers the job.
 func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, templateRoom int64) (*Job, error) {
-	j := &Job{View: view, templateRoom: templateRoom}
+	j := &Job{View: view, templateRoom: templateRoom, refused: cache.NewExpiring(), asked: cache.NewExpiring()}
 
 	err := kube.Index(ctx, mgr, byNodeID, func(c *storagev1.CSIStorageCapacity) []string {
 		return []string{kube.NodeIDOf(c)}
@@ -89,39 +96,39 @@ func (j *Job) allKeys(ctx context.Context, _ client.Object) []string {
 // HoldBack has a node show no room for a size for a while. The scheduler checks a pod's claims one by one,
 // so without this it would choose again the node on which they have just failed to fit together.
 func (j *Job) HoldBack(id, class string, size int64) {
-	j.refused.put(slot{id, class}, size, time.Now().Add(holdBackTime))
+	j.refused.Set(slot{id, class}, refusal{size: size, until: time.Now().Add(holdBackTime)}, holdBackTime)
 	j.trigger.Pull(id)
 }
 
 func (j *Job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	id, now := key.Name, time.Now()
+	id := key.Name
 
 	// The CSIDriver's storageCapacity is the one switch for all the objects.
 	driver := cluster.Peek[storagev1.CSIDriver](ctx, j.View, volume.DriverName)
-	if driver == nil || driver.Spec.StorageCapacity == nil || !*driver.Spec.StorageCapacity {
+	if driver == nil || !ptr.Deref(driver.Spec.StorageCapacity, false) {
 		return 0, j.publish(ctx, id, nil)
 	}
 
-	rooms := j.rooms(ctx, id, now)
+	rooms := j.rooms(ctx, id)
 	wanted := map[string]*storagev1.CSIStorageCapacity{}
 	for _, room := range rooms {
 		object := j.object(driver, id, room)
 		wanted[object.Name] = object
 	}
-	return untilFirstExpiry(rooms, now), j.publish(ctx, id, wanted)
+	return untilFirstExpiry(rooms), j.publish(ctx, id, wanted)
 }
 
-func (j *Job) rooms(ctx context.Context, id string, now time.Time) []room {
+func (j *Job) rooms(ctx context.Context, id string) []room {
 	classes := j.trackedClasses(ctx)
 	if id == templateKey {
-		return j.templateRooms(ctx, classes, now)
+		return j.templateRooms(ctx, classes)
 	}
 
 	site, err := j.SiteOf(ctx, id)
 	if err != nil {
 		return nil
 	}
-	return j.roomsOn(site, classes, now)
+	return j.roomsOn(site, classes)
 }
 
 // trackedClasses returns the classes for which the scheduler reads our objects.
@@ -136,7 +143,7 @@ func (j *Job) trackedClasses(ctx context.Context) []*placement.Class {
 	return classes
 }
 
-func (j *Job) roomsOn(site placement.Site, classes []*placement.Class, now time.Time) []room {
+func (j *Job) roomsOn(site placement.Site, classes []*placement.Class) []room {
 	var rooms []room
 	for _, class := range classes {
 		spec, offers := class.On(site, volume.Spec{Layout: class.Settings.Layout})
@@ -147,10 +154,10 @@ func (j *Job) roomsOn(site placement.Site, classes []*placement.Class, now time.
 		next := room{class: class.Name}
 		next.total, next.largest = volume.Capacity(spec, offers)
 
-		refusal, held := j.refused.get(slot{site.ID(), class.Name}, now)
-		if held {
-			next.largest = min(next.largest, refusal.value-1)
-			next.until = refusal.until
+		stored, _ := j.refused.Get(slot{site.ID(), class.Name})
+		if held, isHeld := stored.(refusal); isHeld {
+			next.largest = min(next.largest, held.size-1)
+			next.until = held.until
 		}
 		rooms = append(rooms, next)
 	}
@@ -158,13 +165,13 @@ func (j *Job) roomsOn(site placement.Site, classes []*placement.Class, now time.
 }
 
 // untilFirstExpiry returns 0 if no room expires, as kube.Step expects.
-func untilFirstExpiry(rooms []room, now time.Time) time.Duration {
+func untilFirstExpiry(rooms []room) time.Duration {
 	var first time.Duration
 	for _, room := range rooms {
 		if room.until.IsZero() {
 			continue
 		}
-		left := max(room.until.Sub(now), time.Second)
+		left := max(time.Until(room.until), time.Second)
 		if first == 0 || left < first {
 			first = left
 		}

@@ -3,12 +3,14 @@ package capacity
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -36,47 +38,55 @@ func twoDisks() placement.Site {
 	return placement.Site{Node: &corev1.Node{}, Disks: node}
 }
 
+func newJob() *Job { return &Job{refused: cache.NewExpiring(), asked: cache.NewExpiring()} }
+
 func TestANodeShowsItsRoomAndHoldsBackASizeForAWhile(t *testing.T) {
-	j, now := &Job{}, time.Now()
-	classes := []*placement.Class{classOn(""), classOn("fast"), classOn("elsewhere")}
-	free := []room{{class: "any", total: 8 * gib, largest: 5 * gib}, {class: "fast", total: 3 * gib, largest: 3 * gib}}
-	require.Equal(t, free, j.roomsOn(twoDisks(), classes, now))
-	require.Zero(t, untilFirstExpiry(free, now))
+	synctest.Test(t, func(t *testing.T) {
+		j := newJob()
+		classes := []*placement.Class{classOn(""), classOn("fast"), classOn("elsewhere")}
+		free := []room{{class: "any", total: 8 * gib, largest: 5 * gib}, {class: "fast", total: 3 * gib, largest: 3 * gib}}
+		require.Equal(t, free, j.roomsOn(twoDisks(), classes))
+		require.Zero(t, untilFirstExpiry(free))
 
-	j.refused.put(slot{"id", "any"}, 2*gib, now.Add(holdBackTime))
-	j.refused.put(slot{"other", "fast"}, gib, now.Add(holdBackTime))
-	held := j.roomsOn(twoDisks(), classes, now)
-	require.Equal(t, 2*gib-1, held[0].largest)
-	require.Equal(t, free[1], held[1])
-	require.Equal(t, holdBackTime, untilFirstExpiry(held, now))
+		j.HoldBack("id", "any", 2*gib)
+		j.HoldBack("other", "fast", gib)
+		held := j.roomsOn(twoDisks(), classes)
+		require.Equal(t, 2*gib-1, held[0].largest)
+		require.Equal(t, free[1], held[1])
+		require.Equal(t, holdBackTime, untilFirstExpiry(held))
 
-	require.Equal(t, free, j.roomsOn(twoDisks(), classes, now.Add(holdBackTime+time.Second)))
+		time.Sleep(holdBackTime + time.Second)
+		require.Equal(t, free, j.roomsOn(twoDisks(), classes))
+	})
 }
 
 func TestATemplateHasRoomOnlyWhileClaimsAskForIt(t *testing.T) {
-	j, now := &Job{}, time.Now()
-	sites := slices.Values([]placement.Site{twoDisks()})
-	classes := []*placement.Class{classOn(""), classOn("fast"), classOn("elsewhere")}
-	sizes := func(at time.Time) (sizes []int64) {
-		for _, room := range j.roomsOfNewNode(sites, classes, at) {
-			sizes = append(sizes, room.largest)
+	synctest.Test(t, func(t *testing.T) {
+		j := newJob()
+		sites := slices.Values([]placement.Site{twoDisks()})
+		classes := []*placement.Class{classOn(""), classOn("fast"), classOn("elsewhere")}
+		sizes := func() (sizes []int64) {
+			for _, room := range j.roomsOfNewNode(sites, classes) {
+				sizes = append(sizes, room.largest)
+			}
+			return sizes
 		}
-		return sizes
-	}
-	require.Empty(t, sizes(now))
+		require.Empty(t, sizes())
 
-	for _, class := range classes {
-		j.asked.put(class.Name, struct{}{}, now.Add(templateLinger))
-	}
-	require.Equal(t, []int64{20 * gib, 10 * gib, volume.MaxSize}, sizes(now))
+		for _, class := range classes {
+			j.asked.Set(class.Name, time.Now().Add(templateLinger), templateLinger)
+		}
+		require.Equal(t, []int64{20 * gib, 10 * gib, volume.MaxSize}, sizes())
 
-	j.templateRoom = gib
-	require.Equal(t, []int64{gib, gib, gib}, sizes(now))
-	require.Empty(t, sizes(now.Add(templateLinger+time.Second)))
+		j.templateRoom = gib
+		require.Equal(t, []int64{gib, gib, gib}, sizes())
+		time.Sleep(templateLinger + time.Second)
+		require.Empty(t, sizes())
+	})
 }
 
 func TestOnlyTheFirstWaitingClaimOfAClassWakesTheTemplate(t *testing.T) {
-	j := &Job{}
+	j := newJob()
 	waiting := &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{StorageClassName: new("fast")}}
 	bound, placed := waiting.DeepCopy(), waiting.DeepCopy()
 	bound.Spec.VolumeName = "pv"
@@ -86,6 +96,6 @@ func TestOnlyTheFirstWaitingClaimOfAClassWakesTheTemplate(t *testing.T) {
 	require.Empty(t, j.keyOfClaim(bound))
 	require.Empty(t, j.keyOfClaim(placed))
 
-	j.asked.put("fast", struct{}{}, time.Now().Add(time.Hour))
+	j.asked.Set("fast", time.Now().Add(time.Hour), time.Hour)
 	require.Empty(t, j.keyOfClaim(waiting))
 }

@@ -32,24 +32,24 @@ func (j *Job) keyOfClaim(claim *corev1.PersistentVolumeClaim) string {
 		return ""
 	}
 
-	_, known := j.asked.get(volumehelpers.GetPersistentVolumeClaimClass(claim), time.Now())
-	if known {
+	if _, known := j.asked.Get(volumehelpers.GetPersistentVolumeClaimClass(claim)); known {
 		return ""
 	}
 	return templateKey
 }
 
-func (j *Job) templateRooms(ctx context.Context, classes []*placement.Class, now time.Time) []room {
+func (j *Job) templateRooms(ctx context.Context, classes []*placement.Class) []room {
 	for _, claim := range j.UnboundClaims(ctx, "") {
-		j.asked.put(volumehelpers.GetPersistentVolumeClaimClass(&claim), struct{}{}, now.Add(templateLinger))
+		j.asked.Set(volumehelpers.GetPersistentVolumeClaimClass(&claim), time.Now().Add(templateLinger), templateLinger)
 	}
-	return j.roomsOfNewNode(j.Sites(ctx), classes, now)
+	return j.roomsOfNewNode(j.Sites(ctx), classes)
 }
 
-func (j *Job) roomsOfNewNode(sites iter.Seq[placement.Site], classes []*placement.Class, now time.Time) []room {
+func (j *Job) roomsOfNewNode(sites iter.Seq[placement.Site], classes []*placement.Class) []room {
 	var rooms []room
 	for _, class := range classes {
-		request, asked := j.asked.get(class.Name, now)
+		stored, _ := j.asked.Get(class.Name)
+		until, asked := stored.(time.Time)
 		if !asked {
 			continue
 		}
@@ -59,7 +59,7 @@ func (j *Job) roomsOfNewNode(sites iter.Seq[placement.Site], classes []*placemen
 			// The room is bounded where it can be, or an autoscaler would add node after node for a claim that fits none.
 			size = cmp.Or(largestWhenEmpty(sites, class), volume.MaxSize)
 		}
-		rooms = append(rooms, room{class: class.Name, total: size, largest: size, until: request.until})
+		rooms = append(rooms, room{class: class.Name, total: size, largest: size, until: until})
 	}
 	return rooms
 }

@@ -93,36 +93,21 @@ func (j *job) holdsData(ctx context.Context, id string) bool {
 	}
 
 	// Asking the last witness first saves a walk over all of the node's volumes at each change of one.
-	witness := cluster.Peek[api.LocalPathVolume](ctx, j.View, j.witnessOf(id))
+	stored, _ := j.witnesses.Load(id)
+	name, _ := stored.(string)
+	witness := cluster.Peek[api.LocalPathVolume](ctx, j.View, name)
 	if witness != nil && kube.NodeIDOf(witness) == id && isKept(witness, j.PVs(ctx, witness.Spec.Handle)) {
 		return true
 	}
 
 	for _, v := range j.VolumesOn(ctx, id) {
 		if isKept(&v, j.PVs(ctx, v.Spec.Handle)) {
-			j.setWitness(id, v.Name)
+			j.witnesses.Store(id, v.Name)
 			return true
 		}
 	}
-	j.setWitness(id, "")
+	j.witnesses.Delete(id)
 	return false
-}
-
-func (j *job) witnessOf(id string) string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.witnesses[id]
-}
-
-func (j *job) setWitness(id, name string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-
-	if name == "" {
-		delete(j.witnesses, id)
-		return
-	}
-	j.witnesses[id] = name
 }
 
 // isKept reports whether a volume holds data that one of its PVs would not have made anew elsewhere.

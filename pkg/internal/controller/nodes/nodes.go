@@ -19,14 +19,13 @@ type job struct {
 
 	guardScaleDown bool
 
-	mu sync.Mutex
 	// witnesses holds, by node id, the name of the volume that last showed the node to hold data.
-	witnesses map[string]string
+	witnesses sync.Map
 }
 
 // Add registers the job. With guardScaleDown, autoscalers are told to keep the nodes that hold data.
 func Add(mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
-	j := &job{View: view, guardScaleDown: guardScaleDown, witnesses: map[string]string{}}
+	j := &job{View: view, guardScaleDown: guardScaleDown}
 	return errors.Join(j.addBinding(mgr), j.addMarks(mgr))
 }
 
