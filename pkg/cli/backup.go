@@ -23,27 +23,17 @@ func backupCommand() *cobra.Command {
 	return takingCommand(cmd, snapshots.Request{Backup: true}, "The VolumeSnapshotClass (default: the one that names a store)")
 }
 
-// timeFlag is an instant, or the start of a day in UTC.
-type timeFlag time.Time
-
-func (t *timeFlag) Set(text string) error {
-	for _, layout := range []string{time.RFC3339, time.DateOnly} {
-		if parsed, err := time.Parse(layout, text); err == nil {
-			*t = timeFlag(parsed)
-			return nil
+// beforeFlag takes an instant, or the start of a day in UTC.
+func beforeFlag(cmd *cobra.Command, before *time.Time, help string) {
+	cmd.Flags().Func("before", help+" from before this `time`", func(text string) (err error) {
+		for _, layout := range []string{time.RFC3339, time.DateOnly} {
+			if *before, err = time.Parse(layout, text); err == nil {
+				return nil
+			}
 		}
-	}
-	return errors.New("use a time such as 2026-12-27T03:00:00Z, or a day such as 2026-12-27")
+		return errors.New("use a time such as 2026-12-27T03:00:00Z, or a day such as 2026-12-27")
+	})
 }
-
-func (t *timeFlag) String() string {
-	if time.Time(*t).IsZero() {
-		return ""
-	}
-	return time.Time(*t).Format(time.RFC3339)
-}
-
-func (*timeFlag) Type() string { return "time" }
 
 func backupColumns() []table.Column[backups.Row] {
 	type row = backups.Row
@@ -92,7 +82,7 @@ func backupsCommand() *cobra.Command {
 	output := formatFlag(cmd)
 	var selection backups.Selection
 	cmd.Flags().StringVar(&selection.Store, "store", "", "Read this store itself, which may hold another cluster's backups")
-	cmd.Flags().Var((*timeFlag)(&selection.Before), "before", "List only the backups from before this time")
+	beforeFlag(cmd, &selection.Before, "List only the backups")
 	cmd.Flags().DurationVar(&c.Patience, "timeout", time.Hour, "How long to wait for a store")
 	everywhere := cmd.Flags().BoolP("all-namespaces", "A", false, "List every namespace, as is done when -n is not given")
 
@@ -126,13 +116,9 @@ func checkCommand() *cobra.Command {
 	cmd.Flags().DurationVar(&c.Patience, "timeout", 24*time.Hour, "How long to wait for each")
 	cmd.ValidArgsFunction = c.completing("VolumeSnapshot")
 
-	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		namespace, _, err := c.config().Namespace()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = func(cmd *cobra.Command, names []string) (err error) {
 		for _, name := range names {
-			err = errors.Join(err, backups.Command{Admin: c.Admin}.Check(cmd.Context(), namespace, name[strings.LastIndex(name, "/")+1:]))
+			err = errors.Join(err, backups.Command{Admin: c.Admin}.Check(cmd.Context(), c.usualNamespace, name[strings.LastIndex(name, "/")+1:]))
 		}
 		return err
 	}
@@ -146,11 +132,7 @@ func forgetCommand() *cobra.Command {
 	}
 	c := clusterCommand(cmd).waiting(cmd, time.Hour, "How long to wait for the store")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		namespace, _, err := c.config().Namespace()
-		if err != nil {
-			return err
-		}
-		return backups.Command{Admin: c.Admin}.Forget(cmd.Context(), namespace, args[0])
+		return backups.Command{Admin: c.Admin}.Forget(cmd.Context(), c.usualNamespace, args[0])
 	}
 	return cmd
 }
@@ -165,7 +147,7 @@ func restoreCommand() *cobra.Command {
 	}
 	c := clusterCommand(cmd).waiting(cmd, time.Hour, "How long to wait for the store")
 	var r backups.Restoration
-	cmd.Flags().Var((*timeFlag)(&r.Before), "before", "Use only backups from before this time")
+	beforeFlag(cmd, &r.Before, "Use only backups")
 	cmd.Flags().StringVar(&r.Into, "into", "", "Make the claims in this namespace (default: their own)")
 	cmd.Flags().StringVar(&r.Class, "class", "", "The StorageClass of the claims (default: the one that each had)")
 	completeFlag(cmd, "class", c.completing("StorageClass"))

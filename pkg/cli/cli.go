@@ -22,6 +22,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -82,7 +83,7 @@ func Main() int {
 	}
 
 	for line := range strings.SplitSeq("Error: "+err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, printable(strings.ReplaceAll(line, "\t", "  ")))
+		fmt.Fprintln(os.Stderr, table.Printable(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	return 1
 }

@@ -74,8 +74,7 @@ func (c *connection) namesOf(cmd *cobra.Command, kind string) []string {
 		return nil
 	}
 
-	namespace, _, _ := c.config().Namespace()
-	if c.List(cmd.Context(), list, client.InNamespace(namespace)) != nil {
+	if c.List(cmd.Context(), list, client.InNamespace(c.usualNamespace)) != nil {
 		return nil
 	}
 

@@ -15,6 +15,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -26,6 +27,8 @@ type connection struct {
 	rules         *clientcmd.ClientConfigLoadingRules
 	overrides     clientcmd.ConfigOverrides
 	serverVersion string
+	// usualNamespace is the one that kubectl would work in.
+	usualNamespace string
 }
 
 // clusterCommand gives a command kubectl's flags, and connects before it runs.
@@ -63,13 +66,13 @@ func (c *connection) pinning(cmd *cobra.Command) *connection {
 	return c.changing(cmd)
 }
 
-func (c *connection) config() clientcmd.ClientConfig {
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
-}
-
 func (c *connection) connect(cmd *cobra.Command) error {
 	ctrllog.SetLogger(logr.Discard())
-	config, err := c.config().ClientConfig()
+	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
+	config, err := kubeconfig.ClientConfig()
+	if err == nil {
+		c.usualNamespace, _, err = kubeconfig.Namespace()
+	}
 	if err != nil {
 		return fmt.Errorf("find the cluster (set KUBECONFIG, or give --kubeconfig): %w", err)
 	}
@@ -90,7 +93,7 @@ func (c *connection) connect(cmd *cobra.Command) error {
 
 func (c *connection) sayTo(out io.Writer) {
 	c.Say = func(format string, args ...any) {
-		line := printable(fmt.Sprintf(format, args...))
+		line := table.Printable(fmt.Sprintf(format, args...))
 		if c.DryRun {
 			line += " (dry run)"
 		}

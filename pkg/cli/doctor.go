@@ -12,6 +12,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/command/doctor"
+	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 )
 
 // errFindings sets the exit status. The findings have been printed.
@@ -58,8 +59,7 @@ func doctorCommand() *cobra.Command {
 }
 
 func (c *connection) examine(cmd *cobra.Command, args []string) (doctor.Report, error) {
-	usual, _, _ := c.config().Namespace()
-	readings, err := doctor.ParseTarget(args, c.overrides.Context.Namespace, usual)
+	readings, err := doctor.ParseTarget(args, c.overrides.Context.Namespace, c.usualNamespace)
 	if err != nil {
 		return doctor.Report{}, err
 	}
@@ -107,18 +107,18 @@ func writeFindings(out io.Writer, findings []doctor.Finding) {
 		if subjects[key] == nil {
 			order = append(order, key)
 		}
-		subjects[key] = append(subjects[key], printable(finding.Subject))
+		subjects[key] = append(subjects[key], table.Printable(finding.Subject))
 	}
 
 	for _, key := range order {
 		fmt.Fprintf(out, "%s\n  Problem: %s\n  Fix:     %s\n",
-			strings.Join(subjects[key], "\n"), printable(key.problem), printable(key.fix))
+			strings.Join(subjects[key], "\n"), table.Printable(key.problem), table.Printable(key.fix))
 	}
 }
 
 func writeOpenPoints(out io.Writer, report doctor.Report) {
 	for _, point := range report.Open {
-		fmt.Fprintln(out, "Open: "+printable(point))
+		fmt.Fprintln(out, "Open: "+table.Printable(point))
 	}
 }
 
@@ -129,6 +129,5 @@ func (c *connection) claimKey(text string) client.ObjectKey {
 		return client.ObjectKey{Namespace: namespace, Name: name}
 	}
 
-	namespace, _, _ = c.config().Namespace()
-	return client.ObjectKey{Namespace: namespace, Name: text}
+	return client.ObjectKey{Namespace: c.usualNamespace, Name: text}
 }

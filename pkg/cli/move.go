@@ -57,15 +57,11 @@ func moveCommand() *cobra.Command {
 		if err := checkGiven(cmd, "to", "pool"); err != nil {
 			return err
 		}
-		namespace, _, err := f.config().Namespace()
-		if err != nil {
-			return err
-		}
 		command, spec, err := f.parsed()
 		if err != nil {
 			return err
 		}
-		return command.Move(cmd.Context(), moves.Request{Namespace: namespace, Target: args[0], Spec: spec, Wait: *wait})
+		return command.Move(cmd.Context(), moves.Request{Namespace: f.usualNamespace, Target: args[0], Spec: spec, Wait: *wait})
 	}
 	return cmd
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/node/daemon"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
@@ -151,7 +152,7 @@ func thawCommand() *cobra.Command {
 		}
 		thawed, err := pauser.Thaw()
 		for _, what := range thawed {
-			fmt.Fprintln(cmd.OutOrStdout(), "Thawed", printable(what))
+			fmt.Fprintln(cmd.OutOrStdout(), "Thawed", table.Printable(what))
 		}
 		if len(thawed) == 0 && err == nil {
 			fmt.Fprintln(cmd.OutOrStdout(), "The driver has left nothing frozen.")

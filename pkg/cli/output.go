@@ -57,7 +57,5 @@ func writeData[T any](out io.Writer, f *format, rows []T) error {
 	return err
 }
 
-func printable(text string) string { return table.Printable(text) }
-
 // remark writes a sentence that goes with a table.
 func remark(out io.Writer, text string) { fmt.Fprintln(out, table.Wrap(text)) }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
+	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 )
 
@@ -19,7 +21,7 @@ func importCommand() *cobra.Command {
 		Use: "import VOLUME|CLAIM...", Short: "Make a PV and a claim for data that is on a disk but has neither",
 		Example: "  localpath import --all\n  localpath import shop/data-db-0 --claim shop/old-data",
 	}
-	return recovering(cmd, cmd.Flags().Bool("all", false, "Take every volume that no PV owns"), admin.Unowned)
+	return recovering(cmd, cmd.Flags().Bool("all", false, "Take every volume that no PV owns"), inventory.Unowned)
 }
 
 func undeleteCommand() *cobra.Command {
@@ -27,20 +29,15 @@ func undeleteCommand() *cobra.Command {
 	return recovering(&cobra.Command{
 		Use: "undelete VOLUME|CLAIM...", Short: "Bring back a deleted claim with its data, within its class's keepDeleted",
 		Example: "  localpath undelete -n shop data-db-0",
-	}, new(false), admin.Trashed, admin.Unowned)
+	}, new(false), inventory.Trashed, inventory.Unowned)
 }
 
 func recovering(cmd *cobra.Command, all *bool, states ...string) *cobra.Command {
 	c := clusterCommand(cmd).pinning(cmd)
 	claim := cmd.Flags().String("claim", "", "The claim to make, as NAMESPACE/NAME (default: the one that the volume had)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		volumes, err := admin.Volumes(cmd.Context(), c)
-		if err != nil {
-			return err
-		}
-
-		volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return !slices.Contains(states, v.State) })
-		if !*all {
+		volumes, err := c.volumesThatAre(cmd.Context(), states...)
+		if err == nil && !*all {
 			volumes, err = c.choose(volumes, args, states[0])
 		}
 		switch {
@@ -67,10 +64,18 @@ func recovering(cmd *cobra.Command, all *bool, states ...string) *cobra.Command 
 	return cmd
 }
 
-func (c *connection) choose(volumes []admin.Volume, args []string, state string) (chosen []admin.Volume, err error) {
+func (c *connection) volumesThatAre(ctx context.Context, states ...string) ([]inventory.Volume, error) {
+	cluster, err := inventory.ReadInstalled(ctx, c, inventory.LocalNodes, inventory.LocalVolumes)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(cluster.Volumes(), func(v inventory.Volume) bool { return !slices.Contains(states, v.State) }), nil
+}
+
+func (c *connection) choose(volumes []inventory.Volume, args []string, state string) (chosen []inventory.Volume, err error) {
 	for _, arg := range args {
 		key := c.claimKey(arg)
-		matching := slices.DeleteFunc(slices.Clone(volumes), func(v admin.Volume) bool {
+		matching := slices.DeleteFunc(slices.Clone(volumes), func(v inventory.Volume) bool {
 			return v.Name != arg && (v.Namespace != key.Namespace || v.Claim != key.Name)
 		})
 		if len(matching) == 0 {
@@ -93,12 +98,11 @@ func purgeCommand() *cobra.Command {
 	}
 	c := clusterCommand(cmd).changing(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		volumes, err := admin.Volumes(cmd.Context(), c)
+		volumes, err := c.volumesThatAre(cmd.Context(), inventory.Trashed)
 		if err != nil {
 			return err
 		}
-		volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return v.State != admin.Trashed })
-		if volumes, err = c.choose(volumes, args, admin.Trashed); err != nil {
+		if volumes, err = c.choose(volumes, args, inventory.Trashed); err != nil {
 			return err
 		}
 		for _, v := range volumes {

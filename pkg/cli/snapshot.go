@@ -20,14 +20,6 @@ func (c *connection) copying(cmd *cobra.Command, wait *bool) *connection {
 	return c.waiting(cmd, time.Hour, "How long to wait")
 }
 
-func (c *connection) target(text string) (snapshots.Target, error) {
-	namespace, _, err := c.config().Namespace()
-	if err != nil {
-		return snapshots.Target{}, err
-	}
-	return snapshots.ParseTarget(namespace, text)
-}
-
 func snapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "snapshot CLAIM | pod/NAME | statefulset/NAME", Short: "Snapshot a claim, or each pod's claims at one instant",
@@ -60,7 +52,7 @@ func takingCommand(cmd *cobra.Command, request snapshots.Request, classHelp stri
 		hostname, _ := os.Hostname() // With none, the command runs in no CronJob.
 		request.Series = cmp.Or(request.Series, snapshots.DefaultSeries(hostname, request.Keep))
 
-		request.Target, err = c.target(args[0])
+		request.Target, err = snapshots.ParseTarget(c.usualNamespace, args[0])
 		if err != nil {
 			return err
 		}
@@ -84,7 +76,7 @@ func rollbackCommand() *cobra.Command {
 	completeFlag(cmd, "to", c.completing("VolumeSnapshot"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		target, err := c.target(args[0])
+		target, err := snapshots.ParseTarget(c.usualNamespace, args[0])
 		switch {
 		case err != nil:
 			return err

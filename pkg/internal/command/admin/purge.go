@@ -7,11 +7,12 @@ import (
 	"slices"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 // Purge has a node remove a deleted volume now, so that it can no longer be brought back.
-func (a Admin) Purge(ctx context.Context, v Volume) error {
+func (a Admin) Purge(ctx context.Context, v inventory.Volume) error {
 	a.Say("%s: the deleted data of claim %s/%s on node %s is removed for good", v.Name, v.Namespace, v.Claim, v.Node)
 	if a.DryRun {
 		return nil

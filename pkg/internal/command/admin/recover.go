@@ -15,6 +15,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
@@ -28,7 +29,7 @@ import (
 type recovery struct {
 	Admin
 
-	volume Volume
+	volume inventory.Volume
 	key    client.ObjectKey
 	// pvName is the name that the PV will have.
 	pvName string
@@ -38,7 +39,7 @@ type recovery struct {
 
 // Recover gives a volume that is Unowned or Trashed a PV and a claim. The claim's name may differ from its old one.
 // A claim that names this very volume and has lost its PV is bound again.
-func (a Admin) Recover(ctx context.Context, v Volume, claim client.ObjectKey) error {
+func (a Admin) Recover(ctx context.Context, v inventory.Volume, claim client.ObjectKey) error {
 	site, err := replacement.SiteOf(ctx, a, v.NodeID)
 	if err != nil {
 		return err
@@ -78,7 +79,7 @@ func (r *recovery) awaitObject(ctx context.Context, node *api.LocalPathNode) (ob
 	undelete.Spec.Stage = api.StageRequested
 	undelete.Spec.Request = convert.RequestOf(volume.Spec{Layout: volume.DefaultLayout(), Undelete: r.volume.Incarnation})
 
-	inTrash := r.volume.State == Trashed
+	inTrash := r.volume.State == inventory.Trashed
 	forNode := Waiting("the driver on node %s", node.Spec.NodeName)
 	err = r.Until(ctx, func() error {
 		object, err = kube.Find[api.LocalPathVolume](ctx, r, "", wanted.Name)
