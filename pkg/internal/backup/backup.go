@@ -48,10 +48,7 @@ const restoredFromAnnotation = "localpath.io/restored-from"
 
 // NoteOrigin lets a new volume's PV fall back on the backups of the volume that it replaces.
 func NoteOrigin(pv *corev1.PersistentVolume, b *api.Backup) {
-	if pv.Annotations == nil {
-		pv.Annotations = map[string]string{}
-	}
-	pv.Annotations[restoredFromAnnotation] = HandleOf(b).String()
+	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, restoredFromAnnotation, HandleOf(b).String())
 }
 
 // OriginOf is the zero value for a volume that was not made from a backup.
@@ -86,20 +83,27 @@ func NewestOfAll(ready []Held, pvs []*corev1.PersistentVolume) []Held {
 	return nil
 }
 
-// KeptContent stands for a backup that has no VolumeSnapshot, and that none can take along.
-func KeptContent(b *api.Backup, namespace string) *snapshotv1.VolumeSnapshotContent {
-	handle := HandleOf(b).String()
-	name := "kept-" + kube.Digest(handle)
+// NewContent returns a content for a backup that is in its store. It is Retain, so nothing that is done in this cluster
+// deletes a backup that another may still count on.
+func NewContent(b *api.Backup, name string, snapshot corev1.ObjectReference) *snapshotv1.VolumeSnapshotContent {
 	mode := corev1.PersistentVolumeMode(volume.ModeName(b.Form == string(volume.Block)))
-	kept := &snapshotv1.VolumeSnapshotContent{
-		// The snapshot-controller gives its finalizer only to a content that is bound. Without it, a deletion would leave the data.
-		ObjectMeta: metav1.ObjectMeta{Name: name, Finalizers: []string{kube.ContentFinalizer}},
+	content := &snapshotv1.VolumeSnapshotContent{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: snapshotv1.VolumeSnapshotContentSpec{
 			Driver: volume.DriverName, DeletionPolicy: snapshotv1.VolumeSnapshotContentRetain, SourceVolumeMode: &mode,
-			Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
-			VolumeSnapshotRef: corev1.ObjectReference{Namespace: namespace, Name: name},
+			Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: new(HandleOf(b).String())},
+			VolumeSnapshotRef: snapshot,
 		},
 	}
-	Note(&kept.ObjectMeta, b)
+	Note(&content.ObjectMeta, b)
+	return content
+}
+
+// KeptContent stands for a backup that has no VolumeSnapshot, and that none can take along.
+func KeptContent(b *api.Backup, namespace string) *snapshotv1.VolumeSnapshotContent {
+	name := "kept-" + kube.Digest(HandleOf(b).String())
+	kept := NewContent(b, name, corev1.ObjectReference{Namespace: namespace, Name: name})
+	// The snapshot-controller gives its finalizer only to a content that is bound. Without it, a deletion would leave the data.
+	kept.Finalizers = []string{kube.ContentFinalizer}
 	return kept
 }

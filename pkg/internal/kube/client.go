@@ -84,3 +84,13 @@ func DeleteByUID(ctx context.Context, c client.Client, object client.Object, opt
 	}
 	return err
 }
+
+// Refresh reads an object's present state into it. It reports false if the object is gone, or has made way for a namesake.
+func Refresh[T any, P Object[T]](ctx context.Context, reader client.Reader, object P) (exists bool, err error) {
+	now, err := Find[T, P](ctx, reader, object.GetNamespace(), object.GetName())
+	if now == nil || now.GetUID() != object.GetUID() {
+		return false, err
+	}
+	*object = *now
+	return true, nil
+}

@@ -2,8 +2,10 @@ package volumesnapshot
 
 import (
 	"context"
+	"errors"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -13,6 +15,16 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
+
+// CheckAPI fails if the cluster has no VolumeSnapshots.
+func CheckAPI(ctx context.Context, server client.Reader, namespace string) error {
+	err := server.List(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(namespace), client.Limit(1))
+	if apierrors.IsNotFound(err) {
+		return errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
+			"kubernetes-csi/external-snapshotter")
+	}
+	return err
+}
 
 // ReadyContent returns a VolumeSnapshot and its content, or a refusal that says why it cannot be restored.
 func ReadyContent(
@@ -39,25 +51,19 @@ func ReadyContent(
 
 // ReadyOnNode is ReadyContent for a snapshot that lies on a node, and returns its object.
 func ReadyOnNode(ctx context.Context, server client.Reader, namespace, name string) (*api.LocalPathSnapshot, error) {
-	snapshot, content, err := ReadyContent(ctx, server, namespace, name)
+	_, content, err := ReadyContent(ctx, server, namespace, name)
 	if err != nil {
 		return nil, err
 	}
 	if b := backup.In(content); b != nil {
 		return nil, kube.Refuse("VolumeSnapshot %s is a backup, which lies in store %s and on no node", name, b.Store)
 	}
-	return readyObject(ctx, server, snapshot, content)
-}
-
-func readyObject(
-	ctx context.Context, server client.Reader, snapshot *snapshotv1.VolumeSnapshot, content *snapshotv1.VolumeSnapshotContent,
-) (*api.LocalPathSnapshot, error) {
 	object, err := kube.Find[api.LocalPathSnapshot](ctx, server, "", topology.ObjectName(kube.GivenHandle(content)))
 	if err != nil {
 		return nil, err
 	}
 	if object == nil || object.Status.Phase != api.PhaseReady {
-		return nil, kube.Refuse("snapshot %[1]s is not ready on its node: see localpath doctor volumesnapshot/%[1]s", snapshot.Name)
+		return nil, kube.Refuse("snapshot %[1]s is not ready on its node: see localpath doctor volumesnapshot/%[1]s", name)
 	}
 	return object, nil
 }

@@ -3,7 +3,6 @@
 package volumesnapshot
 
 import (
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,10 +14,6 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 )
-
-// ErrNoAPI is what a command says if the VolumeSnapshot kinds are not found.
-var ErrNoAPI = errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
-	"kubernetes-csi/external-snapshotter")
 
 // DefaultClass is the name of the VolumeSnapshotClass that the controller makes, unless it is told another.
 const DefaultClass = "localpath-atomic"

@@ -189,23 +189,18 @@ func (a Admin) ask(ctx context.Context, r Replacement) (request *api.LocalPathRe
 
 // checkEnded reads the request's status into it.
 func (a Admin) checkEnded(ctx context.Context, request *api.LocalPathReplacement) error {
-	now, err := kube.Find[api.LocalPathReplacement](ctx, a, "", request.Name)
-	if err != nil {
+	exists, err := kube.Refresh(ctx, a, request)
+	switch {
+	case err != nil:
 		return err
-	}
-
-	if now == nil || now.UID != request.UID {
+	case !exists:
 		request.Status.Phase = api.ReplacementRefused
 		request.Status.Message = "someone has deleted the request: run the same command again to see where the PV stands"
 		return nil
-	}
-
-	request.Status = now.Status
-	switch {
-	case now.Status.Ended != nil:
+	case request.Status.Ended != nil:
 		return nil
-	case now.Status.Phase == "":
+	case request.Status.Phase == "":
 		return Waiting("the controller to take up the request: see that deployment %s/localpath-controller runs, and is of this release", a.Namespace)
 	}
-	return Waiting("the controller, which says: %s", now.Status.Message)
+	return Waiting("the controller, which says: %s", request.Status.Message)
 }

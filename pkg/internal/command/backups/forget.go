@@ -1,6 +1,7 @@
 package backups
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -52,10 +53,8 @@ func (c Command) Forget(ctx context.Context, namespace, text string) error {
 		}
 	}
 	spec.Action = api.StoreForget
-	if status, err = c.run(ctx, spec); err != nil {
-		return err
-	}
-	return failureOf(status)
+	status, err = c.run(ctx, spec)
+	return cmp.Or(err, failureOf(status))
 }
 
 // unboundContentsOf returns the contents that name a backup, and fails if one of them has a VolumeSnapshot.

@@ -64,8 +64,8 @@ func sortRows(rows []Row) []Row {
 func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err error) {
 	var snapshots snapshotv1.VolumeSnapshotList
 	var classes snapshotv1.VolumeSnapshotClassList
-	if err := c.listSnapshots(ctx, &snapshots, client.InNamespace(s.Namespace)); err != nil {
-		return nil, err
+	if err := c.List(ctx, &snapshots, client.InNamespace(s.Namespace)); err != nil {
+		return nil, cmp.Or(volumesnapshot.CheckAPI(ctx, c, s.Namespace), err)
 	}
 	if err := c.List(ctx, &classes); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
@@ -125,14 +125,6 @@ func (c Command) kept(ctx context.Context) ([]backup.Held, error) {
 // keptName is that of the VolumeSnapshot that a backup was taken under. A member of a VolumeGroupSnapshot had none then.
 func keptName(held backup.Held) string { return cmp.Or(held.Name, held.Content.Name) }
 
-func (c Command) listSnapshots(ctx context.Context, list *snapshotv1.VolumeSnapshotList, options ...client.ListOption) error {
-	err := c.List(ctx, list, options...)
-	if apierrors.IsNotFound(err) {
-		return volumesnapshot.ErrNoAPI
-	}
-	return err
-}
-
 // Selection narrows a listing.
 type Selection struct {
 	Store string
@@ -151,10 +143,7 @@ func (c Command) read(ctx context.Context, s Selection) (api.StoreTaskStatus, er
 	if err == nil && status.Reason == api.ReasonStoreNew {
 		return status, fmt.Errorf("%w: if backups were made, correct RESTIC_REPOSITORY to what it was then", failureOf(status))
 	}
-	if err != nil {
-		return status, err
-	}
-	return status, failureOf(status)
+	return status, cmp.Or(err, failureOf(status))
 }
 
 // InStore lists what a store holds. With an error, the rows are those that could be read.

@@ -46,7 +46,7 @@ type restored struct {
 
 // Restore makes claims whose data sources are their backups. It checks all before it makes any, and can be run again.
 func (c Command) Restore(ctx context.Context, r Restoration) error {
-	if err := c.listSnapshots(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(r.Into), client.Limit(1)); err != nil {
+	if err := volumesnapshot.CheckAPI(ctx, c, r.Into); err != nil {
 		return err
 	}
 	plans, err := c.plan(ctx, r)
@@ -181,16 +181,8 @@ func snapshotName(b api.Backup) string {
 
 func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
 	name, handle := snapshotName(b), backup.HandleOf(&b).String()
-	mode := corev1.PersistentVolumeMode(volume.ModeName(b.Form == string(volume.Block)))
-
-	// With Retain, nothing that is done in this cluster deletes a backup that another may still count on.
-	content := &snapshotv1.VolumeSnapshotContent{Spec: snapshotv1.VolumeSnapshotContentSpec{
-		Driver: volume.DriverName, DeletionPolicy: snapshotv1.VolumeSnapshotContentRetain, SourceVolumeMode: &mode,
-		Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: &handle},
-		VolumeSnapshotRef: corev1.ObjectReference{Namespace: r.Into, Name: name},
-	}}
-	content.Name, content.Labels = backup.ImportInfix+kube.Digest(handle, r.Into), map[string]string{volumesnapshot.ImportLabel: "true"}
-	backup.Note(&content.ObjectMeta, &b)
+	content := backup.NewContent(&b, backup.ImportInfix+kube.Digest(handle, r.Into), corev1.ObjectReference{Namespace: r.Into, Name: name})
+	content.Labels = map[string]string{volumesnapshot.ImportLabel: "true"}
 
 	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: r.Into, Name: name}}
 	snapshot.Spec.Source.VolumeSnapshotContentName = &content.Name

@@ -3,6 +3,7 @@
 package backups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,25 +40,24 @@ func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTask
 	// One that stays is removed by the controller once it has ended.
 	defer func() { _ = kube.DeleteByUID(context.WithoutCancel(ctx), c, task) }()
 
-	var status api.StoreTaskStatus
 	err = c.Until(ctx, func() error {
-		now, err := kube.Find[api.LocalPathStoreTask](ctx, c, "", task.Name)
+		exists, err := kube.Refresh(ctx, c, task)
 		switch {
-		case err != nil:
-			return err
-		case now == nil:
-			return errors.New("someone has deleted the task: run the command again")
-		case now.Status.Ended != nil:
-			status = now.Status
+		case !exists:
+			return cmp.Or(err, errors.New("someone has deleted the task: run the command again"))
+		case task.Status.Ended != nil:
 			return nil
-		case now.Spec.NodeName == "":
+		case task.Spec.NodeName == "":
 			return admin.Waiting("a node to be chosen: see that the controller runs, and a Linux node's driver of this release")
-		case now.Status.Message != "":
-			return admin.Waiting("node %s, which says: %s", now.Spec.NodeName, now.Status.Message)
+		case task.Status.Message != "":
+			return admin.Waiting("node %s, which says: %s", task.Spec.NodeName, task.Status.Message)
 		}
-		return admin.Waiting("node %s to read store %s", now.Spec.NodeName, spec.Store)
+		return admin.Waiting("node %s to read store %s", task.Spec.NodeName, spec.Store)
 	})
-	return status, err
+	if err != nil {
+		return api.StoreTaskStatus{}, err
+	}
+	return task.Status, nil
 }
 
 func failureOf(status api.StoreTaskStatus) error {

@@ -33,7 +33,7 @@ type RollbackRequest struct {
 
 // Rollback has the controller roll a claim back, with the rest of its snapshot's group.
 func (c Command) Rollback(ctx context.Context, request RollbackRequest) error {
-	if err := c.checkSnapshotAPI(ctx, request.Namespace); err != nil {
+	if err := volumesnapshot.CheckAPI(ctx, c, request.Namespace); err != nil {
 		return err
 	}
 	snapshots, err := c.groupNamed(ctx, request)
@@ -236,20 +236,14 @@ func (c Command) reportDone(ctx context.Context, object *api.LocalPathRollback, 
 
 // checkEnded reads the request's present state into it.
 func (c Command) checkEnded(ctx context.Context, object *api.LocalPathRollback) error {
-	now, err := kube.Find[api.LocalPathRollback](ctx, c, "", object.Name)
+	exists, err := kube.Refresh(ctx, c, object)
 	switch {
-	case err != nil:
-		return err
-	case now == nil || now.UID != object.UID:
-		return errors.New("someone has deleted the request. That cancels it, unless the node had begun to swap the data")
-	}
-
-	*object = *now
-	switch {
-	case now.Status.Ended != nil:
+	case !exists:
+		return cmp.Or(err, errors.New("someone has deleted the request. That cancels it, unless the node had begun to swap the data"))
+	case object.Status.Ended != nil:
 		return nil
-	case now.Status.Phase == "":
+	case object.Status.Phase == "":
 		return admin.Waiting("the controller to take up the request: see that deployment %s/localpath-controller runs", c.Namespace)
 	}
-	return admin.Waiting("the controller, which says: %s", now.Status.Message)
+	return admin.Waiting("the controller, which says: %s", object.Status.Message)
 }

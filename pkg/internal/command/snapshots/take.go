@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
@@ -51,7 +50,7 @@ func (r Request) noun() string {
 
 // Take snapshots a target. It takes a StatefulSet's replicas one after another, so that no two are paused at once.
 func (c Command) Take(ctx context.Context, request Request) (errs error) {
-	if err := c.checkSnapshotAPI(ctx, request.Target.Namespace); err != nil {
+	if err := volumesnapshot.CheckAPI(ctx, c, request.Target.Namespace); err != nil {
 		return err
 	}
 	if request.Backup && request.Class == "" {
@@ -74,15 +73,6 @@ func (c Command) Take(ctx context.Context, request Request) (errs error) {
 		}
 	}
 	return errs
-}
-
-// checkSnapshotAPI fails if the cluster has no VolumeSnapshots.
-func (c Command) checkSnapshotAPI(ctx context.Context, namespace string) error {
-	err := c.List(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(namespace), client.Limit(1))
-	if apierrors.IsNotFound(err) {
-		return volumesnapshot.ErrNoAPI
-	}
-	return err
 }
 
 func (c Command) backupClass(ctx context.Context) (string, error) {
@@ -219,30 +209,25 @@ func (c Command) await(ctx context.Context, noun string, u unit, snapshots []*sn
 
 // checkReady reads the snapshot's present state into it.
 func (c Command) checkReady(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) error {
-	now, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, c, snapshot.Namespace, snapshot.Name)
-	if err != nil {
-		return err
+	if exists, err := kube.Refresh(ctx, c, snapshot); !exists || snapshot.DeletionTimestamp != nil {
+		return cmp.Or(err, kube.Refuse("Someone has deleted VolumeSnapshot %s", snapshot.Name))
 	}
-	if now == nil || now.UID != snapshot.UID || now.DeletionTimestamp != nil {
-		return kube.Refuse("Someone has deleted VolumeSnapshot %s", snapshot.Name)
-	}
-	*snapshot = *now
 
-	news := volumesnapshot.NewsOf(now)
-	failure := ptr.Deref(now.Status, snapshotv1.VolumeSnapshotStatus{}).Error
+	news := volumesnapshot.NewsOf(snapshot)
+	failure := ptr.Deref(snapshot.Status, snapshotv1.VolumeSnapshotStatus{}).Error
 	switch {
-	case volumesnapshot.IsReady(now):
+	case volumesnapshot.IsReady(snapshot):
 		return nil
 	case news.Phase == api.PhaseRefused:
 		return kube.Refuse("%s", news.Message)
 	case news.Phase == api.PhaseCopying && news.Message != "":
-		return admin.Waiting("%s, which is %s: %d%%", now.Name, news.Message, news.Progress)
+		return admin.Waiting("%s, which is %s: %d%%", snapshot.Name, news.Message, news.Progress)
 	case news.Phase == api.PhaseCopying:
-		return admin.Waiting("the copy into %s: %d%%", now.Name, news.Progress)
+		return admin.Waiting("the copy into %s: %d%%", snapshot.Name, news.Progress)
 	case news.Phase == api.PhaseUnavailable:
-		return admin.Waiting("%s, of which localpath says: %s", now.Name, news.Message)
+		return admin.Waiting("%s, of which localpath says: %s", snapshot.Name, news.Message)
 	case failure != nil:
-		return admin.Waiting("%s, of which the snapshot-controller says: %s", now.Name, ptr.Deref(failure.Message, ""))
+		return admin.Waiting("%s, of which the snapshot-controller says: %s", snapshot.Name, ptr.Deref(failure.Message, ""))
 	}
-	return admin.Waiting("the snapshot-controller and localpath's controller, on %s", now.Name)
+	return admin.Waiting("the snapshot-controller and localpath's controller, on %s", snapshot.Name)
 }
