@@ -9,6 +9,7 @@ import (
 	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 func hasAffinity(pv *corev1.PersistentVolume) bool {
@@ -50,14 +51,14 @@ func (e *exam) judgeAffinity(pv *corev1.PersistentVolume, claim *corev1.Persiste
 		fix = "set PV " + pv.Name + " to Retain, so that no data is deleted, and replace it with one whose affinity is right"
 	}
 
-	matching := e.nodesReaching(pv)
+	matching, hostnames := e.nodesReaching(pv), sets.List(topology.HostnameValues(pv))
 	switch {
 	case len(matching) == 0:
 		return blocks("the node affinity of PV %s matches no node: its node is gone, renamed or relabelled", pv.Name).
 			fixedBy("once its node is in the cluster: %s", fix).alone()
-	case e.misleadsScheduler(hostnameValues(pv), matching):
+	case e.misleadsScheduler(hostnames, matching):
 		return blocks("scheduler %s reads the hostname values %q of PV %s as node names, and so never finds node %s",
-			e.ServerVersion, hostnameValues(pv), pv.Name, matching[0]).fixedBy("%s", fix).alone()
+			e.ServerVersion, hostnames, pv.Name, matching[0]).fixedBy("%s", fix).alone()
 	case onOneNode && len(matching) > 1:
 		return harms("the node affinity of PV %s matches %d nodes, so its pod may start on one without the data",
 			pv.Name, len(matching)).fixedBy("%s", fix).alone()
@@ -87,25 +88,4 @@ func readsHostnamesAsNames(serverVersion string) (reads, strict bool) {
 	fixedIn := map[uint]uint{27: never, 28: never, 29: 11, 30: 7, 31: 3}
 	lenientFrom := map[uint]uint{27: 14, 28: 10, 29: 5}
 	return parsed.Patch() < fixedIn[parsed.Minor()], parsed.Patch() < lenientFrom[parsed.Minor()]
-}
-
-// hostnameValues intersects the hostname expressions of each term, and unites the terms.
-func hostnameValues(pv *corev1.PersistentVolume) []string {
-	all := sets.New[string]()
-	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
-		var common sets.Set[string]
-		for _, expression := range term.MatchExpressions {
-			if expression.Key != corev1.LabelHostname || expression.Operator != corev1.NodeSelectorOpIn {
-				continue
-			}
-
-			values := sets.New(expression.Values...)
-			if common == nil {
-				common = values
-			}
-			common = common.Intersection(values)
-		}
-		all = all.Union(common)
-	}
-	return sets.List(all)
 }

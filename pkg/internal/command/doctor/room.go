@@ -33,7 +33,7 @@ func needOf(claim *corev1.PersistentVolumeClaim, class *placement.Class) need {
 }
 
 // detour tells why a pod cannot use a node that would have done. It is nil where no pod is in question.
-type detour func(node *corev1.Node) obstacle
+type detour func(node *corev1.Node) placement.Obstacle
 
 // offersOn returns the pools in which a node would make a volume.
 func (e *exam) offersOn(node *corev1.Node, n need) (volume.Spec, []volume.Offer) {
@@ -113,8 +113,8 @@ func (e *exam) judgeNoRoom(n need, most int64, roomiest string, whyNot detour) v
 	}
 
 	in := whyNot(nodes[at])
-	return blocks("%s. Node %s has room, but the pod cannot run there: %s", problem, nodes[at].Name, in.why).
-		fixedBy("%s", cmp.Or(in.fix, addRoom))
+	return blocks("%s. Node %s has room, but the pod cannot run there: %s", problem, nodes[at].Name, in.Why).
+		fixedBy("%s", cmp.Or(in.Fix, addRoom))
 }
 
 // judgeOutages finds the nodes and pools that would take a volume if they were up.
@@ -183,8 +183,8 @@ func (e *exam) judgeNoPool(n need, nodes []*corev1.Node, whyNot detour) verdict 
 
 	in := whyNot(having[0])
 	return blocks("%s, which is only on %s, and the pod cannot run on node %s: %s",
-		asks, nodeNames(having), having[0].Name, in.why).
-		fixedBy("%s", cmp.Or(in.fix, addPool))
+		asks, nodeNames(having), having[0].Name, in.Why).
+		fixedBy("%s", cmp.Or(in.Fix, addPool))
 }
 
 // nodeNames names the first few of some nodes.

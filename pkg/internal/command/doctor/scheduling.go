@@ -8,6 +8,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 )
 
 // tie is a claim that lets its pod run on only some nodes.
@@ -89,7 +90,7 @@ func (e *exam) judgePlacement(pod *corev1.Pod, d demands) []verdict {
 	}
 
 	usable := slices.DeleteFunc(slices.Clone(d.nodes), func(node *corev1.Node) bool {
-		return len(obstaclesOn(node, pod)) > 0
+		return len(placement.ObstaclesOn(node, pod)) > 0
 	})
 	switch {
 	case len(usable) == 0 && len(d.ties) > 0:
@@ -100,14 +101,14 @@ func (e *exam) judgePlacement(pod *corev1.Pod, d demands) []verdict {
 				pod.Namespace, pod.Name).alone()
 	}
 
-	whyNot := func(node *corev1.Node) obstacle {
+	whyNot := func(node *corev1.Node) placement.Obstacle {
 		for _, t := range d.ties {
 			if !slices.Contains(t.nodes, node) {
-				return obstacle{why: t.String()}
+				return placement.Obstacle{Why: t.String()}
 			}
 		}
 		// The node has the pool, so it would be among the usable ones if nothing else were in the way.
-		return obstaclesOn(node, pod)[0]
+		return placement.ObstaclesOn(node, pod)[0]
 	}
 	return e.judgeRoom(d.needs, usable, whyNot)
 }
@@ -139,20 +140,20 @@ func (e *exam) judgeTiedNode(pod *corev1.Pod, d demands) []verdict {
 	}
 
 	var verdicts []verdict
-	for _, in := range obstaclesOn(node, pod) {
-		barred := blocks("its claim %s is on node %s, and the pod cannot run there: %s", narrowest.claim, node.Name, in.why)
-		verdicts = append(verdicts, barred.fixedBy("%s%s", in.fix, e.orMove(pod, node, in)).about(d.tiedClaims()...))
+	for _, in := range placement.ObstaclesOn(node, pod) {
+		barred := blocks("its claim %s is on node %s, and the pod cannot run there: %s", narrowest.claim, node.Name, in.Why)
+		verdicts = append(verdicts, barred.fixedBy("%s%s", in.Fix, e.orMove(pod, node, in)).about(d.tiedClaims()...))
 	}
 	return verdicts
 }
 
 // orMove is the other way out for a pod that cannot run where its data is. It is "" if that data cannot be moved.
-func (e *exam) orMove(pod *corev1.Pod, node *corev1.Node, in obstacle) string {
+func (e *exam) orMove(pod *corev1.Pod, node *corev1.Node, in placement.Obstacle) string {
 	host := e.HostOn(node)
 	switch {
 	case host.State != inventory.Serving || kube.CheckTransfers(host.Local) != nil || !slices.ContainsFunc(e.claimsOf(pod), e.isOurs):
 		return ""
-	case in.why == whyCordoned:
+	case in.Why == placement.WhyCordoned:
 		return "; or, if the node is to go, move its volumes away: localpath evacuate " + node.Name
 	}
 	return fmt.Sprintf("; or move its data to a node where it can run: localpath move -n %s pod/%s", pod.Namespace, pod.Name)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
@@ -58,7 +59,7 @@ func rescueAdvice(pod *corev1.Pod, claim string) string {
 		copyCommand(pod, claim), pod.Name)
 }
 
-// copyCommand is "" unless a container sees the whole volume.
+// copyCommand is "" unless a container sees the whole volume. It quotes the paths, which are a pod author's text.
 func copyCommand(pod *corev1.Pod, claim string) string {
 	isClaim := func(name string) bool {
 		return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
@@ -70,20 +71,17 @@ func copyCommand(pod *corev1.Pod, claim string) string {
 		exec := fmt.Sprintf("kubectl -n %s exec %s -c %s --", pod.Namespace, pod.Name, container.Name)
 		for _, mount := range container.VolumeMounts {
 			if isClaim(mount.Name) && mount.SubPath == "" && mount.SubPathExpr == "" {
-				return fmt.Sprintf(" (%s tar -cC %s . > %s.tar)", exec, shellWord(mount.MountPath), claim)
+				return fmt.Sprintf(" (%s tar -cC %s . > %s.tar)", exec, config.ShellQuote(mount.MountPath), claim)
 			}
 		}
 		for _, device := range container.VolumeDevices {
 			if isClaim(device.Name) {
-				return fmt.Sprintf(" (%s cat %s > %s.img)", exec, shellWord(device.DevicePath), claim)
+				return fmt.Sprintf(" (%s cat %s > %s.img)", exec, config.ShellQuote(device.DevicePath), claim)
 			}
 		}
 	}
 	return ""
 }
-
-// shellWord quotes a pod author's text, since an admin will paste the command that holds it.
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // named writes "pod a" or "pods a, b".
 func named(kind string, names []string) string {

@@ -7,8 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
-	"k8s.io/klog/v2"
 
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
@@ -118,29 +116,6 @@ func (c *Class) On(site Site, spec volume.Spec) (volume.Spec, []volume.Offer) {
 		}
 	}
 	return spec, offers
-}
-
-// Bars says why a pod cannot run on a node, as far as that shows without a scheduler. It is "" if nothing does.
-func Bars(node *corev1.Node, pod *corev1.Pod) string {
-	if pod.Spec.NodeName != "" {
-		if pod.Spec.NodeName != node.Name {
-			return "its spec.nodeName is " + pod.Spec.NodeName
-		}
-		return ""
-	}
-	if matches, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node); !matches {
-		return "its nodeSelector or node affinity excludes that node"
-	}
-	return untolerated(node, pod)
-}
-
-func untolerated(node *corev1.Node, pod *corev1.Pod) string {
-	taint, found := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Spec.Tolerations,
-		func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }, true)
-	if found {
-		return "it does not tolerate that node's taint " + taint.ToString()
-	}
-	return ""
 }
 
 // VolumeType returns the kind of PV that rancher would write for a claim, or "" in a class of our own.

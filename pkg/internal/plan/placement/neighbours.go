@@ -170,7 +170,8 @@ func (n Neighbours) spread(pod *corev1.Pod, rule corev1.TopologySpreadConstraint
 			return false
 		}
 		admitted, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
-		return (admitted || !honoursAffinity) && (!honoursTaints || untolerated(node, pod) == "")
+		isTainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return !tolerates(pod, &taint) })
+		return (admitted || !honoursAffinity) && (!honoursTaints || !isTainted)
 	}
 
 	counts := map[string]int32{}

@@ -1,4 +1,4 @@
-package doctor
+package placement
 
 import (
 	"fmt"
@@ -12,54 +12,66 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-// obstacle is one reason for which a pod cannot run on a node.
-type obstacle struct{ why, fix string }
+// Obstacle is one reason for which a pod cannot run on a node.
+type Obstacle struct{ Why, Fix string }
 
-const whyCordoned = "that node is cordoned, as after a drain"
+// WhyCordoned is the Why of a cordon.
+const WhyCordoned = "that node is cordoned, as after a drain"
 
-// obstaclesOn applies the scheduler's filters that need only the pod and the node.
-func obstaclesOn(node *corev1.Node, pod *corev1.Pod) []obstacle {
+// ObstaclesOn applies the scheduler's filters that need only the pod and the node.
+func ObstaclesOn(node *corev1.Node, pod *corev1.Pod) []Obstacle {
 	// A pod that has a node is past the scheduler.
 	if pod.Spec.NodeName == node.Name {
 		return nil
 	}
 	if pod.Spec.NodeName != "" {
-		return []obstacle{{"its spec.nodeName is " + pod.Spec.NodeName, "create the pod again without spec.nodeName"}}
+		return []Obstacle{{"its spec.nodeName is " + pod.Spec.NodeName, "create the pod again without spec.nodeName"}}
 	}
 
-	var obstacles []obstacle
+	var obstacles []Obstacle
 	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	if node.Spec.Unschedulable && !tolerates(pod, cordon) {
-		obstacles = append(obstacles, obstacle{whyCordoned, "kubectl uncordon " + node.Name})
+		obstacles = append(obstacles, Obstacle{WhyCordoned, "kubectl uncordon " + node.Name})
 	}
 
 	for i := range node.Spec.Taints {
 		taint := &node.Spec.Taints[i]
 		isCordon := taint.Key == cordon.Key && node.Spec.Unschedulable
-		if !isCordon && taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(pod, taint) {
+		if !isCordon && !tolerates(pod, taint) {
 			obstacles = append(obstacles, taintObstacle(node, taint))
 		}
 	}
 
 	if !labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(node.Labels)) {
 		why := fmt.Sprintf("its nodeSelector %s excludes that node", labels.Set(pod.Spec.NodeSelector))
-		obstacles = append(obstacles, obstacle{why, "change the pod's nodeSelector so that it admits node " + node.Name})
+		obstacles = append(obstacles, Obstacle{why, "change the pod's nodeSelector so that it admits node " + node.Name})
 	}
 
 	matches, _ := nodeaffinity.NewRequiredNodeAffinity(nil, pod.Spec.Affinity).Match(node)
 	if !matches {
 		const why = "its required node affinity excludes that node"
-		obstacles = append(obstacles, obstacle{why, "change the pod's node affinity so that it admits node " + node.Name})
+		obstacles = append(obstacles, Obstacle{why, "change the pod's node affinity so that it admits node " + node.Name})
 	}
 	return obstacles
 }
 
+// Bars says why a pod cannot run on a node, or returns "". It leaves the node's spec.unschedulable to the caller.
+func Bars(node *corev1.Node, pod *corev1.Pod) string {
+	uncordoned := *node
+	uncordoned.Spec.Unschedulable = false
+	if obstacles := ObstaclesOn(&uncordoned, pod); len(obstacles) > 0 {
+		return obstacles[0].Why
+	}
+	return ""
+}
+
 func tolerates(pod *corev1.Pod, taint *corev1.Taint) bool {
-	return corev1helpers.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, taint, true)
+	return taint.Effect == corev1.TaintEffectPreferNoSchedule ||
+		corev1helpers.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, taint, true)
 }
 
 // taintObstacle never advises tolerating a taint by which Kubernetes marks a sick node.
-func taintObstacle(node *corev1.Node, taint *corev1.Taint) obstacle {
+func taintObstacle(node *corev1.Node, taint *corev1.Taint) Obstacle {
 	why := "it does not tolerate that node's taint " + taint.ToString()
 	mend := "mend the node; see what ails it with: kubectl describe node " + node.Name
 
@@ -68,10 +80,10 @@ func taintObstacle(node *corev1.Node, taint *corev1.Taint) obstacle {
 		if !kube.IsReady(node) {
 			why = "that node is NotReady"
 		}
-		return obstacle{why, mend}
+		return Obstacle{why, mend}
 	case corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure,
 		corev1.TaintNodeNetworkUnavailable, corev1.TaintNodeOutOfService, corev1.TaintNodeUnschedulable:
-		return obstacle{why, mend}
+		return Obstacle{why, mend}
 	}
-	return obstacle{why, "give the pod a toleration for " + taint.ToString()}
+	return Obstacle{why, "give the pod a toleration for " + taint.ToString()}
 }
