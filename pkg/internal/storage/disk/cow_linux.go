@@ -4,10 +4,9 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
-)
 
-// noCOW is FS_NOCOW_FL, which chattr calls C.
-const noCOW = 0x00800000
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
+)
 
 // CopiesOnWrite reports whether a file lies on btrfs with copy-on-write, and so with checksums, turned on.
 func CopiesOnWrite(path string) (bool, error) {
@@ -29,25 +28,13 @@ func CopiesOnWrite(path string) (bool, error) {
 	if err != nil {
 		return false, &os.PathError{Op: "read flags", Path: path, Err: err}
 	}
-	return flags&noCOW == 0, nil
+	return tree.Flags(flags)&tree.NoCOW == 0, nil
 }
 
 // AvoidCopyOnWrite turns copy-on-write off for an empty file, if its filesystem has that choice and allows it.
 // CopiesOnWrite tells the outcome.
-func AvoidCopyOnWrite(fd int) { setNoCOW(fd, noCOW) }
+func AvoidCopyOnWrite(fd int) { _ = tree.SetFlags(fd, tree.NoCOW, tree.NoCOW) }
 
 // MatchCopyOnWrite gives an empty file the choice of another, since btrfs shares blocks only between files that agree.
 // Where that is refused, a copy merely shares no blocks.
-func MatchCopyOnWrite(fd, other int) {
-	flags, err := unix.IoctlGetUint32(other, unix.FS_IOC_GETFLAGS)
-	if err == nil {
-		setNoCOW(fd, flags&noCOW)
-	}
-}
-
-func setNoCOW(fd int, bit uint32) {
-	flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)
-	if err == nil && flags&noCOW != bit {
-		_ = unix.IoctlSetPointerInt(fd, unix.FS_IOC_SETFLAGS, int(flags&^noCOW|bit))
-	}
-}
+func MatchCopyOnWrite(fd, other int) { _ = tree.SetFlags(fd, tree.NoCOW, tree.FlagsOf(other)) }

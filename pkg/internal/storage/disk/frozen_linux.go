@@ -4,10 +4,9 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
-)
 
-// noAccessTime is FS_NOATIME_FL, which chattr +A sets.
-const noAccessTime = 0x80
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
+)
 
 // Frozen reports whether the filesystem under a directory is known to be frozen. It does not wait for a thaw.
 //
@@ -49,7 +48,7 @@ func keepsAccessTime(fd int) bool {
 	}
 
 	flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)
-	if err != nil || flags&noAccessTime != 0 {
+	if err != nil || tree.Flags(flags)&tree.NoAtime != 0 {
 		return false
 	}
 	// This finds a read-only subvolume, and an owner that an id-mapped mount cannot store.
