@@ -130,11 +130,6 @@ func (c *Config) PoolsFor(nodeName string, nodeLabels labels.Set) []volume.PoolC
 			return slices.Clone(r.pools)
 		}
 	}
-	return c.DefaultPools()
-}
-
-// DefaultPools returns the pools of a node that no rule matches.
-func (c *Config) DefaultPools() []volume.PoolConfig {
 	if c.defaults == nil {
 		return []volume.PoolConfig{BuiltInPool()}
 	}

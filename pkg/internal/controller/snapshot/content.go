@@ -21,10 +21,7 @@ import (
 )
 
 // The snapshot-controller's side of the protocol.
-const (
-	contentFinalizer       = kube.ContentFinalizer
-	beingDeletedAnnotation = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
-)
+const beingDeletedAnnotation = "snapshot.storage.kubernetes.io/volumesnapshot-being-deleted"
 
 // A content records all that is needed to rebuild our object, with the node id as a label.
 const (
@@ -66,7 +63,7 @@ func snapshotOf(c *content) *corev1.ObjectReference {
 }
 
 func (j job) release(ctx context.Context, c *content) error {
-	return kube.Change(ctx, j, c, func() { controllerutil.RemoveFinalizer(c, contentFinalizer) })
+	return kube.Change(ctx, j, c, func() { controllerutil.RemoveFinalizer(c, kube.ContentFinalizer) })
 }
 
 func (j job) reportReady(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {

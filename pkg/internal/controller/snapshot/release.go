@@ -20,7 +20,7 @@ import (
 
 // releaseBackup does not wait for the store. The task outlives the content.
 func (j job) releaseBackup(ctx context.Context, c *content, handle backup.Handle) error {
-	if c.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete || !controllerutil.ContainsFinalizer(c, contentFinalizer) {
+	if c.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete || !controllerutil.ContainsFinalizer(c, kube.ContentFinalizer) {
 		return j.release(ctx, c)
 	}
 

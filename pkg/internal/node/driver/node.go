@@ -84,11 +84,9 @@ func (s *nodeServer) NodeUnpublishVolume(ctx context.Context, request *csi.NodeU
 	if err := cmp.Or(required("the volume id", request.GetVolumeId()), err); err != nil {
 		return nil, err
 	}
-	return &csi.NodeUnpublishVolumeResponse{}, s.Store.Unpublish(ctx, idOf(request.GetVolumeId()), target)
+	// IDFor maps the id that kubelet gives an inline volume as PublishInline does, and leaves a handle of ours as it is.
+	return &csi.NodeUnpublishVolumeResponse{}, s.Store.Unpublish(ctx, volume.IDFor(request.GetVolumeId()), target)
 }
-
-// idOf maps the id that kubelet gives an inline volume as PublishInline does. It leaves a handle of ours as it is.
-func idOf(id string) volume.ID { return volume.IDFor(id) }
 
 // parseVolumePath reads the id and path of a call on a published volume. A path that is no target has no volume.
 func parseVolumePath(id, path string) (volume.ID, string, error) {
@@ -98,7 +96,7 @@ func parseVolumePath(id, path string) (volume.ID, string, error) {
 	if target, err := parseTarget(path); err == nil {
 		path = target
 	}
-	return idOf(id), path, nil
+	return volume.IDFor(id), path, nil
 }
 
 func (s *nodeServer) NodeGetVolumeStats(_ context.Context, request *csi.NodeGetVolumeStatsRequest) (*csi.NodeGetVolumeStatsResponse, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc/codes"
@@ -117,10 +118,11 @@ func page(infos []store.Info, token string, most int32) (part []store.Info, next
 		return nil, "", volume.Errorf(volume.ErrInvalid, "max_entries is negative")
 	}
 	if token != "" {
-		if len(token) <= len(prefix) || token[:len(prefix)] != prefix {
+		first, isOurs := strings.CutPrefix(token, prefix)
+		if !isOurs || first == "" {
 			return nil, "", status.Errorf(codes.Aborted, "token %.64q is none of ours: start again without one", token)
 		}
-		infos = slices.DeleteFunc(infos, func(info store.Info) bool { return string(info.ID) < token[len(prefix):] })
+		infos = slices.DeleteFunc(infos, func(info store.Info) bool { return string(info.ID) < first })
 	}
 	if most > 0 && len(infos) > int(most) {
 		return infos[:most], prefix + string(infos[most].ID), nil
