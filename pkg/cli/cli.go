@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -81,7 +83,7 @@ func Main() int {
 	}
 
 	for line := range strings.SplitSeq("Error: "+err.Error(), "\n") {
-		fmt.Fprintln(os.Stderr, printable(strings.ReplaceAll(line, "\t", "  ")))
+		fmt.Fprintln(os.Stderr, table.Printable(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	return 1
 }
@@ -100,6 +102,8 @@ const daemonGCPercent = 35
 type daemonFlags struct {
 	kubeconfig, namespace, httpAddress string
 	verbosity                          int
+
+	ready atomic.Pointer[func() error]
 }
 
 func (f *daemonFlags) addTo(cmd *cobra.Command) {

@@ -1,14 +1,14 @@
 package cli
 
 import (
+	"context"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller"
-	"github.com/localpath-csi/localpath/pkg/internal/health"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // The collector runs whenever the heap has grown by a share of its size, which for a small one is every few claims.
@@ -28,12 +28,10 @@ func controllerCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			probes := &health.Server{}
-			if err := probes.Start(cmd.Context(), shared.httpAddress); err != nil {
-				return err
-			}
 			options.Namespace = shared.namespace
-			return controller.Run(cmd.Context(), config, options, func() { probes.SetReady(func() error { return nil }) })
+			return shared.runWithProbes(cmd.Context(), func(ctx context.Context) error {
+				return controller.Run(ctx, config, options, func() { shared.setReady(func() error { return nil }) })
+			})
 		},
 	}
 	shared.addTo(cmd)
@@ -44,6 +42,6 @@ func controllerCommand() *cobra.Command {
 	flags.Var((*sizeFlag)(&options.TemplateRoom), "template-capacity", "room that cluster-autoscaler expects of a new node (default: that of the largest node)")
 	flags.BoolVar(&options.RecreateLostClaims, "recreate-lost-claims", false, "carry out nodeLoss: recreate and restore, which need the right to delete pods and claims")
 	flags.StringVar(&options.RancherName, "rancher-provisioner", "", "also serve the classes of this provisioner, such as rancher.io/local-path")
-	flags.StringVar(&options.SnapshotClass, "snapshot-class", kube.SnapshotClass, "name of the snapshot class, with atomic: required, to make once its CRD is installed; empty makes none")
+	flags.StringVar(&options.SnapshotClass, "snapshot-class", volumesnapshot.DefaultClass, "name of the snapshot class, with atomic: required, to make once its CRD is installed; empty makes none")
 	return cmd
 }

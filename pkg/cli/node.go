@@ -14,8 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
-	"github.com/localpath-csi/localpath/pkg/internal/health"
 	"github.com/localpath-csi/localpath/pkg/internal/node/daemon"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -45,10 +45,7 @@ func nodeCommand() *cobra.Command {
 			if err := f.complete(); err != nil {
 				return err
 			}
-			if err := f.node.Health.Start(cmd.Context(), f.httpAddress); err != nil {
-				return err
-			}
-			return f.node.Run(cmd.Context())
+			return f.runWithProbes(cmd.Context(), f.node.Run)
 		},
 	}
 
@@ -105,7 +102,7 @@ func (f *nodeFlags) complete() (err error) {
 
 	n.Roots.Namespace = f.namespace
 	n.Version = buildVersion()
-	n.Health = &health.Server{}
+	n.SetReady = f.setReady
 	n.Log = f.logger()
 	if !f.standalone {
 		n.REST, err = f.rest("node")
@@ -155,7 +152,7 @@ func thawCommand() *cobra.Command {
 		}
 		thawed, err := pauser.Thaw()
 		for _, what := range thawed {
-			fmt.Fprintln(cmd.OutOrStdout(), "Thawed", printable(what))
+			fmt.Fprintln(cmd.OutOrStdout(), "Thawed", table.Printable(what))
 		}
 		if len(thawed) == 0 && err == nil {
 			fmt.Fprintln(cmd.OutOrStdout(), "The driver has left nothing frozen.")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
+	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/command/moves"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 )
@@ -20,7 +22,7 @@ func importCommand() *cobra.Command {
 		Use: "import VOLUME|CLAIM...", Short: "Make a PV and a claim for data that is on a disk but has neither",
 		Example: "  localpath import --all\n  localpath import shop/data-db-0 --claim shop/old-data",
 	}
-	return recovering(cmd, cmd.Flags().Bool("all", false, "Take every volume that no PV owns"), admin.Unowned)
+	return recovering(cmd, cmd.Flags().Bool("all", false, "Take every volume that no PV owns"), inventory.Unowned)
 }
 
 func undeleteCommand() *cobra.Command {
@@ -28,20 +30,15 @@ func undeleteCommand() *cobra.Command {
 	return recovering(&cobra.Command{
 		Use: "undelete VOLUME|CLAIM...", Short: "Bring back a deleted claim with its data, within its class's keepDeleted",
 		Example: "  localpath undelete -n shop data-db-0",
-	}, new(false), admin.Trashed, admin.Unowned)
+	}, new(false), inventory.Trashed, inventory.Unowned)
 }
 
 func recovering(cmd *cobra.Command, all *bool, states ...string) *cobra.Command {
 	c := clusterCommand(cmd).pinning(cmd)
 	claim := cmd.Flags().String("claim", "", "The claim to make, as NAMESPACE/NAME (default: the one that the volume had)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		volumes, err := admin.Volumes(cmd.Context(), c)
-		if err != nil {
-			return err
-		}
-
-		volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return !slices.Contains(states, v.State) })
-		if !*all {
+		volumes, err := c.volumesThatAre(cmd.Context(), states...)
+		if err == nil && !*all {
 			volumes, err = c.choose(volumes, args, states[0])
 		}
 		switch {
@@ -68,15 +65,23 @@ func recovering(cmd *cobra.Command, all *bool, states ...string) *cobra.Command 
 	return cmd
 }
 
+func (c *connection) volumesThatAre(ctx context.Context, states ...string) ([]inventory.Volume, error) {
+	cluster, err := inventory.ReadInstalled(ctx, c, inventory.LocalNodes, inventory.LocalVolumes)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(cluster.Volumes(), func(v inventory.Volume) bool { return !slices.Contains(states, v.State) }), nil
+}
+
 // names reports whether an argument is a volume's name or its claim's.
-func (c *connection) names(arg string, v admin.Volume) bool {
+func (c *connection) names(arg string, v inventory.Volume) bool {
 	return v.Name == arg || c.claimKey(arg) == client.ObjectKey{Namespace: v.Namespace, Name: v.Claim}
 }
 
-func (c *connection) choose(volumes []admin.Volume, args []string, state string) (chosen []admin.Volume, err error) {
+func (c *connection) choose(volumes []inventory.Volume, args []string, state string) (chosen []inventory.Volume, err error) {
 	for _, arg := range args {
 		key := c.claimKey(arg)
-		matching := slices.DeleteFunc(slices.Clone(volumes), func(v admin.Volume) bool { return !c.names(arg, v) })
+		matching := slices.DeleteFunc(slices.Clone(volumes), func(v inventory.Volume) bool { return !c.names(arg, v) })
 		if len(matching) == 0 {
 			return nil, fmt.Errorf("no volume that is %s has the name %q or the claim %s: see its state in localpath ls -o wide",
 				state, arg, key)
@@ -99,17 +104,16 @@ func purgeCommand() *cobra.Command {
 	ofReplicas := cmd.Flags().Bool("replicas", false, "Remove the volumes' Incoming and Fenced copies instead")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *ofReplicas {
-			return moves.Command{Admin: c.Admin}.PurgeReplicas(cmd.Context(), func(v admin.Volume) bool {
+			return moves.Command{Admin: c.Admin}.PurgeReplicas(cmd.Context(), func(v inventory.Volume) bool {
 				return slices.ContainsFunc(args, func(arg string) bool { return c.names(arg, v) })
 			})
 		}
 
-		volumes, err := admin.Volumes(cmd.Context(), c)
+		volumes, err := c.volumesThatAre(cmd.Context(), inventory.Trashed)
 		if err != nil {
 			return err
 		}
-		volumes = slices.DeleteFunc(volumes, func(v admin.Volume) bool { return v.State != admin.Trashed })
-		if volumes, err = c.choose(volumes, args, admin.Trashed); err != nil {
+		if volumes, err = c.choose(volumes, args, inventory.Trashed); err != nil {
 			return err
 		}
 		for _, v := range volumes {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // copying adds the flags of a command that waits for copies, which may rightly take long.
@@ -20,21 +20,13 @@ func (c *connection) copying(cmd *cobra.Command, wait *bool) *connection {
 	return c.waiting(cmd, time.Hour, "How long to wait")
 }
 
-func (c *connection) target(text string) (snapshots.Target, error) {
-	namespace, _, err := c.config().Namespace()
-	if err != nil {
-		return snapshots.Target{}, err
-	}
-	return snapshots.ParseTarget(namespace, text)
-}
-
 func snapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "snapshot CLAIM | pod/NAME | statefulset/NAME", Short: "Snapshot a claim, or each pod's claims at one instant",
 		Example: "  localpath snapshot -n shop pod/db-0\n  localpath snapshot -n shop statefulset/db --keep 7",
 	}
 
-	return takingCommand(cmd, snapshots.Request{Class: kube.SnapshotClass}, "The VolumeSnapshotClass")
+	return takingCommand(cmd, snapshots.Request{Class: volumesnapshot.DefaultClass}, "The VolumeSnapshotClass")
 }
 
 // takingCommand completes a command that takes snapshots or backups.
@@ -60,7 +52,7 @@ func takingCommand(cmd *cobra.Command, request snapshots.Request, classHelp stri
 		hostname, _ := os.Hostname() // With none, the command runs in no CronJob.
 		request.Series = cmp.Or(request.Series, snapshots.DefaultSeries(hostname, request.Keep))
 
-		request.Target, err = c.target(args[0])
+		request.Target, err = snapshots.ParseTarget(c.usualNamespace, args[0])
 		if err != nil {
 			return err
 		}
@@ -84,7 +76,7 @@ func rollbackCommand() *cobra.Command {
 	completeFlag(cmd, "to", c.completing("VolumeSnapshot"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		target, err := c.target(args[0])
+		target, err := snapshots.ParseTarget(c.usualNamespace, args[0])
 		switch {
 		case err != nil:
 			return err

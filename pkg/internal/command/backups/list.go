@@ -18,7 +18,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 // Row is one backup in a listing. Sizes are in bytes, and nil until it is ready.
@@ -41,7 +41,7 @@ type Row struct {
 func rowOf(b api.Backup) Row {
 	row := Row{
 		Namespace: b.Claim.Namespace, Name: b.Name, Claim: b.Claim.Name, Store: b.Store, State: "Ready", Taken: b.Taken.Time,
-		Size: &b.Size, Data: &b.Used, Uploaded: &b.Uploaded, Handle: kube.BackupHandleOf(&b).String(), ResticID: b.ID, Message: b.Torn,
+		Size: &b.Size, Data: &b.Used, Uploaded: &b.Uploaded, Handle: backup.HandleOf(&b).String(), ResticID: b.ID, Message: b.Torn,
 	}
 	if b.Torn != "" {
 		row.State = "Torn"
@@ -64,8 +64,8 @@ func sortRows(rows []Row) []Row {
 func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err error) {
 	var snapshots snapshotv1.VolumeSnapshotList
 	var classes snapshotv1.VolumeSnapshotClassList
-	if err := c.listSnapshots(ctx, &snapshots, client.InNamespace(s.Namespace)); err != nil {
-		return nil, err
+	if err := c.List(ctx, &snapshots, client.InNamespace(s.Namespace)); err != nil {
+		return nil, cmp.Or(volumesnapshot.CheckAPI(ctx, c, s.Namespace), err)
 	}
 	if err := c.List(ctx, &classes); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
@@ -74,13 +74,13 @@ func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err er
 	classesByName := inventory.ByName(classes.Items)
 	for i := range snapshots.Items {
 		snapshot := &snapshots.Items[i]
-		news := kube.NewsOf(snapshot)
+		news := volumesnapshot.NewsOf(snapshot)
 		row := Row{
 			Claim: ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, ""), Taken: snapshot.CreationTimestamp.Time,
 			Store: backup.StoreOf(classesByName[ptr.Deref(snapshot.Spec.VolumeSnapshotClassName, "")]),
 			State: cmp.Or(string(news.Phase), "Pending"), Message: news.Message,
 		}
-		if b := kube.BackupShownOn(snapshot); b != nil {
+		if b := backup.ShownOn(snapshot); b != nil {
 			row = rowOf(*b)
 		}
 		if snapshot.DeletionTimestamp != nil {
@@ -125,14 +125,6 @@ func (c Command) kept(ctx context.Context) ([]backup.Held, error) {
 // keptName is that of the VolumeSnapshot that a backup was taken under. A member of a VolumeGroupSnapshot had none then.
 func keptName(held backup.Held) string { return cmp.Or(held.Name, held.Content.Name) }
 
-func (c Command) listSnapshots(ctx context.Context, list *snapshotv1.VolumeSnapshotList, options ...client.ListOption) error {
-	err := c.List(ctx, list, options...)
-	if apierrors.IsNotFound(err) {
-		return kube.ErrNoSnapshotAPI
-	}
-	return err
-}
-
 // Selection narrows a listing.
 type Selection struct {
 	Store string
@@ -151,10 +143,7 @@ func (c Command) read(ctx context.Context, s Selection) (api.StoreTaskStatus, er
 	if err == nil && status.Reason == api.ReasonStoreNew {
 		return status, fmt.Errorf("%w: if backups were made, correct RESTIC_REPOSITORY to what it was then", failureOf(status))
 	}
-	if err != nil {
-		return status, err
-	}
-	return status, failureOf(status)
+	return status, cmp.Or(err, failureOf(status))
 }
 
 // InStore lists what a store holds. With an error, the rows are those that could be read.

@@ -3,6 +3,7 @@
 package backups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
@@ -38,25 +40,24 @@ func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTask
 	// One that stays is removed by the controller once it has ended.
 	defer func() { _ = kube.DeleteByUID(context.WithoutCancel(ctx), c, task) }()
 
-	var status api.StoreTaskStatus
 	err = c.Until(ctx, func() error {
-		now, err := kube.Find[api.LocalPathStoreTask](ctx, c, "", task.Name)
+		exists, err := kube.Refresh(ctx, c, task)
 		switch {
-		case err != nil:
-			return err
-		case now == nil:
-			return errors.New("someone has deleted the task: run the command again")
-		case now.Status.Ended != nil:
-			status = now.Status
+		case !exists:
+			return cmp.Or(err, errors.New("someone has deleted the task: run the command again"))
+		case task.Status.Ended != nil:
 			return nil
-		case now.Spec.NodeName == "":
+		case task.Spec.NodeName == "":
 			return admin.Waiting("a node to be chosen: see that the controller runs, and a Linux node's driver of this release")
-		case now.Status.Message != "":
-			return admin.Waiting("node %s, which says: %s", now.Spec.NodeName, now.Status.Message)
+		case task.Status.Message != "":
+			return admin.Waiting("node %s, which says: %s", task.Spec.NodeName, task.Status.Message)
 		}
-		return admin.Waiting("node %s to read store %s", now.Spec.NodeName, spec.Store)
+		return admin.Waiting("node %s to read store %s", task.Spec.NodeName, spec.Store)
 	})
-	return status, err
+	if err != nil {
+		return api.StoreTaskStatus{}, err
+	}
+	return task.Status, nil
 }
 
 func failureOf(status api.StoreTaskStatus) error {
@@ -73,7 +74,7 @@ func (c Command) Test(ctx context.Context, store string) (status api.StoreTaskSt
 	case err == nil:
 		ignored = settings.Ignored
 	case !errors.Is(err, backup.ErrForbidden):
-		return api.StoreTaskStatus{Phase: api.TaskFailed, Reason: kube.ReasonOf(err), Message: err.Error()}, nil, nil
+		return api.StoreTaskStatus{Phase: api.TaskFailed, Reason: convert.ReasonOf(err), Message: err.Error()}, nil, nil
 	}
 
 	status, err = c.run(ctx, api.StoreTaskSpec{Store: store, Action: api.StoreTest})

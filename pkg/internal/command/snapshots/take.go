@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
@@ -22,6 +21,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 const (
@@ -50,7 +50,7 @@ func (r Request) noun() string {
 
 // Take snapshots a target. It takes a StatefulSet's replicas one after another, so that no two are paused at once.
 func (c Command) Take(ctx context.Context, request Request) (errs error) {
-	if err := c.checkSnapshotAPI(ctx, request.Target.Namespace); err != nil {
+	if err := volumesnapshot.CheckAPI(ctx, c, request.Target.Namespace); err != nil {
 		return err
 	}
 	if request.Backup && request.Class == "" {
@@ -73,15 +73,6 @@ func (c Command) Take(ctx context.Context, request Request) (errs error) {
 		}
 	}
 	return errs
-}
-
-// checkSnapshotAPI fails if the cluster has no VolumeSnapshots.
-func (c Command) checkSnapshotAPI(ctx context.Context, namespace string) error {
-	err := c.List(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(namespace), client.Limit(1))
-	if apierrors.IsNotFound(err) {
-		return kube.ErrNoSnapshotAPI
-	}
-	return err
 }
 
 func (c Command) backupClass(ctx context.Context) (string, error) {
@@ -116,7 +107,7 @@ func (c Command) checkClass(ctx context.Context, request Request) error {
 		return fmt.Errorf("VolumeSnapshotClass %s does not exist: see kubectl get volumesnapshotclasses, or make it as docs/backups.md shows", request.Class)
 	case class == nil:
 		return fmt.Errorf("there is no VolumeSnapshotClass %q: give --class one of kubectl get volumesnapshotclasses. "+
-			"localpath's controller makes %s, if it is of this release", request.Class, kube.SnapshotClass)
+			"localpath's controller makes %s, if it is of this release", request.Class, volumesnapshot.DefaultClass)
 	case !volume.IsDriver(class.Driver):
 		return fmt.Errorf("VolumeSnapshotClass %s is of driver %s: give --class one of %s", class.Name, class.Driver, volume.DriverName)
 	case request.Backup && class.Parameters["store"] == "":
@@ -160,7 +151,7 @@ func newRun(request Request, u unit, claims []*corev1.PersistentVolumeClaim, now
 		claimNames, names = append(claimNames, claim.Name), append(names, kube.NameWithSuffix(claim.Name, suffix))
 	}
 
-	snapshots := kube.NewSnapshots(request.Target.Namespace, request.Class, claimNames, names)
+	snapshots := volumesnapshot.NewGroup(request.Target.Namespace, request.Class, claimNames, names)
 	if request.Keep > 0 {
 		series.Mark(snapshots, []string{request.Target.String(), u.name, request.Class, request.Series}, claims, request.Keep, now)
 	}
@@ -207,7 +198,7 @@ func (c Command) await(ctx context.Context, noun string, u unit, snapshots []*sn
 	}
 
 	for _, snapshot := range snapshots {
-		if news := kube.NewsOf(snapshot); news.Torn {
+		if news := volumesnapshot.NewsOf(snapshot); news.Torn {
 			c.Say("%s: %s %s is ready, but TORN: %s", u.name, noun, snapshot.Name, news.Message)
 		} else {
 			c.Say("%s: %s %s is ready", u.name, noun, snapshot.Name)
@@ -218,30 +209,25 @@ func (c Command) await(ctx context.Context, noun string, u unit, snapshots []*sn
 
 // checkReady reads the snapshot's present state into it.
 func (c Command) checkReady(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) error {
-	now, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, c, snapshot.Namespace, snapshot.Name)
-	if err != nil {
-		return err
+	if exists, err := kube.Refresh(ctx, c, snapshot); !exists || snapshot.DeletionTimestamp != nil {
+		return cmp.Or(err, kube.Refuse("Someone has deleted VolumeSnapshot %s", snapshot.Name))
 	}
-	if now == nil || now.UID != snapshot.UID || now.DeletionTimestamp != nil {
-		return kube.Refuse("Someone has deleted VolumeSnapshot %s", snapshot.Name)
-	}
-	*snapshot = *now
 
-	news := kube.NewsOf(now)
-	failure := ptr.Deref(now.Status, snapshotv1.VolumeSnapshotStatus{}).Error
+	news := volumesnapshot.NewsOf(snapshot)
+	failure := ptr.Deref(snapshot.Status, snapshotv1.VolumeSnapshotStatus{}).Error
 	switch {
-	case kube.IsSnapshotReady(now):
+	case volumesnapshot.IsReady(snapshot):
 		return nil
 	case news.Phase == api.PhaseRefused:
 		return kube.Refuse("%s", news.Message)
 	case news.Phase == api.PhaseCopying && news.Message != "":
-		return admin.Waiting("%s, which is %s: %d%%", now.Name, news.Message, news.Progress)
+		return admin.Waiting("%s, which is %s: %d%%", snapshot.Name, news.Message, news.Progress)
 	case news.Phase == api.PhaseCopying:
-		return admin.Waiting("the copy into %s: %d%%", now.Name, news.Progress)
+		return admin.Waiting("the copy into %s: %d%%", snapshot.Name, news.Progress)
 	case news.Phase == api.PhaseUnavailable:
-		return admin.Waiting("%s, of which localpath says: %s", now.Name, news.Message)
+		return admin.Waiting("%s, of which localpath says: %s", snapshot.Name, news.Message)
 	case failure != nil:
-		return admin.Waiting("%s, of which the snapshot-controller says: %s", now.Name, ptr.Deref(failure.Message, ""))
+		return admin.Waiting("%s, of which the snapshot-controller says: %s", snapshot.Name, ptr.Deref(failure.Message, ""))
 	}
-	return admin.Waiting("the snapshot-controller and localpath's controller, on %s", now.Name)
+	return admin.Waiting("the snapshot-controller and localpath's controller, on %s", snapshot.Name)
 }

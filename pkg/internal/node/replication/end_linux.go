@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/replica"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -191,5 +192,5 @@ func (e *end) problem(err error) *api.ReplicaProblem {
 		return nil
 	}
 
-	return &api.ReplicaProblem{Reason: kube.ReasonOf(err), Message: strings.ToValidUTF8(err.Error(), "?"), Lasting: isLasting(err)}
+	return &api.ReplicaProblem{Reason: convert.ReasonOf(err), Message: strings.ToValidUTF8(err.Error(), "?"), Lasting: isLasting(err)}
 }

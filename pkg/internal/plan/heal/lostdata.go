@@ -1,4 +1,4 @@
-package kube
+package heal
 
 import (
 	"fmt"
@@ -6,6 +6,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/localpath-csi/localpath/pkg/internal/config"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
 // LostDataAdvice says what to do about a claim whose data is missing from its node. The pods are those of the claim's
@@ -18,7 +21,7 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 	rescue := ""
 	for i := range pods {
 		pod := &pods[i]
-		claims := ClaimsOf(pod)
+		claims := kube.ClaimsOf(pod)
 		if !slices.Contains(claims, claim) {
 			continue
 		}
@@ -31,7 +34,7 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 	}
 
 	slices.Sort(others)
-	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == claim || IsSharedBeyond(pods, name, claim) })
+	others = slices.DeleteFunc(slices.Compact(others), func(name string) bool { return name == claim || isSharedBeyond(pods, name, claim) })
 
 	advice := rescue + fmt.Sprintf("put the data back where it was. If it is gone for good, run localpath release -n %s pvc/%s, "+
 		"which restores the claim from its newest backup, and starts it empty only if it has none", namespace, claim)
@@ -42,11 +45,11 @@ func LostDataAdvice(namespace, claim string, pods []corev1.Pod, stillOpen bool) 
 		"Never delete claim %s alone: %s would start on half of its files", named("claim", others), claim, named("pod", users))
 }
 
-// IsSharedBeyond reports whether a claim is used by a pod that has not lost anything, and so must be left as it is.
-func IsSharedBeyond(pods []corev1.Pod, claim, lost string) bool {
+// isSharedBeyond reports whether a claim is used by a pod that has not lost anything, and so must be left as it is.
+func isSharedBeyond(pods []corev1.Pod, claim, lost string) bool {
 	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		claims := ClaimsOf(&pod)
-		return !HasPodEnded(&pod) && slices.Contains(claims, claim) && !slices.Contains(claims, lost)
+		claims := kube.ClaimsOf(&pod)
+		return !kube.HasPodEnded(&pod) && slices.Contains(claims, claim) && !slices.Contains(claims, lost)
 	})
 }
 
@@ -56,11 +59,11 @@ func rescueAdvice(pod *corev1.Pod, claim string) string {
 		copyCommand(pod, claim), pod.Name)
 }
 
-// copyCommand is "" unless a container sees the whole volume.
+// copyCommand is "" unless a container sees the whole volume. It quotes the paths, which are a pod author's text.
 func copyCommand(pod *corev1.Pod, claim string) string {
 	isClaim := func(name string) bool {
 		return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.Name == name && ClaimOf(pod, &v) == claim
+			return v.Name == name && kube.ClaimOf(pod, &v) == claim
 		})
 	}
 
@@ -68,20 +71,17 @@ func copyCommand(pod *corev1.Pod, claim string) string {
 		exec := fmt.Sprintf("kubectl -n %s exec %s -c %s --", pod.Namespace, pod.Name, container.Name)
 		for _, mount := range container.VolumeMounts {
 			if isClaim(mount.Name) && mount.SubPath == "" && mount.SubPathExpr == "" {
-				return fmt.Sprintf(" (%s tar -cC %s . > %s.tar)", exec, shellWord(mount.MountPath), claim)
+				return fmt.Sprintf(" (%s tar -cC %s . > %s.tar)", exec, config.ShellQuote(mount.MountPath), claim)
 			}
 		}
 		for _, device := range container.VolumeDevices {
 			if isClaim(device.Name) {
-				return fmt.Sprintf(" (%s cat %s > %s.img)", exec, shellWord(device.DevicePath), claim)
+				return fmt.Sprintf(" (%s cat %s > %s.img)", exec, config.ShellQuote(device.DevicePath), claim)
 			}
 		}
 	}
 	return ""
 }
-
-// shellWord quotes a pod author's text, since an admin will paste the command that holds it.
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // named writes "pod a" or "pods a, b".
 func named(kind string, names []string) string {
