@@ -12,6 +12,7 @@ go_test() { go -C tests test "${test_flags[@]}" -timeout 60m "$@"; }
 releases=(kubernetes=1.29.4 kubernetes=1.30.3 kubernetes=1.34.3)
 
 suite_unit() { prepare cc && CGO_ENABLED=1 go test -race "${test_flags[@]}" ./...; }
+suite_simulation() { go test "${test_flags[@]}" -timeout 60m ./pkg/simulation; }
 suite_windows() { tests/wine/run.sh; }
 suite_packaging() { prepare helm && go_test ./packaging; }
 suite_csi() { prepare disks promtool && go_test -p 1 ./sanity ./csi; }
@@ -19,6 +20,7 @@ suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS
 suite_rollback() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v -run RollbackUnderKills ./control; }
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres mariadb stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
+suite_losses() { prepare cluster helm snapshot-controller kubernetes=1.34.3 && go_test -v ./losses; }
 suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
 suite_upgrade() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }
@@ -53,7 +55,7 @@ suite_guest() {
 # obstacle SUITE: prints why the suite cannot run here.
 obstacle() {
 	case $1 in
-	unit | packaging) ;;
+	unit | simulation | packaging) ;;
 	windows | guest | soak) [[ $(uname -m) == x86_64 ]] || echo "needs an x86-64 machine" ;;&
 	windows) [[ $EUID == 0 ]] || command -v wine x86_64-w64-mingw32-gcc | wc -l | grep -qx 2 || echo "needs Wine and MinGW, or root to install them" ;;
 	*) [[ $EUID == 0 ]] || echo "needs root" ;;
@@ -71,15 +73,15 @@ run_lane() {
 }
 
 suites=("$@") with_control=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(unit control e2e upgrade moves demo windows packaging csi instant guest soak backups)
+((${#suites[@]})) || suites=(unit simulation control e2e upgrade moves demo windows packaging csi instant guest soak backups)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(unit|control|rollback) ]]; then
+	elif [[ $suite == @(unit|simulation|control|rollback) ]]; then
 		with_control+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench) ]]; then
+	elif [[ $suite == @(e2e|losses|upgrade|moves|demo|conformance|bench) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")

@@ -19,11 +19,7 @@ func failoverCommand() *cobra.Command {
 	force := cmd.Flags().Bool("force", false, "Go on although the node is only NotReady, or the disk offline; make sure first that nothing writes there")
 	cmd.ValidArgsFunction = c.completing("PersistentVolumeClaim")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		namespace, _, err := c.config().Namespace()
-		if err != nil {
-			return err
-		}
-		return moves.Command{Admin: c.Admin}.Failover(cmd.Context(), moves.Failover{Namespace: namespace, Target: args[0], Force: *force})
+		return moves.Command{Admin: c.Admin}.Failover(cmd.Context(), moves.Failover{Namespace: c.usualNamespace, Target: args[0], Force: *force})
 	}
 	return cmd
 }

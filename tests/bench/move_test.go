@@ -126,7 +126,7 @@ func timeRsync(b *testing.B, dir string) (plain, durable float64) {
 // moveIdle returns how long the sender took for its first pass.
 func moveIdle(s *h.Space, claim string, to *h.Machine) (firstPass time.Duration) {
 	s.T.Helper()
-	changes, err := s.Watch(s.T.Context(), &api.LocalPathTransferList{})
+	changes, err := s.Watch(s.T.Context(), &api.LocalPathReplicaList{})
 	require.NoError(s.T, err)
 	defer changes.Stop()
 	handle := s.Bound(claim).Name
@@ -134,8 +134,8 @@ func moveIdle(s *h.Space, claim string, to *h.Machine) (firstPass time.Duration)
 
 	defer time.AfterFunc(h.Patience, changes.Stop).Stop()
 	for event := range changes.ResultChan() {
-		if end, ok := event.Object.(*api.LocalPathTransfer); ok && end.Spec.Handle == handle && end.Status.FirstPass.Duration > 0 {
-			return end.Status.FirstPass.Duration
+		if end, ok := event.Object.(*api.LocalPathReplica); ok && end.Spec.Handle == handle && end.Status.Feed != nil && end.Status.Feed.FirstPass.Duration > 0 {
+			return end.Status.Feed.FirstPass.Duration
 		}
 	}
 	require.Fail(s.T, "the sender has reported no first pass")

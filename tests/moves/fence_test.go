@@ -29,12 +29,6 @@ func (s *site) dropPV(pv *corev1.PersistentVolume) {
 	s.AwaitGone(pv)
 }
 
-func (s *site) awaitImport(handle string) {
-	s.T.Helper()
-	s.Listed(`Unowned`)
-	s.run("import", handle)
-}
-
 func TestAFencedCopyStaysFenced(t *testing.T) {
 	s, a, b := start(t)
 	s.Claim("data", "localpath", "32Mi", h.On(a.name))
@@ -59,59 +53,48 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	_, err := a.driver.CreateVolume(t.Context(), h.Kind{}.Request(stale.Name, 32*h.MiB))
 	require.ErrorContains(t, err, "has moved", "no empty volume is made in its place")
 
-	t.Log("Through a rollback to the first release.")
-	a.Kill()
-	requireReleaseRefuses(t, a, stale)
-	a.driver.Restart()
-	requireFenced()
-
-	t.Log("Through a restore of etcd, which brings back the old PV and object.")
+	t.Log("Through a restore of etcd, which brings back the old PV. That follows the data by itself.")
 	s.dropPV(s.Bound("data"))
-	s.Kubectl(t, "delete", "localpathvolumes,localpathtransfers", "--all")
-	restored := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: stale.Name, Labels: stale.Labels, Annotations: stale.Annotations}, Spec: stale.Spec}
-	s.Add(restored)
+	s.Kubectl(t, "delete", "localpathvolumes,localpathreplicas", "--all")
+	s.Add(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: stale.Name, Labels: stale.Labels, Annotations: stale.Annotations}, Spec: stale.Spec})
 	s.controller.Start()
-	s.Event("data", "Moved: Node "+a.name+": .*has moved to node "+b.name)
-	s.Diagnosis("its PV is from before the move", "-n", s.Name, "pvc/data")
+	s.awaitServed("data", b, "new")
 	requireFenced()
+	s.refused("the replica on node "+b.name+" serves, and is newer", "failover", "data")
 
-	t.Log("Import takes the copy that serves, and never the fenced one.")
-	s.dropPV(restored)
-	h.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.Kubectl(c, "get", "localpathvolumes", "-o", "name")) })
-	s.awaitImport(stale.Name)
-	imported := s.Volume(s.Bound("data"))
-	require.Equal(t, b.name, imported.Spec.NodeName)
-	require.Equal(t, "new", h.Run(t, "cat", imported.Status.Path+"/file"))
-	requireFenced()
-
-	t.Log("If the destination is lost for good, the lines in the docs bring the fenced copy back.")
+	t.Log("If the destination is lost, one command brings the fenced copy back.")
+	onB := s.Bound("data")
 	b.Kill()
 	s.Remove(b.Node)
-	s.Diagnosis("a move has left a copy that is Fenced .* no other copy is Ready")
-	s.dropPV(s.Bound("data"))
-	s.Kubectl(t, "delete", "localpathvolume/"+stale.Name, "localpathnode/"+b.ID)
-	s.refused("no volume that is Unowned", "import", stale.Name)
-	copies, err := filepath.Glob(a.pools["default"] + "/.localpath/moves/*.fenced")
-	require.NoError(t, err)
-	h.Run(t, "env", "POOL="+a.pools["default"], "COPY="+copies[0], "HANDLE="+stale.Name, "sh", "-ec", h.Documented(t, "docs/moves.md", "# On the node."))
-	a.driver.Restart()
-	s.awaitImport(stale.Name)
-	require.Equal(t, "old", h.Run(t, "cat", s.Volume(s.Bound("data")).Status.Path+"/file"))
+	s.Diagnosis("the replica that served is lost.*localpath failover -n "+s.Name+" data", "-n", s.Name, "pvc/data")
+	s.Event("data", "NeedsFailover")
+	require.Contains(t, s.run("failover", "data"), "What was written later is not in it")
+	s.awaitServed("data", a, "old")
 	require.NoError(t, canMount(a, s.Bound("data")))
+
+	t.Log("The lost node returns. Its copy is fenced, and kept until it is purged.")
+	b.Join(b.name, map[string]string{corev1.LabelHostname: b.name}, b.flags...)
+	require.Error(t, canMount(b, s.Bound("data")))
+	s.Diagnosis("a failover has left a copy at .* on node " + b.name + ".*localpath purge --replicas " + stale.Name)
+	h.RequireCode(t, canMount(b, onB), codes.NotFound, "fenced")
+	require.Equal(t, "new", h.Run(t, "sh", "-c", `cat "$0"/.localpath/moves/*.fenced/file`, b.pools["default"]))
+	s.run("purge", "data", "--replicas")
+	s.awaitNothingLeft()
 }
 
-func requireReleaseRefuses(t *testing.T, n *node, pv *corev1.PersistentVolume) {
-	t.Helper()
-	if !h.HasRelease() {
-		t.Logf("THE FIRST RELEASE WAS NOT RUN: git history lacks %s.", h.ReleasedCommit)
-		return
-	}
-	h.Run(t, h.Project("tests", "setup.sh"), "release="+h.ReleasedCommit)
-	released := h.StartProcess(t, filepath.Join(cluster.State, "tools", "release-"+h.ReleasedCommit, "bin", "localpath"),
-		"node", "--kubeconfig", cluster.Kubeconfig(), "--node-name", n.name, "--kubelet-dir", n.Dir, "--pool", "default="+n.pools["default"])
-	defer released.Kill()
-	n.driver.Await()
-	h.RequireCode(t, canMount(n, pv), codes.NotFound, "is in no pool of this node")
+func (s *site) awaitServed(claim string, n *node, content string) {
+	s.T.Helper()
+	h.Eventually(s.T, func(c *assert.CollectT) {
+		var bound h.Claim
+		var object api.LocalPathVolume
+		s.Read(c, claim, &bound)
+		s.Read(c, bound.Spec.VolumeName, &object)
+		require.Equal(c, n.name, object.Spec.NodeName)
+		require.False(c, object.Spec.Cutover)
+		found, _ := os.ReadFile(object.Status.Path + "/file")
+		assert.Equal(c, content, string(found))
+	})
+	require.Equal(s.T, n.ID, s.Bound(claim).Labels[api.NodeIDLabel])
 }
 
 func TestThePortGivesNothingToAStranger(t *testing.T) {
@@ -120,8 +103,8 @@ func TestThePortGivesNothingToAStranger(t *testing.T) {
 	s.budget("db")
 	s.run("move", "data-db-0", "--wait=false")
 	s.awaitMessage("data-db-0", "disruption budget")
-	var transfers api.LocalPathTransferList
-	require.NoError(t, s.List(t.Context(), &transfers))
+	var replicas api.LocalPathReplicaList
+	require.NoError(t, s.List(t.Context(), &replicas))
 
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
@@ -139,7 +122,7 @@ func TestThePortGivesNothingToAStranger(t *testing.T) {
 			conn, err := (&tls.Dialer{Config: config}).DialContext(t.Context(), "tcp", n.ip+":"+port)
 			var answer []byte
 			if err == nil {
-				_, _ = io.WriteString(conn, transfers.Items[0].Spec.ID) // The refusal shows in the read.
+				_, _ = io.WriteString(conn, replicas.Items[0].Spec.Peer.Follower) // The refusal shows in the read.
 				answer, err = io.ReadAll(conn)
 				_ = conn.Close()
 			}
@@ -151,19 +134,22 @@ func TestThePortGivesNothingToAStranger(t *testing.T) {
 	t.Log("A node that the move does not name is refused too, even if an object tells it to send.")
 	c := s.addNode(ext4(t, "default"))
 	secret := s.Volume(s.Bound(s.Claim("other", "localpath", "32Mi", h.On(c.name)).Name))
-	forged := transfers.Items[0].DeepCopy()
-	if forged.Spec.End != api.TransferSender {
-		forged = transfers.Items[1].DeepCopy()
+	forged := replicas.Items[0].DeepCopy()
+	if forged.Spec.Role != api.RoleServing {
+		forged = replicas.Items[1].DeepCopy()
 	}
 	forged.ObjectMeta = metav1.ObjectMeta{Name: "forged", Labels: map[string]string{api.NodeIDLabel: c.ID}}
 	forged.Spec.NodeName, forged.Spec.Handle = c.name, secret.Spec.Handle
-	forged.Spec.Move.Incarnation, forged.Spec.Move.PoolUUID = secret.Status.Incarnation, secret.Status.PoolUUID
+	forged.Spec.Incarnation, forged.Spec.PoolUUID = secret.Status.Incarnation, secret.Status.PoolUUID
+	s.controller.Kill()
 	s.Add(forged)
 	h.Eventually(t, func(ct *assert.CollectT) {
 		s.Read(ct, "forged", forged)
 		require.NotNil(ct, forged.Status.Problem)
 		assert.Contains(ct, forged.Status.Problem.Message, "bad certificate")
 	})
+	s.Remove(forged)
+	s.controller.Start()
 
 	s.Kubectl(t, "-n", s.Name, "delete", "pdb", "db")
 	s.awaitPhase("data-db-0", api.MoveDone)

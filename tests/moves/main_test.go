@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -40,6 +39,7 @@ type node struct {
 	*h.Machine
 
 	name, ip string
+	flags    []string
 	driver   *h.Driver
 	// pools has each pool's path.
 	pools map[string]string
@@ -52,16 +52,10 @@ func newSite(t *testing.T) *site {
 	s.controller = s.StartController()
 	t.Cleanup(func() {
 		if t.Failed() {
-			output, _ := s.Try("kubectl", "get", "localpathmoves,localpathtransfers,localpathvolumes,pv", "-o", "wide")
+			output, _ := s.Try("kubectl", "get", "localpathmoves,localpathreplicas,localpathvolumes,pv", "-o", "wide")
 			t.Log(output)
 		}
-		var all api.LocalPathMoveList
-		ctx := context.Background()
-		require.NoError(t, s.DeleteAllOf(ctx, &api.LocalPathMove{}))
-		require.NoError(t, s.List(ctx, &all))
-		for i := range all.Items {
-			_ = s.Patch(ctx, &all.Items[i], client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))
-		}
+		require.NoError(t, s.DeleteAllOf(context.Background(), &api.LocalPathMove{}))
 	})
 	return s
 }
@@ -92,6 +86,7 @@ func (s *site) addNode(pools map[string]string, flags ...string) *node {
 	for name, path := range pools {
 		flags = append(flags, "--pool", name+"="+path)
 	}
+	n.flags = flags
 	n.Join(n.name, map[string]string{corev1.LabelHostname: n.name}, flags...)
 	n.driver = n.Driver()
 	h.Eventually(s.T, func(c *assert.CollectT) {
@@ -145,19 +140,19 @@ func (s *site) awaitPhase(claim string, phase api.MovePhase) {
 func (s *site) awaitNothingLeft() {
 	s.T.Helper()
 	h.Eventually(s.T, func(c *assert.CollectT) {
-		var transfers api.LocalPathTransferList
+		var replicas api.LocalPathReplicaList
 		var volumes api.LocalPathVolumeList
 		var journals corev1.ConfigMapList
 		ctx := context.Background()
-		require.NoError(c, s.List(ctx, &transfers))
+		require.NoError(c, s.List(ctx, &replicas))
 		require.NoError(c, s.List(ctx, &volumes))
 		require.NoError(c, s.List(ctx, &journals, client.InNamespace(h.System), client.HasLabels{"localpath.io/journal"}))
-		assert.Empty(c, transfers.Items)
+		assert.Empty(c, replicas.Items)
 		for _, journal := range journals.Items {
 			assert.NotEqual(c, "move", journal.Data["verb"], journal.Name)
 		}
 		for _, object := range volumes.Items {
-			assert.Nil(c, object.Spec.Move)
+			assert.False(c, object.Spec.Cutover)
 		}
 
 		for _, n := range s.nodes {

@@ -281,3 +281,27 @@ func TestAFullDiskIsRelieved(t *testing.T) {
 	require.Equal(t, files, listing(t, s.Volume(s.Bound("data")).Status.Path))
 	s.awaitNothingLeft()
 }
+
+func TestAMoveOverItsBudgetKeepsCopyingAndHoldsUpNothing(t *testing.T) {
+	s, a, b := start(t)
+	s.database(a)
+	move := []string{"move", "data-db-0", "--to", b.name, "--keep-for=0"}
+	// So many files take a pass some milliseconds on any machine.
+	h.Run(t, "sh", "-ec", `cd "$0"; seq 2000 | xargs touch`, s.Volume(s.Bound("data-db-0")).Status.Path)
+
+	s.run(append(move, "--max-downtime=1us", "--wait=false")...)
+	s.awaitMessage("data-db-0", "the budget is 1µs")
+	s.Diagnosis("its move waits, since the pods would be down .* --max-downtime", "-n", s.Name, "pvc/data-db-0")
+
+	s.Merge(&h.Claim{ObjectMeta: s.Meta("data-db-0")}, `{"spec":{"resources":{"requests":{"storage":"48Mi"}}}}`)
+	h.Eventually(t, func(c *assert.CollectT) {
+		assert.Equal(c, 48*h.MiB, s.Volume(s.Bound("data-db-0")).Status.Size.Value())
+	})
+	require.Equal(t, 1, s.kubelet.starts())
+
+	require.Contains(t, s.run(append(move, "--max-downtime=1m")...), "Joining")
+	s.Kubectl(t, "wait", "--for=condition=Ready", "localpathmove/"+s.moveOf("data-db-0").Name)
+	require.Equal(t, b, s.ready("db-0"))
+	require.Equal(t, 48*h.MiB, s.Volume(s.Bound("data-db-0")).Status.Size.Value())
+	s.awaitNothingLeft()
+}

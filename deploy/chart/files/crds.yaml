@@ -39,7 +39,7 @@ spec:
       openAPIV3Schema:
         description: |-
           LocalPathMove asks the controller to move volumes to another node or pool, under their claims.
-          Deleting it cancels the work, unless the move is committed: then it is finished first.
+          Deleting it cancels the work, unless the move is committed: then it goes on without the object.
         properties:
           apiVersion:
             description: |-
@@ -60,7 +60,7 @@ spec:
             type: object
           spec:
             description: MoveSpec is what is asked. All that it names must be on one
-              node.
+              node. Of a move that has begun, only MaxDowntime can be changed.
             properties:
               awayFromPool:
                 description: AwayFromPool is a pool to leave. Unless Node is set,
@@ -86,6 +86,9 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
+                x-kubernetes-validations:
+                - message: 'a request cannot change: delete it and make another'
+                  rule: self == oldSelf
               evictUnowned:
                 description: EvictUnowned lets the controller evict a pod that nothing
                   would make again.
@@ -99,14 +102,26 @@ spec:
                 description: LeaveSnapshots leaves the volumes' snapshots where they
                   are.
                 type: boolean
+              maxDowntime:
+                description: |-
+                  MaxDowntime is the longest that the last pass may be expected to take. A move that would need longer keeps
+                  copying, and leaves its pods alone. The default is a minute.
+                pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                type: string
               node:
                 description: Node is the destination's name. With neither this nor
                   Pool, the controller chooses another node.
                 type: string
+                x-kubernetes-validations:
+                - message: 'a request cannot change: delete it and make another'
+                  rule: self == oldSelf
               pool:
                 description: Pool is the destination's pool. With no Node, it is a
                   pool of the same node.
                 type: string
+                x-kubernetes-validations:
+                - message: 'a request cannot change: delete it and make another'
+                  rule: self == oldSelf
               snapshots:
                 description: Snapshots are the handles of snapshots to move without
                   their volume.
@@ -114,20 +129,23 @@ spec:
                   type: string
                 maxItems: 100
                 type: array
+                x-kubernetes-validations:
+                - message: 'a request cannot change: delete it and make another'
+                  rule: self == oldSelf
               volumes:
                 description: Volumes are the handles of volumes that have no claim.
                 items:
                   type: string
                 maxItems: 100
                 type: array
+                x-kubernetes-validations:
+                - message: 'a request cannot change: delete it and make another'
+                  rule: self == oldSelf
               waitForReplicas:
                 description: WaitForReplicas evicts a StatefulSet's pod only while
                   all of its other replicas are Ready.
                 type: boolean
             type: object
-            x-kubernetes-validations:
-            - message: 'a request cannot change: delete it and make another'
-              rule: self == oldSelf
           status:
             description: MoveStatus is the controller's plan, and how far that has
               come.
@@ -138,8 +156,69 @@ spec:
                 type: integer
               committed:
                 description: Committed means that the source is told to fence its
-                  copies. From then on the move only goes forward.
+                  copies. From then on it cannot be cancelled.
                 type: boolean
+              conditions:
+                description: Conditions has Ready, which is true once the destination
+                  serves.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               ended:
                 description: Ended is when the phase became Done, Failed or Refused.
                   The controller deletes the object an hour later.
@@ -177,6 +256,10 @@ spec:
                             intent and helps make sure that UIDs and names do not get conflated.
                           type: string
                       type: object
+                    epoch:
+                      description: Epoch is that of the source.
+                      format: int64
+                      type: integer
                     from:
                       description: MovePool is a pool at one end of a move.
                       properties:
@@ -592,12 +675,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
-              spares:
-                description: Spares are the first of the copies that moves are filling,
-                  or have left behind.
+              replicas:
+                description: |-
+                  Replicas are the first of the copies that no volume's or snapshot's object describes: the following and the fenced ones,
+                  and those that serve where no object expects them. The controller makes their LocalPathReplicas from this list.
                 items:
-                  description: Spare is a copy of a volume or snapshot that cannot
-                    be used.
+                  description: ReplicaOnDisk is a copy that a node has found.
                   properties:
                     claim:
                       description: 'ObjectReference names one object for good: a namesake
@@ -614,14 +697,39 @@ spec:
                             intent and helps make sure that UIDs and names do not get conflated.
                           type: string
                       type: object
-                    fenced:
-                      description: Fenced is false of an incoming copy.
+                    diverged:
+                      description: Diverged means that the replica may hold writes
+                        that its successor lacks, so only an admin discards it.
                       type: boolean
+                    epoch:
+                      description: Epoch rises with each promotion. A follower has
+                        that of the replica that fills it.
+                      format: int64
+                      type: integer
+                    group:
+                      description: Group is the same for the replicas that change
+                        roles together, as those of one move do.
+                      type: string
                     handle:
+                      type: string
+                    id:
+                      description: ID names the replica's files while it does not
+                        serve.
+                      type: string
+                    incarnation:
+                      type: string
+                    keepFor:
+                      description: KeepFor is how long the replica is kept once it
+                        is fenced. The default is 7 days.
                       type: string
                     path:
                       type: string
                     pool:
+                      type: string
+                    poolUUID:
+                      type: string
+                    role:
+                      description: Role is what a replica is for.
                       type: string
                     size:
                       description: Size is in bytes.
@@ -631,8 +739,10 @@ spec:
                       type: boolean
                   required:
                   - handle
+                  - id
                   - path
                   - pool
+                  - role
                   - size
                   type: object
                 type: array
@@ -813,6 +923,320 @@ spec:
               phase:
                 description: ReplacementPhase says how far a replacement has come.
                 type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathreplicas.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathReplica
+    listKind: LocalPathReplicaList
+    plural: localpathreplicas
+    shortNames:
+    - lprep
+    singular: localpathreplica
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.handle
+      name: Handle
+      type: string
+    - jsonPath: .spec.nodeName
+      name: Node
+      type: string
+    - jsonPath: .status.role
+      name: Role
+      type: string
+    - jsonPath: .status.epoch
+      name: Epoch
+      type: integer
+    - jsonPath: .status.instant
+      name: Instant
+      type: string
+    - jsonPath: .status.problem.message
+      name: Problem
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          LocalPathReplica is one copy of a volume or a snapshot, in one pool. There are such objects while the data has more than
+          one copy; its only copy is described by its LocalPathVolume or LocalPathSnapshot.
+          A node sends or takes data only for such an object, and only with the peer that the object names.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: |-
+              ReplicaSpec is what is wanted of a replica. The role Serving, with an epoch above that on disk, is the order to promote it.
+              The role Fenced, with Held, is the order to fence it. A disk with a higher epoch obeys no order.
+            properties:
+              discard:
+                description: Discard is the order to delete the replica. One that
+                  serves is never deleted in this way.
+                type: boolean
+              diverged:
+                description: Diverged means that the replica may hold writes that
+                  its successor lacks, so only an admin discards it.
+                type: boolean
+              epoch:
+                description: Epoch rises with each promotion. A follower has that
+                  of the replica that fills it.
+                format: int64
+                type: integer
+              fills:
+                description: Fills is set on both ends of a clone or a restore from
+                  another node. It is the LocalPathVolume that is being made.
+                properties:
+                  name:
+                    maxLength: 253
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                required:
+                - name
+                - uid
+                type: object
+              group:
+                description: Group is the same for the replicas that change roles
+                  together, as those of one move do.
+                type: string
+              handle:
+                type: string
+              held:
+                description: Held has the replica refuse new mounts. Its peer gets
+                  the last pass once there are none.
+                type: boolean
+              id:
+                description: ID names the replica's files while it does not serve.
+                type: string
+              incarnation:
+                type: string
+              keepFor:
+                description: KeepFor is how long the replica is kept once it is fenced.
+                  The default is 7 days.
+                type: string
+              nodeName:
+                description: NodeName is the present name of the node whose id is
+                  in the object's topology label.
+                type: string
+              peer:
+                description: Peer is the replica that this one fills, or is filled
+                  by.
+                properties:
+                  address:
+                    description: Address is a host and a port.
+                    type: string
+                  fingerprint:
+                    description: Fingerprint is the SHA-256 of its public key.
+                    type: string
+                  follower:
+                    description: Follower is the ID of the replica that is filled.
+                    type: string
+                  nodeID:
+                    type: string
+                  nodeName:
+                    type: string
+                required:
+                - follower
+                - nodeID
+                type: object
+              poolUUID:
+                type: string
+              request:
+                description: Request is what an admin asks. The controller removes
+                  a request that it cannot grant.
+                enum:
+                - Promote
+                - ForcePromote
+                - Discard
+                type: string
+              retiredAt:
+                description: RetiredAt is when the replica was first seen not to be
+                  needed.
+                format: date-time
+                type: string
+              role:
+                description: Role is what a replica is for.
+                type: string
+              snapshot:
+                type: boolean
+            required:
+            - handle
+            - id
+            - role
+            type: object
+          status:
+            description: ReplicaStatus is what a node reports of a replica.
+            properties:
+              beingRead:
+                description: BeingRead means that a snapshot, a clone or a restore
+                  is reading the replica.
+                type: boolean
+              conditions:
+                description: Conditions has Ready, which is true while the replica
+                  serves, or shows one instant.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              epoch:
+                format: int64
+                type: integer
+              feed:
+                description: Feed is reported while a serving replica is connected
+                  to its follower.
+                properties:
+                  bytes:
+                    description: Bytes is how much of TotalBytes the first pass has
+                      copied.
+                    format: int64
+                    type: integer
+                  caughtUp:
+                    description: CaughtUp means that what is left is small, or has
+                      stopped shrinking.
+                    type: boolean
+                  firstPass:
+                    description: FirstPass is how long the first pass took until it
+                      was durable, and LatestPass how long the latest did.
+                    type: string
+                  latestPass:
+                    type: string
+                  totalBytes:
+                    format: int64
+                    type: integer
+                type: object
+              instant:
+                description: |-
+                  Instant is the moment that a whole follower or a fenced replica shows.
+                  A serving replica has one while its follower has all of it.
+                format: date-time
+                type: string
+              observedGeneration:
+                description: ObservedGeneration is that of the spec that the node
+                  has acted on.
+                format: int64
+                type: integer
+              problem:
+                description: ReplicaProblem is why a node cannot do what a replica's
+                  spec asks. The node keeps trying.
+                properties:
+                  lasting:
+                    description: Lasting means that it will not pass by itself.
+                    type: boolean
+                  message:
+                    type: string
+                  reason:
+                    description: Reason names a problem.
+                    type: string
+                required:
+                - message
+                - reason
+                type: object
+              role:
+                description: Role and Epoch are what the disk says. Role is empty
+                  while the disk cannot be read.
+                type: string
+              users:
+                description: Users are the UIDs of the pods that have the replica
+                  mounted, while it is held or has a follower.
+                items:
+                  description: |-
+                    UID is a type that holds unique ID values, including UUIDs.  Because we
+                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                    intent and helps make sure that UIDs and names do not get conflated.
+                  type: string
+                type: array
             type: object
         required:
         - spec
@@ -1132,6 +1556,10 @@ spec:
                 - claim
                 - store
                 type: object
+              cutover:
+                description: Cutover means that another replica may be taking over,
+                  so it is not settled where the data is. No order is given meanwhile.
+                type: boolean
               group:
                 description: Group is set on snapshots that are taken together.
                 properties:
@@ -1154,23 +1582,6 @@ spec:
                 x-kubernetes-validations:
                 - message: handle cannot change
                   rule: self == oldSelf
-              move:
-                description: Move is the LocalPathMove that is moving the data. No
-                  order is given meanwhile.
-                properties:
-                  name:
-                    maxLength: 253
-                    type: string
-                  uid:
-                    description: |-
-                      UID is a type that holds unique ID values, including UUIDs.  Because we
-                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                      intent and helps make sure that UIDs and names do not get conflated.
-                    type: string
-                required:
-                - name
-                - uid
-                type: object
               nodeName:
                 description: NodeName is the present name of the node whose id is
                   in the object's topology label.
@@ -1391,6 +1802,10 @@ spec:
                 - taken
                 - volume
                 type: object
+              epoch:
+                description: Epoch rises each time that another replica takes over.
+                format: int64
+                type: integer
               form:
                 description: Form is directory, image or block.
                 type: string
@@ -1777,236 +2192,6 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.22.0
-  name: localpathtransfers.localpath.io
-spec:
-  group: localpath.io
-  names:
-    categories:
-    - localpath
-    kind: LocalPathTransfer
-    listKind: LocalPathTransferList
-    plural: localpathtransfers
-    shortNames:
-    - lpt
-    singular: localpathtransfer
-  scope: Cluster
-  versions:
-  - additionalPrinterColumns:
-    - jsonPath: .spec.handle
-      name: Handle
-      type: string
-    - jsonPath: .spec.nodeName
-      name: Node
-      type: string
-    - jsonPath: .spec.step
-      name: Step
-      type: string
-    - jsonPath: .status.stage
-      name: Stage
-      type: string
-    - jsonPath: .status.problem.message
-      name: Problem
-      type: string
-    - jsonPath: .metadata.creationTimestamp
-      name: Age
-      type: date
-    name: v1
-    schema:
-      openAPIV3Schema:
-        description: |-
-          LocalPathTransfer is one node's end of a copy to another node or pool. A node sends or takes data only for such an
-          object, and only with the peer that it names.
-        properties:
-          apiVersion:
-            description: |-
-              APIVersion defines the versioned schema of this representation of an object.
-              Servers should convert recognized schemas to the latest internal value, and
-              may reject unrecognized values.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
-            type: string
-          kind:
-            description: |-
-              Kind is a string value representing the REST resource this object represents.
-              Servers may infer this from the endpoint the client submits requests to.
-              Cannot be updated.
-              In CamelCase.
-              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
-            type: string
-          metadata:
-            type: object
-          spec:
-            description: TransferSpec is what is wanted of one end.
-            properties:
-              end:
-                description: TransferEnd tells the two objects of a transfer apart.
-                enum:
-                - sender
-                - receiver
-                type: string
-              fills:
-                description: LocalReference names one object of a known namespace
-                  for good.
-                properties:
-                  name:
-                    maxLength: 253
-                    type: string
-                  uid:
-                    description: |-
-                      UID is a type that holds unique ID values, including UUIDs.  Because we
-                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                      intent and helps make sure that UIDs and names do not get conflated.
-                    type: string
-                required:
-                - name
-                - uid
-                type: object
-              handle:
-                description: Handle is that of the volume or snapshot that is sent.
-                type: string
-              id:
-                description: ID is the same at both ends.
-                type: string
-              move:
-                description: Exactly one of Move and Fills is set. Fills is the LocalPathVolume
-                  that is made from the data.
-                properties:
-                  incarnation:
-                    type: string
-                  keepFor:
-                    description: KeepFor is how long the fenced copy is kept after
-                      ServedAt.
-                    type: string
-                  poolUUID:
-                    description: PoolUUID is this end's pool.
-                    type: string
-                  request:
-                    description: LocalReference names one object of a known namespace
-                      for good.
-                    properties:
-                      name:
-                        maxLength: 253
-                        type: string
-                      uid:
-                        description: |-
-                          UID is a type that holds unique ID values, including UUIDs.  Because we
-                          don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                          intent and helps make sure that UIDs and names do not get conflated.
-                        type: string
-                    required:
-                    - name
-                    - uid
-                    type: object
-                  servedAt:
-                    description: ServedAt is when the receiver was first seen to serve.
-                    format: date-time
-                    type: string
-                required:
-                - incarnation
-                - poolUUID
-                - request
-                type: object
-              nodeName:
-                description: NodeName is the present name of the node whose id is
-                  in the object's topology label.
-                type: string
-              peer:
-                description: TransferPeer is the node at the other end.
-                properties:
-                  address:
-                    description: Address is a host and a port.
-                    type: string
-                  fingerprint:
-                    description: Fingerprint is the SHA-256 of its public key.
-                    type: string
-                  id:
-                    type: string
-                  nodeName:
-                    type: string
-                required:
-                - id
-                type: object
-              snapshot:
-                type: boolean
-              step:
-                description: TransferStep is what a node is to do.
-                type: string
-            required:
-            - end
-            - handle
-            - id
-            - peer
-            - step
-            type: object
-          status:
-            description: TransferStatus is what a node reports of its end.
-            properties:
-              beingRead:
-                description: BeingRead means that a snapshot, a clone or a restore
-                  is reading the sender's copy.
-                type: boolean
-              bytes:
-                description: Bytes is how much of TotalBytes the sender's first pass
-                  has copied.
-                format: int64
-                type: integer
-              firstPass:
-                description: FirstPass is how long that took, until it was durable.
-                type: string
-              observedGeneration:
-                description: ObservedGeneration is that of the spec that the node
-                  has acted on.
-                format: int64
-                type: integer
-              problem:
-                description: TransferProblem is why a transfer does not go on. The
-                  node keeps trying.
-                properties:
-                  lasting:
-                    description: Lasting means that it will not pass by itself.
-                    type: boolean
-                  message:
-                    type: string
-                  reason:
-                    description: Reason names a problem.
-                    type: string
-                  since:
-                    format: date-time
-                    type: string
-                required:
-                - message
-                - reason
-                - since
-                type: object
-              stage:
-                description: TransferStage says what a node has.
-                type: string
-              totalBytes:
-                format: int64
-                type: integer
-              users:
-                description: Users are the UIDs of the pods that have the sender's
-                  copy mounted.
-                items:
-                  description: |-
-                    UID is a type that holds unique ID values, including UUIDs.  Because we
-                    don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                    intent and helps make sure that UIDs and names do not get conflated.
-                  type: string
-                type: array
-            type: object
-        required:
-        - spec
-        type: object
-    served: true
-    storage: true
-    subresources:
-      status: {}
----
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  annotations:
-    controller-gen.kubebuilder.io/version: v0.22.0
   name: localpathvolumes.localpath.io
 spec:
   group: localpath.io
@@ -2094,6 +2279,10 @@ spec:
                       intent and helps make sure that UIDs and names do not get conflated.
                     type: string
                 type: object
+              cutover:
+                description: Cutover means that another replica may be taking over,
+                  so it is not settled where the data is. No order is given meanwhile.
+                type: boolean
               handle:
                 description: Handle is the CSI handle.
                 maxLength: 128
@@ -2101,23 +2290,6 @@ spec:
                 x-kubernetes-validations:
                 - message: handle cannot change
                   rule: self == oldSelf
-              move:
-                description: Move is the LocalPathMove that is moving the data. No
-                  order is given meanwhile.
-                properties:
-                  name:
-                    maxLength: 253
-                    type: string
-                  uid:
-                    description: |-
-                      UID is a type that holds unique ID values, including UUIDs.  Because we
-                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                      intent and helps make sure that UIDs and names do not get conflated.
-                    type: string
-                required:
-                - name
-                - uid
-                type: object
               nodeName:
                 description: NodeName is the present name of the node whose id is
                   in the object's topology label.
@@ -2220,7 +2392,7 @@ spec:
                     type: string
                   sourceAfar:
                     description: SourceAfar means that the source is on another node,
-                      which sends it through a LocalPathTransfer.
+                      which sends it through a LocalPathReplica.
                     type: boolean
                   sourceBackup:
                     description: SourceBackup is a backup to restore.
@@ -2621,6 +2793,10 @@ spec:
                 description: Enforced says whether anything holds the volume to its
                   size.
                 type: boolean
+              epoch:
+                description: Epoch rises each time that another replica takes over.
+                format: int64
+                type: integer
               form:
                 description: Form is directory, image or block.
                 type: string
