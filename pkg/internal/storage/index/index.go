@@ -46,7 +46,7 @@ type Entry struct {
 	// inside is what the volume's own filesystem, if it has one, held when it was last seen mounted.
 	inside  int64
 	Sampled time.Time
-	walked  walk
+	walked  Walk
 	// stale means that usage must be measured again, and asked that someone would like it to be.
 	stale, asked bool
 	// missing is set while the data is not where the record says.

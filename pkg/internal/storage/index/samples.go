@@ -98,7 +98,7 @@ func (x *Index) NoteInside(i pool.Item, bytes int64) {
 }
 
 // BeginSample returns an item's last sample, and the walk that is about to take the next.
-func (x *Index) BeginSample(d DueItem) (usage tree.Usage, next walk) {
+func (x *Index) BeginSample(d DueItem) (usage tree.Usage, next Walk) {
 	x.edit(d.Item, func(e *Entry) {
 		e.stale, e.asked, e.Sampled = e.stale && d.Resting, false, time.Now()
 		usage, next.diskUsed = e.Usage, x.states[e.Pool].space.Used
@@ -107,7 +107,7 @@ func (x *Index) BeginSample(d DueItem) (usage tree.Usage, next walk) {
 }
 
 // EndSample takes in what a walk has found.
-func (x *Index) EndSample(i pool.Item, usage tree.Usage, walked walk) {
+func (x *Index) EndSample(i pool.Item, usage tree.Usage, walked Walk) {
 	walked.ended = time.Now()
 	x.edit(i, func(e *Entry) {
 		if e.Usage != usage {

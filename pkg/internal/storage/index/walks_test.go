@@ -11,7 +11,7 @@ import (
 )
 
 func TestALoneVolumeRestsASecondForEachThousandEntries(t *testing.T) {
-	last, still := walk{Entries: 1_000_000, diskUsed: 500}, disk.Stat{Total: 1000, Used: 505}
+	last, still := Walk{Entries: 1_000_000, diskUsed: 500}, disk.Stat{Total: 1000, Used: 505}
 	after := func(rest time.Duration, space disk.Stat) bool {
 		return last.mayRepeat(last.ended.Add(rest), last.weight(), space)
 	}
@@ -28,7 +28,7 @@ func TestAnyMixOfVolumesIsWalkedAtOneRate(t *testing.T) {
 	const seconds = 200_000
 	for seed := range uint64(10) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		walks, weights := make([]walk, 1+random.IntN(20)), 0.0
+		walks, weights := make([]Walk, 1+random.IntN(20)), 0.0
 		for i := range walks {
 			walks[i].Entries = 1000 << random.IntN(11)
 			weights += walks[i].weight()

@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	// CheckInterval is how often Watch checks a pool.
 	CheckInterval = 2 * time.Second
 	pollInterval  = 100 * time.Millisecond
 )
@@ -24,7 +25,9 @@ type Access int
 const (
 	// ToWatch touches only the marker.
 	ToWatch Access = iota
+	// ToRead may read a quota, which the kernel counts as a write.
 	ToRead
+	// ToWrite first probes for a freeze.
 	ToWrite
 )
 
@@ -35,6 +38,7 @@ const (
 	// Briefly is for a pool that the caller can do without.
 	Briefly patience = iota
 	atStart
+	// Fully waits until the pool counts as stalled.
 	Fully
 )
 

@@ -56,7 +56,7 @@ func (r Replica) showing(instant time.Time) *record.Replica {
 }
 
 // ReplicaState is what a disk says of a replica. It is empty if the pool has no such data.
-type ReplicaState struct {
+type ReplicaState struct { //nolint:revive // A feed has a state too.
 	Role  record.Role
 	Epoch int64
 	// Instant is set on a spare that can be promoted.
