@@ -30,7 +30,9 @@ func (r *reconciler) apply(ctx context.Context, w world, step replicas.Step) (er
 		err = r.Create(ctx, step.Replica)
 	case replicas.Update:
 		r.Address(ctx, step.Replica)
-		err = r.Update(ctx, step.Replica)
+		read := w.Replicas[slices.IndexFunc(w.Replicas, func(other *api.LocalPathReplica) bool { return other.Name == step.Replica.Name })].DeepCopy()
+		read.ResourceVersion = step.Replica.ResourceVersion
+		err = kube.Change(ctx, r, read, func() { read.Spec = step.Replica.Spec })
 	case replicas.Remove:
 		err = kube.Remove(ctx, r, step.Replica)
 	case replicas.Mark:
