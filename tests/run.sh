@@ -34,13 +34,7 @@ test_with_race() {
 
 suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && test_with_race control; }
 
-# Its tests have no network, so the last release is built first.
-suite_moves() {
-	local release
-	release=$(sed -n 's/^const ReleasedCommit = "\(.*\)"/\1/p' tests/internal/harness/release.go)
-	! git cat-file -e "$release^{commit}" 2>/dev/null || prepare "release=$release" || return
-	prepare cluster disks snapshot-controller kubernetes=1.34.3 && test_with_race moves ${LOCALPATH_MOVES:+-v}
-}
+suite_moves() { prepare cluster disks snapshot-controller kubernetes=1.34.3 && test_with_race moves ${LOCALPATH_MOVES:+-v}; }
 
 suite_backups() { prepare cluster disks helm snapshot-controller stores promtool kubernetes=1.34.3 && test_with_race backups ${LOCALPATH_BACKUPS:+-v}; }
 

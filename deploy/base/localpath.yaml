@@ -594,15 +594,6 @@ spec:
                   - work
                   type: object
                 type: array
-              features:
-                description: Features are what the node's release can do, beyond what
-                  the first release could.
-                items:
-                  description: Feature names something that not every release of a
-                    node can do.
-                  type: string
-                type: array
-                x-kubernetes-list-type: set
               filesystemChanges:
                 description: FilesystemChanges are the pools that are found on another
                   filesystem, or have just been accepted on one.
@@ -644,6 +635,9 @@ spec:
                   - pool
                   type: object
                 type: array
+              hasRestic:
+                description: HasRestic means that the node can write and read backups.
+                type: boolean
               inlineVolumes:
                 description: InlineVolumes counts those that live and die with a pod.
                 format: int32
@@ -665,8 +659,7 @@ spec:
                       format: int64
                       type: integer
                     condition:
-                      description: Condition is the pool's state, for programs. A
-                        node of the first release reports none.
+                      description: Condition is the pool's state, for programs.
                       type: string
                     contents:
                       description: Contents is reported only for a removed pool.
@@ -754,6 +747,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              protocol:
+                description: Protocol is the one that the node's driver speaks. New
+                  work waits for a node that speaks another than the controller.
+                format: int32
+                type: integer
               replicas:
                 description: |-
                   Replicas are the first of the copies that no volume's or snapshot's object describes: the following and the fenced ones,
@@ -1703,18 +1701,6 @@ spec:
                 description: RequireAtomic refuses a snapshot that would not show
                   its source at one instant.
                 type: boolean
-              requires:
-                description: Requires is what a node must support to make the data.
-                  A node that lacks any of it makes nothing.
-                properties:
-                  features:
-                    items:
-                      description: Feature names something that not every release
-                        of a node can do.
-                      type: string
-                    type: array
-                    x-kubernetes-list-type: set
-                type: object
               shortLived:
                 description: ShortLived lets the snapshot borrow room that is promised
                   to others, and still free.
@@ -2639,18 +2625,6 @@ spec:
                 - mode
                 - sizeLimit
                 - uid
-                type: object
-              requires:
-                description: Requires is what a node must support to make the data.
-                  A node that lacks any of it makes nothing.
-                properties:
-                  features:
-                    items:
-                      description: Feature names something that not every release
-                        of a node can do.
-                      type: string
-                    type: array
-                    x-kubernetes-list-type: set
                 type: object
               rollback:
                 description: Rollback is set on the first volume of a rollback, for

@@ -80,16 +80,15 @@ func failureRemarks(pools []inventory.Pool) []string {
 
 func poolColumns() []table.Column[inventory.Pool] {
 	type row = inventory.Pool
-	// An offline pool has no figures, and a node of the first release reports neither used nor free.
+	// An offline pool has no figures.
 	ifMeasured := func(p row, size int64) *int64 { return onlyIf(p.Total > 0, size) }
-	ifReported := func(p row, size int64) *int64 { return onlyIf(p.Used > 0 || p.Available > 0, size) }
 
 	return []table.Column[row]{
 		{Title: "NODE", Key: "node", Fit: table.Hostname, Cell: func(p row) string { return p.Node }},
 		{Title: "POOL", Key: "name", Fit: table.Name, Cell: func(p row) string { return p.Name }},
 		sizeColumn("SIZE", "total", func(p row) *int64 { return ifMeasured(p, p.Total) }),
-		sizeColumn("USED", "used", func(p row) *int64 { return ifReported(p, p.Used) }),
-		sizeColumn("FREE", "available", func(p row) *int64 { return ifReported(p, p.Available) }),
+		sizeColumn("USED", "used", func(p row) *int64 { return ifMeasured(p, p.Used) }),
+		sizeColumn("FREE", "available", func(p row) *int64 { return ifMeasured(p, p.Available) }),
 		sizeColumn("PROMISED", "promised", func(p row) *int64 { return &p.Promised }),
 		sizeColumn("ROOM", "reservable", func(p row) *int64 { return ifMeasured(p, p.Reservable) }),
 		countColumn("SNAPSHOTS", false, func(p row) int64 { return p.Snapshots }),

@@ -127,12 +127,13 @@ func TestAPartialCopyIsAcceptedOnlyWithItsVolumesKept(t *testing.T) {
 	require.Contains(t, output, half.Name+" holds 4Ki, but held 4Mi")
 	require.Contains(t, output, s.Bound("unrecorded").Name+" has no record here")
 
-	// A node that has been rolled back still lists its features, and is not sent the order.
+	// An old node is not sent the order.
 	m.Kill()
-	s.Kubectl(t, "patch", "localpathnode", m.ID, "--subresource=status", "--type=json", "-p", `[{"op":"remove","path":"/status/pools/0/condition"}]`)
+	s.Kubectl(t, "patch", "localpathnode", m.ID, "--subresource=status", "--type=merge", "-p", `{"status":{"protocol":null}}`)
 	_, err = s.CLI("accept-disk", m.Node.Name, "default", "--keep-volumes")
 	require.ErrorContains(t, err, "too old")
 	m.Start()
+	s.Kubectl(t, "wait", "localpathnode", m.ID, "--for=jsonpath={.status.protocol}")
 	awaitPool(s, m, "default", api.PoolFilesystemChanged)
 
 	require.NoError(t, os.WriteFile(paths["half"]+"/table", make([]byte, 4*h.MiB), 0o600))

@@ -185,8 +185,6 @@ func TestJournalsOfFormat1AreFinishedOrDropped(t *testing.T) {
 	s.Remove(&h.Claim{ObjectMeta: s.Meta("absent-unclaimed")})
 	controller.Start()
 
-	// One is asked for again, as doctor used to advise. The controller takes up the others by itself.
-	s.Localpath("repin", pvs["stale"].Name)
 	awaitNoOpenJournal(s)
 	s.Event(pvs["untouched"].Name, "ReplacementDropped.*left as Retain, and was Delete")
 

@@ -1,8 +1,6 @@
 package control_test
 
 import (
-	"crypto/rand"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -97,7 +95,7 @@ func TestANodeThatIsTooOldIsNamedAndAskedForNothing(t *testing.T) {
 	})
 
 	m.Kill()
-	s.Kubectl(t, "patch", "localpathnode", m.ID, "--subresource=status", "--type=merge", "-p", `{"status":{"features":null}}`)
+	s.Kubectl(t, "patch", "localpathnode", m.ID, "--subresource=status", "--type=merge", "-p", `{"status":{"protocol":null}}`)
 	_, err := s.CLI("adopt", theirs.Name)
 	require.ErrorContains(t, err, "the driver on node "+m.Node.Name+" is too old")
 	s.Claim("new", class, "1Mi", h.On(m.Node.Name))
@@ -110,23 +108,16 @@ func TestANodeThatIsTooOldIsNamedAndAskedForNothing(t *testing.T) {
 
 func TestAVolumeThatFormat1AdoptedIsGivenRanchersBehaviour(t *testing.T) {
 	s, _, m, _ := startRancherMode(t)
-	class := s.Class(nil, h.OfRancher)
 
-	// Without the second name a volume is made as format 1 made it.
-	driver := &storagev1.CSIDriver{}
-	s.Read(t, hostPathDriver, driver)
-	s.Remove(driver)
-	h.Eventually(t, func(c *assert.CollectT) {
-		name := strings.ToLower(rand.Text()[:8])
-		s.Claim(name, class, "1Mi", h.On(m.Node.Name))
-		assert.Equal(c, h.DriverName, s.Bound(name).Spec.CSI.Driver)
-	})
+	// Format 1 left a PV with the first driver name in a class of rancher's.
+	class := s.Class(nil)
 	s.Claim("data", class, "1Mi", h.On(m.Node.Name))
-	s.Event("data", "FSGroupApplied.*--keep-ownership")
 	pv := s.Bound("data")
+	require.Equal(t, h.DriverName, pv.Spec.CSI.Driver)
 	proof := seed(t, s.Volume(pv).Status.Path)
+	s.Remove(&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: class}})
+	s.Class(nil, h.OfRancher, func(theirs *storagev1.StorageClass) { theirs.Name = class })
 
-	s.Add(&storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: driver.Name}, Spec: driver.Spec})
 	s.Follow("docs/switch.md", "localpath adopt --keep-ownership", "local-path", class)
 	pv = s.Bound("data")
 	require.Equal(t, hostPathDriver, pv.Spec.CSI.Driver)

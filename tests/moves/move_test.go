@@ -227,7 +227,7 @@ func TestAMoveIsRefusedWithItsCause(t *testing.T) {
 	s.refused(`there is no node "typo"`, "move", "data-db-0", "--to", "typo")
 	s.refused("it has no pool typo", toB("data-db-0", "--pool", "typo")...)
 	s.refused("--to is empty", "move", "data-db-0", "--to", "")
-	s.refused("node "+off.name+" is too old, or its transfers are off", "move", "data-db-0", "--to", off.name)
+	s.refused("node "+off.name+" has its transfers off", "move", "data-db-0", "--to", off.name)
 
 	s.Volume(s.Bound(s.Claim("large", "localpath", "600Mi", h.On(a.name)).Name))
 	s.refused("no node can take it: .*there is no room in pool default, which has .* free for its 600Mi", "move", "large")

@@ -1,4 +1,4 @@
-// Package upgrade_test takes a cluster that is full of the last release's data forward to this code, and back again.
+// Package upgrade_test takes a cluster that is full of the last release's data forward to this code.
 package upgrade_test
 
 import (
@@ -12,7 +12,7 @@ import (
 
 func TestMain(m *testing.M) { h.Main(m.Run) }
 
-func TestUpgradeAndRollBack(t *testing.T) {
+func TestUpgrade(t *testing.T) {
 	if !h.HasRelease() {
 		t.Logf("NO UPGRADE WAS RUN: git history lacks %s. Only the checked-in samples of what it stored are opened.", h.ReleasedCommit)
 		openSamples(t)
@@ -44,23 +44,10 @@ func TestUpgradeAndRollBack(t *testing.T) {
 		// What runs afterwards.
 		controller, n1, n2 release
 	}{
-		{"the new image under the old manifests", func(t *testing.T) {
-			site.apply(t, old, current)
+		{"forward", func(t *testing.T) {
+			site.apply(t, current, current)
 			site.restart(t, nodes...)
 		}, current, current, current},
-
-		{"a new controller with an old node and a new one", func(t *testing.T) {
-			site.apply(t, old, old)
-			site.restart(t, nodes[0])
-			site.apply(t, current, current)
-			site.restart(t, nodes[1])
-		}, current, old, current},
-
-		{"forward", func(t *testing.T) { site.restart(t, nodes[0]) }, current, current, current},
-
-		{"the old controller with new nodes", func(t *testing.T) { site.apply(t, old, old) }, old, current, current},
-
-		{"back", func(t *testing.T) { site.restart(t, nodes...) }, old, old, old},
 	} {
 		passed := t.Run(stage.name, func(t *testing.T) {
 			stage.move(t)

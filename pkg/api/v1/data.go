@@ -66,9 +66,6 @@ type DataSpec struct {
 	// Order tells the node to delete the data.
 	// +optional
 	Order *Order `json:"order,omitempty"`
-	// Requires is what a node must support to make the data. A node that lacks any of it makes nothing.
-	// +optional
-	Requires *Requirements `json:"requires,omitempty"`
 	// Cutover means that another replica may be taking over, so it is not settled where the data is. No order is given meanwhile.
 	// +optional
 	Cutover bool `json:"cutover,omitempty"`
@@ -121,8 +118,6 @@ const (
 	ReasonStoreNew Reason = "StoreNew"
 	// ReasonBackupDamaged means that a backup is missing from its store, or cannot be read whole.
 	ReasonBackupDamaged Reason = "BackupDamaged"
-	// ReasonNodeTooOld means that the node lacks a feature that the object requires.
-	ReasonNodeTooOld Reason = "NodeTooOld"
 )
 
 // DataStatus is what a node reports of a volume or a snapshot alike.
@@ -170,9 +165,9 @@ type DataStatus struct {
 }
 
 // MayPass reports whether a node's refusal may be lifted without the request being changed, so that asking again makes sense.
-// It counts on room coming free, and on nodes being upgraded.
+// It counts on room coming free.
 func (r Reason) MayPass() bool {
 	return slices.Contains([]Reason{
-		ReasonNoRoom, ReasonNodeTooOld, ReasonInUse, ReasonPoolOffline, ReasonPeerUnreachable, ReasonStoreUnusable, ReasonStoreNew,
+		ReasonNoRoom, ReasonInUse, ReasonPoolOffline, ReasonPeerUnreachable, ReasonStoreUnusable, ReasonStoreNew,
 	}, r)
 }

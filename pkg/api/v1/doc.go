@@ -14,6 +14,10 @@ import (
 // NodeIDLabel is the topology label. On a Node it holds the node's id, and on our objects it routes them to that node.
 const NodeIDLabel = "topology.localpath.io/node"
 
+// Protocol numbers what the controller and the nodes expect of one another. A release raises it when a node of the
+// release before would misread new work, or do only part of it.
+const Protocol = 1
+
 // AddToScheme registers the kinds of localpath.io/v1.
 func AddToScheme(scheme *runtime.Scheme) error {
 	version := schema.GroupVersion{Group: "localpath.io", Version: "v1"}

@@ -60,10 +60,12 @@ type NodeStatus struct {
 	// OS is linux or windows.
 	// +optional
 	OS string `json:"os,omitempty"`
-	// Features are what the node's release can do, beyond what the first release could.
+	// Protocol is the one that the node's driver speaks. New work waits for a node that speaks another than the controller.
 	// +optional
-	// +listType=set
-	Features []Feature `json:"features,omitempty"`
+	Protocol int32 `json:"protocol,omitempty"`
+	// HasRestic means that the node can write and read backups.
+	// +optional
+	HasRestic bool `json:"hasRestic,omitempty"`
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -207,7 +209,7 @@ type Pool struct {
 	// Held means that the pool has held volumes, so it never starts afresh by itself.
 	// +optional
 	Held bool `json:"held,omitempty"`
-	// Condition is the pool's state, for programs. A node of the first release reports none.
+	// Condition is the pool's state, for programs.
 	// +optional
 	Condition PoolCondition `json:"condition,omitempty"`
 	// Removed means that the pool is no longer configured, and is remembered only because it has held volumes.

@@ -14,9 +14,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// StoreTaskCRD is installed by every release that makes backups.
-const StoreTaskCRD = "localpathstoretasks.localpath.io"
-
 // backupAnnotation describes a backup once it is in its store. It is on the content, and for show on the VolumeSnapshot.
 const backupAnnotation = "localpath.io/backup"
 

@@ -34,7 +34,7 @@ func Find[T any, P Object[T]](ctx context.Context, reader client.Reader, namespa
 }
 
 // Change writes what change does to an object, unless that is nothing. It fails if the object has changed since it was
-// read. Being a patch, it preserves fields that only a later release knows.
+// read. Being a patch, it preserves the fields that a cache has trimmed.
 func Change(ctx context.Context, c client.Client, object client.Object, change func()) error {
 	if patch := patchOf(object, change); patch != nil {
 		return c.Patch(ctx, object, patch)

@@ -12,6 +12,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -23,7 +24,7 @@ func (a Admin) ForgetPool(ctx context.Context, nodeName, poolName string) error 
 		if err != nil {
 			return err
 		}
-		if err := kube.CheckFeatures(node, api.FeatureForgetPool); err != nil {
+		if err := protocol.Check(node); err != nil {
 			return err
 		}
 

@@ -6,6 +6,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 )
 
 // AcceptCopy lets a pool that is found on another filesystem serve its volumes from there.
@@ -16,7 +17,7 @@ func (a Admin) AcceptCopy(ctx context.Context, nodeName, poolName string) error 
 		if err != nil {
 			return err
 		}
-		if err := kube.CheckFeatures(node, api.FeatureKeepVolumes); err != nil {
+		if err := protocol.Check(node); err != nil {
 			return err
 		}
 

@@ -9,6 +9,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 )
 
 // Purge has a node remove a deleted volume now, so that it can no longer be brought back.
@@ -22,7 +23,7 @@ func (a Admin) Purge(ctx context.Context, v inventory.Volume) error {
 		if node == nil {
 			return cmp.Or(err, fmt.Errorf("LocalPathNode %s has been deleted", v.NodeID))
 		}
-		if err := kube.CheckFeatures(node, api.FeaturePurge); err != nil {
+		if err := protocol.Check(node); err != nil {
 			return err
 		}
 

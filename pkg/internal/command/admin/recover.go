@@ -20,6 +20,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -42,6 +43,9 @@ type recovery struct {
 func (a Admin) Recover(ctx context.Context, v inventory.Volume, claim client.ObjectKey) error {
 	site, err := replacement.SiteOf(ctx, a, v.NodeID)
 	if err != nil {
+		return err
+	}
+	if err := protocol.Check(site.Disks); err != nil {
 		return err
 	}
 
@@ -100,10 +104,6 @@ func (r *recovery) awaitObject(ctx context.Context, node *api.LocalPathNode) (ob
 			return errors.Join(refusal, kube.Remove(ctx, r, object))
 		case object.Status.Phase != api.PhaseReady:
 			return Waiting("node %s: %s", object.Spec.NodeName, object.Status.Message)
-		case object.Spec.Stage == api.StageRequested:
-			// The data is out of the trash. A controller of format 1 would leave this object as it is, so it makes way.
-			inTrash = false
-			return cmp.Or(kube.Remove(ctx, r, object), forNode)
 		case object.Status.Recipe == nil:
 			return Waiting("the controller to confirm that no PV names the volume")
 		}
@@ -134,29 +134,13 @@ func (r *recovery) pvFor(ctx context.Context, object *api.LocalPathVolume) (*cor
 		pv.Spec.PersistentVolumeReclaimPolicy = ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
 	}
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, volumehelpers.AnnDynamicallyProvisioned, volume.DriverName)
-	return pv, r.chooseDriver(ctx, pv, object, class)
-}
 
-// chooseDriver keeps fsGroup from a volume that has never had it. A record of format 1 does not say, but its class does.
-func (r *recovery) chooseDriver(ctx context.Context, pv *corev1.PersistentVolume, object *api.LocalPathVolume, class *storagev1.StorageClass) error {
-	if !object.Status.Recipe.KeepOwnership && !rancher.GetsFSGroupWrongly(pv, class) {
-		return nil
+	// A volume that has never had fsGroup is not given it now. A record of format 1 does not say, but its class does.
+	if recipe.KeepOwnership || rancher.GetsFSGroupWrongly(pv, class) {
+		pv.Spec.CSI.Driver = volume.HostPathDriverName
+		rancher.HostPath.Record(pv)
 	}
-
-	site, err := replacement.SiteOf(ctx, r, kube.NodeIDOf(object))
-	if err != nil {
-		return err
-	}
-
-	err = kube.CheckKeepsOwnership(ctx, r, site.Disks)
-	if kube.IsRefusal(err) {
-		r.Say("%s: kubelet will apply fsGroup to it, as it did not under rancher, since %v; then run localpath adopt --keep-ownership %s", r.volume.Name, err, pv.Name)
-		return nil
-	}
-
-	pv.Spec.CSI.Driver = volume.HostPathDriverName
-	rancher.HostPath.Record(pv)
-	return err
+	return pv, nil
 }
 
 // bind makes the claim first: it names its PV, so it waits, and a StatefulSet cannot put an empty one in its place.

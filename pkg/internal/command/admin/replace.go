@@ -86,11 +86,11 @@ func (a Admin) ReplaceAll(ctx context.Context, all []Replacement) error {
 	return nil
 }
 
-// CheckController fails if the installed release is one whose controller replaces no PVs.
+// CheckController fails if localpath is not installed.
 func (a Admin) CheckController(ctx context.Context) error {
 	err := a.List(ctx, &api.LocalPathReplacementList{}, client.Limit(1))
 	if apierrors.IsNotFound(err) {
-		return errors.New("the cluster has no LocalPathReplacement API: install or upgrade localpath, so that its controller can replace PVs")
+		return errors.New("the cluster has no LocalPathReplacement API: install localpath, so that its controller can replace PVs")
 	}
 	return err
 }
@@ -200,7 +200,7 @@ func (a Admin) checkEnded(ctx context.Context, request *api.LocalPathReplacement
 	case request.Status.Ended != nil:
 		return nil
 	case request.Status.Phase == "":
-		return Waiting("the controller to take up the request: see that deployment %s/localpath-controller runs, and is of this release", a.Namespace)
+		return Waiting("the controller to take up the request: see that deployment %s/localpath-controller runs", a.Namespace)
 	}
 	return Waiting("the controller, which says: %s", request.Status.Message)
 }

@@ -32,7 +32,7 @@ func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTask
 	task := &api.LocalPathStoreTask{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-"}, Spec: spec}
 	err := c.Create(ctx, task)
 	if apierrors.IsNotFound(err) {
-		return task.Status, errors.New("the cluster has no LocalPathStoreTask API: install localpath, or upgrade it")
+		return task.Status, errors.New("the cluster has no LocalPathStoreTask API: install localpath")
 	}
 	if err != nil {
 		return task.Status, err

@@ -13,7 +13,6 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
-	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -51,14 +50,13 @@ func TestAPoolsFixFollowsItsConditionAndNotItsMessage(t *testing.T) {
 	const missing = "words => mount .* localpath accept-disk n1 default, which loses all of the pool's volumes$"
 	play(t, []scenario{
 		{"missing", "pvc/data", pool(api.PoolDiskMissing, "x", false), []string{missing}},
-		{"missing, on the first release", "pvc/data", pool("", "x", false), []string{missing}},
-		{"unusable, on the first release", "pvc/data", pool("", "", false), []string{"words => correct that on the node"}},
+		{"unusable", "pvc/data", pool(api.PoolUnusable, "", false), []string{"words => correct that on the node"}},
 		{"stalled", "node/n1", pool(api.PoolStalled, "", false), []string{"^node/n1: .*unfreeze", "^claim/shop/data: .*unfreeze"}},
 		{"copied", "pv/pv-data", pool(api.PoolFilesystemChanged, "x", false), []string{"is lost .* accept-disk n1 default --keep-volumes$"}},
 		{"removed with volumes", "pvc/data", pool(api.PoolDiskMissing, "x", true), []string{missing}},
 
 		{"removed and empty", "node/n2", func(w *world) {
-			w.LocalNodes[1].Status.Pools[0] = api.Pool{Name: "old", Condition: api.PoolDiskMissing, Removed: true}
+			w.LocalNodes[1].Status.Pools[0] = api.Pool{Name: "old", Offline: "words", Condition: api.PoolDiskMissing, Removed: true}
 		}, []string{"no data is known in it: localpath forget-pool n2 old$"}},
 
 		{"full", "pvc/data", func(w *world) { w.LocalNodes[0].Status.Pools[0].Available = 0 }, []string{"is full"}},
@@ -70,17 +68,21 @@ func TestAPoolsFixFollowsItsConditionAndNotItsMessage(t *testing.T) {
 }
 
 func TestAConfigErrorLeadsToItsConfigMap(t *testing.T) {
-	broken := func(in string, oursUnreadable bool) func(*world) {
+	broken := func(in string) func(*world) {
 		return func(w *world) {
 			w.LocalNodes[0].Status.ConfigError, w.LocalNodes[0].Status.ConfigErrorIn = "words", in
-			w.facts.ConfigUnreadable, w.facts.Rancher = oursUnreadable, []rancher.Review{{Namespace: "localpath-system"}}
 		}
 	}
 
 	play(t, []scenario{
-		{"named", "", broken("localpath-config", false), []string{"configmap localpath-config$"}},
-		{"ours, on the first release", "", broken("", true), []string{"configmap localpath-config$"}},
-		{"rancher's, on the first release", "", broken("", false), []string{"configmap local-path-config$"}},
+		{"ours", "", broken("localpath-config"), []string{"configmap localpath-config$"}},
+		{"rancher's", "", broken("local-path-config"), []string{"configmap local-path-config$"}},
+	})
+}
+
+func TestANodeThatIsYetToBeUpgradedIsNamed(t *testing.T) {
+	play(t, []scenario{
+		{"old", "", func(w *world) { w.LocalNodes[0].Status.Protocol = 0 }, []string{"^node/n1: .*too old.* => finish the upgrade"}},
 	})
 }
 
@@ -133,7 +135,7 @@ func TestAClaimsData(t *testing.T) {
 			w.PVs[0].Spec.CSI.Driver = volume.DriverFor(true)
 			registered := add(&w.CSINodes, storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: "n1"}})
 			registered.Spec.Drivers = []storagev1.CSINodeDriver{{Name: volume.DriverName}}
-		}, []string{"does not know the driver hostpath.csi.localpath.io.* => upgrade"}},
+		}, []string{"does not know the driver hostpath.csi.localpath.io.* => restart"}},
 
 		{"a namesake's PV", "pvc/data", func(w *world) { w.facts.Claims[0].UID = "other" }, []string{"belongs to another claim"}},
 

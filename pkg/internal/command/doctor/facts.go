@@ -51,9 +51,8 @@ type Facts struct {
 	// Replacing are the journals of the PVs whose replacement has not ended.
 	Replacing []replacement.Journal
 	// ConfiguredNodes are the node names in localpath's configuration, unless that is unreadable.
-	ConfiguredNodes  []string
-	ConfigUnreadable bool
-	Rancher          []rancher.Review
+	ConfiguredNodes []string
+	Rancher         []rancher.Review
 
 	// Unread lists the resources that the user may not read.
 	Unread []inventory.Resource
@@ -151,8 +150,8 @@ func (f *Facts) gatherConfigMaps(ctx context.Context, reader client.Reader, targ
 		return textErr
 	}
 	// The nodes report what is wrong with it.
-	parsed, parseErr := config.Parse(text)
-	f.ConfiguredNodes, f.ConfigUnreadable = parsed.NodeNames(), textErr != nil || parseErr != nil
+	parsed, _ := config.Parse(text)
+	f.ConfiguredNodes = parsed.NodeNames()
 
 	f.Rancher, err = rancher.ReviewAll(ctx, reader, f.Classes)
 	return err

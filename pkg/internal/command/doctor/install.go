@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"slices"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -77,15 +76,8 @@ func (e *exam) judgeConfigError(node *api.LocalPathNode) []verdict {
 		return nil
 	}
 
-	// A node of the first release does not name the ConfigMap. If ours can be read, the fault is in rancher's.
-	likely := config.MapName
-	hasCopy := slices.ContainsFunc(e.Rancher, func(review rancher.Review) bool { return review.Namespace == e.Namespace })
-	if hasCopy && !e.ConfigUnreadable {
-		likely = rancher.MapName
-	}
-
 	return harms("%s", node.Status.ConfigError).
-		fixedBy("kubectl -n %s edit configmap %s", e.Namespace, cmp.Or(node.Status.ConfigErrorIn, likely)).alone()
+		fixedBy("kubectl -n %s edit configmap %s", e.Namespace, node.Status.ConfigErrorIn).alone()
 }
 
 func (e *exam) examineConfig() {

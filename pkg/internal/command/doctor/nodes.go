@@ -2,13 +2,13 @@ package doctor
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -53,6 +53,10 @@ func (e *exam) examineHost(host inventory.Host) {
 		return
 	}
 
+	if err := protocol.Check(host.Local); err != nil {
+		e.say(subject, harms("new volumes, snapshots and moves wait, since %v", err).
+			fixedBy("finish the upgrade; see how far it is with: kubectl -n %s get pods -o wide", e.Namespace))
+	}
 	e.say("configuration", e.judgeConfigError(host.Local)...)
 	if len(host.Local.Status.Pools) == 0 {
 		e.say(subject, open("it reports no pool, so it can hold no volume"))
@@ -127,24 +131,22 @@ func (e *exam) judgeDriver(nodeName string) verdict {
 
 // judgePool says why a pool does not serve its volumes.
 func (e *exam) judgePool(host inventory.Host, pool *api.Pool) []verdict {
-	condition := inventory.ConditionOf(pool)
-	if condition == api.PoolOnline {
+	if pool.Offline == "" {
 		return judgeFullness(host, pool)
 	}
 
-	why := cmp.Or(pool.Offline, fmt.Sprintf("pool %s is %s", pool.Name, condition))
-	offline := blocks("on node %s, %s", host.Name, why)
+	offline := blocks("on node %s, %s", host.Name, pool.Offline)
 	names := host.Name + " " + pool.Name
 	switch {
-	case condition == api.PoolStalled:
+	case pool.Condition == api.PoolStalled:
 		return offline.fixedBy("on that node, thaw the filesystem of %s with fsfreeze --unfreeze; "+
 			"if it is not frozen, dmesg shows why its disk does not answer", pool.Path).alone()
-	case condition == api.PoolFilesystemChanged:
+	case pool.Condition == api.PoolFilesystemChanged:
 		return offline.fixedBy("make sure that the copy at %s is complete, since whatever it lacks is lost to the pods, "+
 			"and then run: localpath accept-disk %s --keep-volumes", pool.Path, names).alone()
 	case pool.Removed && !e.poolHoldsData(host, pool):
 		return offline.fixedBy("it is no longer configured, and no data is known in it: localpath forget-pool %s", names).alone()
-	case condition == api.PoolDiskMissing:
+	case pool.Condition == api.PoolDiskMissing:
 		return offline.fixedBy("mount the pool's own disk at %s", pool.Path).
 			orGiveUp("that disk is gone for good", "localpath accept-disk "+names, "all of the pool's volumes").alone()
 	}
@@ -170,7 +172,7 @@ func judgeTrash(host inventory.Host, pool *api.Pool) []verdict {
 			}
 		}
 	}
-	if taken <= pool.Free || inventory.ConditionOf(pool) != api.PoolOnline {
+	if taken <= pool.Free || pool.Offline != "" {
 		return nil
 	}
 	return harms("pool %s has %s free, and %s in its trash, of which the deleted claim %s/%s takes %s until %s",
@@ -181,7 +183,7 @@ func judgeTrash(host inventory.Host, pool *api.Pool) []verdict {
 }
 
 func judgeFullness(host inventory.Host, pool *api.Pool) []verdict {
-	// A node of the first release reports neither figure.
+	// A pool that has not been measured has neither figure.
 	if pool.Used == 0 || pool.Available > 0 {
 		return nil
 	}

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -138,7 +137,7 @@ func (e *exam) judgeOutages(n need, nodes []*corev1.Node) []verdict {
 			case !n.spec.Allows(pool.Name) || pool.Removed:
 			case host.State != inventory.Serving:
 				verdicts = append(verdicts, e.judgeHost(host, "")...)
-			case inventory.ConditionOf(pool) != api.PoolOnline:
+			case pool.Offline != "":
 				verdicts = append(verdicts, e.judgePool(host, pool)...)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 )
 
 // tie is a claim that lets its pod run on only some nodes.
@@ -151,7 +152,7 @@ func (e *exam) judgeTiedNode(pod *corev1.Pod, d demands) []verdict {
 func (e *exam) orMove(pod *corev1.Pod, node *corev1.Node, in placement.Obstacle) string {
 	host := e.HostOn(node)
 	switch {
-	case host.State != inventory.Serving || kube.CheckTransfers(host.Local) != nil || !slices.ContainsFunc(e.claimsOf(pod), e.isOurs):
+	case host.State != inventory.Serving || protocol.CheckTransfers(host.Local) != nil || !slices.ContainsFunc(e.claimsOf(pod), e.isOurs):
 		return ""
 	case in.Why == placement.WhyCordoned:
 		return "; or, if the node is to go, move its volumes away: localpath evacuate " + node.Name

@@ -99,7 +99,7 @@ func (e *exam) judgeSnapshotData(object *api.LocalPathSnapshot) []verdict {
 	status := object.Status.DataStatus
 	pool := host.PoolOf(object.Spec.DataSpec, status)
 	switch {
-	case pool != nil && inventory.ConditionOf(pool) != api.PoolOnline:
+	case pool != nil && pool.Offline != "":
 		return e.judgePool(host, pool)
 	case status.Reason == api.ReasonDataMissing && object.Spec.Stage != api.StageRequested:
 		return blocks("its data is missing from node %s, so it cannot be restored", host.Name).

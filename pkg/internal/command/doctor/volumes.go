@@ -50,7 +50,7 @@ func (e *exam) judgePV(pv *corev1.PersistentVolume, claim *corev1.PersistentVolu
 
 	if e.LacksDriver(host.Name, pv.Spec.CSI.Driver) {
 		unknown := blocks("kubelet on node %s does not know the driver %s, which PV %s names", host.Name, pv.Spec.CSI.Driver, pv.Name)
-		verdicts = append(verdicts, unknown.fixedBy("upgrade localpath on that node"))
+		verdicts = append(verdicts, unknown.fixedBy("restart localpath's pod on that node, so that it registers again"))
 	}
 
 	if lastName != "" && lastName != host.Name {
@@ -152,8 +152,6 @@ func (e *exam) judgeReason(host inventory.Host, status api.DataStatus) verdict {
 		return problem.fixedBy("create the claim again with a larger size; it holds no data yet")
 	case api.ReasonNotAtomic:
 		return problem.fixedBy("correct what the node names; then delete this copy and ask for another, as it is not tried again")
-	case api.ReasonNodeTooOld:
-		return problem.fixedBy("upgrade localpath on that node, and the CRDs with it")
 	}
 	return problem.fixedBy("correct what the node names; it then tries again by itself")
 }

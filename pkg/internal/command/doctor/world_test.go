@@ -70,7 +70,7 @@ func (w *world) addNode(name string) {
 	})
 	add(&w.LocalNodes, api.LocalPathNode{
 		ObjectMeta: metav1.ObjectMeta{Name: "id-" + name}, Spec: api.NodeSpec{NodeName: name},
-		Status: api.NodeStatus{OS: "linux", Pools: []api.Pool{onlinePool("default")}},
+		Status: api.NodeStatus{OS: "linux", Protocol: api.Protocol, Pools: []api.Pool{onlinePool("default")}},
 	})
 }
 

@@ -78,10 +78,9 @@ func TestStates(t *testing.T) {
 			o.Forbidden = []inventory.Resource{inventory.Nodes, inventory.VolumeSnapshots}
 		}, [3]string{"Online", "Ready", "Ready"}},
 
-		"stalled":       {pool(api.PoolStalled, false), [3]string{"Stalled", "PoolStalled", "PoolStalled"}},
-		"copied":        {pool(api.PoolFilesystemChanged, false), [3]string{"FilesystemChanged", "PoolOffline", "PoolOffline"}},
-		"removed":       {pool(api.PoolDiskMissing, true), [3]string{"Removed", "PoolOffline", "PoolOffline"}},
-		"first release": {pool("", false), [3]string{"Offline", "PoolOffline", "PoolOffline"}},
+		"stalled": {pool(api.PoolStalled, false), [3]string{"Stalled", "PoolStalled", "PoolStalled"}},
+		"copied":  {pool(api.PoolFilesystemChanged, false), [3]string{"FilesystemChanged", "PoolOffline", "PoolOffline"}},
+		"removed": {pool(api.PoolDiskMissing, true), [3]string{"Removed", "PoolOffline", "PoolOffline"}},
 		"failing": {func(o *objects) {
 			o.LocalNodes[0].Status.Failures = []api.Failure{{Pool: "default"}}
 		}, [3]string{"Degraded", "Ready", "Ready"}},

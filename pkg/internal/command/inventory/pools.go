@@ -31,19 +31,6 @@ type Pool struct {
 	Failures  []api.Failure `json:"failures,omitempty"`
 }
 
-// ConditionOf returns a pool's condition, and works it out for a node of the first release, which reports none.
-func ConditionOf(pool *api.Pool) api.PoolCondition {
-	switch {
-	case pool.Condition != "":
-		return pool.Condition
-	case pool.Offline == "":
-		return api.PoolOnline
-	case pool.Outage != "":
-		return api.PoolDiskMissing
-	}
-	return api.PoolUnusable
-}
-
 // FailuresIn returns the background work that keeps failing in a pool.
 func FailuresIn(node *api.LocalPathNode, pool string) []api.Failure {
 	elsewhere := func(failure api.Failure) bool { return failure.Pool != pool }
@@ -78,15 +65,14 @@ func (c *Cluster) Pools() []Pool {
 }
 
 func (p *Pool) stateOn(host Host) string {
-	condition := ConditionOf(&p.Pool)
 	switch {
 	case host.State != Serving:
 		return string(host.State)
-	case condition == api.PoolStalled || condition == api.PoolFilesystemChanged:
-		return string(condition)
-	case condition != api.PoolOnline && p.Removed:
+	case p.Condition == api.PoolStalled || p.Condition == api.PoolFilesystemChanged:
+		return string(p.Condition)
+	case p.Offline != "" && p.Removed:
 		return Removed
-	case condition != api.PoolOnline:
+	case p.Offline != "":
 		return Offline
 	case len(p.Failures) > 0:
 		return Degraded

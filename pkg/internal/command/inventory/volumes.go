@@ -156,9 +156,9 @@ func (c *Cluster) dataOn(nodeID string, spec api.DataSpec, status api.DataStatus
 	switch {
 	case host.State != Serving:
 		v.State, v.Problem = string(host.State), host.problem()
-	case pool != nil && ConditionOf(pool) == api.PoolStalled:
+	case pool != nil && pool.Condition == api.PoolStalled:
 		v.State, v.Problem = "PoolStalled", pool.Offline
-	case pool != nil && ConditionOf(pool) != api.PoolOnline:
+	case pool != nil && pool.Offline != "":
 		v.State, v.Problem = string(api.ReasonPoolOffline), pool.Offline
 	}
 	return v

@@ -12,6 +12,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 )
 
 // What is made while the first round runs, such as a snapshot, is left to a later one.
@@ -130,7 +131,7 @@ func (c Command) Evacuate(ctx context.Context, asked Evacuation) error {
 	if err != nil {
 		return err
 	}
-	if err := kube.CheckTransfers(node); err != nil {
+	if err := protocol.CheckTransfers(node); err != nil {
 		return err
 	}
 

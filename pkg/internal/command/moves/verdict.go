@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
@@ -77,7 +76,7 @@ func (e evacuation) judgeHost(v *verdict, cluster *inventory.Cluster) {
 		if pool.Name == e.Pool {
 			dir = pool.Path
 		}
-		if e.covers(pool.Name) && pool.Held && inventory.ConditionOf(pool) != api.PoolOnline {
+		if e.covers(pool.Name) && pool.Held && pool.Offline != "" {
 			v.block("What pool %s holds is not known: %s.", pool.Name, pool.Offline)
 		}
 	}

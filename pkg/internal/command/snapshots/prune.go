@@ -54,7 +54,7 @@ func (c Command) awaitPruning(ctx context.Context, u unit, snapshot *snapshotv1.
 		}
 		outcome, isPruned := now.Annotations[series.PrunedAnnotation]
 		if !isPruned {
-			return admin.Waiting("localpath's controller to prune: see that it runs, and is of this release")
+			return admin.Waiting("localpath's controller to prune: see that it runs")
 		}
 		c.Say("%s: %s", u.name, outcome)
 		return nil

@@ -131,7 +131,7 @@ func (c Command) openRequest(
 	ctx context.Context, name string, spec api.RollbackSpec, request RollbackRequest,
 ) (*api.LocalPathRollback, error) {
 	if err := c.List(ctx, &api.LocalPathRollbackList{}, client.Limit(1)); apierrors.IsNotFound(err) {
-		return nil, errors.New("the cluster has no LocalPathRollback API: upgrade localpath")
+		return nil, errors.New("the cluster has no LocalPathRollback API: install localpath")
 	}
 
 	earlier, err := kube.Find[api.LocalPathRollback](ctx, c, "", name)

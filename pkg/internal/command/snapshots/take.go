@@ -107,7 +107,7 @@ func (c Command) checkClass(ctx context.Context, request Request) error {
 		return fmt.Errorf("VolumeSnapshotClass %s does not exist: see kubectl get volumesnapshotclasses, or make it as docs/backups.md shows", request.Class)
 	case class == nil:
 		return fmt.Errorf("there is no VolumeSnapshotClass %q: give --class one of kubectl get volumesnapshotclasses. "+
-			"localpath's controller makes %s, if it is of this release", request.Class, volumesnapshot.DefaultClass)
+			"localpath's controller makes %s", request.Class, volumesnapshot.DefaultClass)
 	case !volume.IsDriver(class.Driver):
 		return fmt.Errorf("VolumeSnapshotClass %s is of driver %s: give --class one of %s", class.Name, class.Driver, volume.DriverName)
 	case request.Backup && class.Parameters["store"] == "":

@@ -14,6 +14,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 )
 
 // Replicas returns those of a volume or a snapshot. They are read-only.
@@ -94,7 +95,7 @@ func (v *View) Address(ctx context.Context, r *api.LocalPathReplica) {
 func (v *View) CanTransfer(ctx context.Context, fromID, toID string) bool {
 	can := func(id string) bool {
 		node := Peek[api.LocalPathNode](ctx, v, id)
-		return node != nil && kube.CheckTransfers(node) == nil
+		return node != nil && protocol.CheckTransfers(node) == nil
 	}
 	return can(fromID) && can(toID)
 }

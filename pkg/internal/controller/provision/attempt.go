@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
@@ -16,6 +15,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -92,6 +92,10 @@ func (a attempt) ask(ctx context.Context, site placement.Site) (time.Duration, e
 	if slices.ContainsFunc(a.group, func(r *request) bool { return kube.SelectedNode(r.claim) != site.Node.Name }) {
 		return 0, nil // the scheduler writes a pod's claims one by one
 	}
+	if err := protocol.Check(site.Disks); err != nil {
+		a.Events.Warn(a.claim, "NodeTooOld", "The claim waits, since %v", err)
+		return cluster.RemindInterval, nil
+	}
 	// An order that this claim left on the node must not hit the new volume.
 	if slices.ContainsFunc(a.Volumes(ctx, a.spec.Name), func(v api.LocalPathVolume) bool { return kube.NodeIDOf(&v) == site.ID() }) {
 		return 0, nil
@@ -115,34 +119,13 @@ func (a attempt) ask(ctx context.Context, site placement.Site) (time.Duration, e
 		a.Events.Warn(a.claim, reasonFailed, "%v", err)
 		return patience, nil
 	}
-	if err := a.settleOwnership(ctx, site, &spec); err != nil {
-		a.Events.Warn(a.claim, string(api.ReasonNodeTooOld), "The claim waits, since %v", err)
-		return cluster.RemindInterval, nil
-	}
-	if err := kube.CheckBackups(site.Disks); a.backup != nil && err != nil {
-		a.Events.Warn(a.claim, string(api.ReasonNodeTooOld), "The backup cannot be restored, since %v", err)
+	if err := protocol.CheckBackups(site.Disks); a.backup != nil && err != nil {
+		a.Events.Warn(a.claim, reasonFailed, "The backup cannot be restored, since %v", err)
 		return patience, a.giveUp(ctx)
 	}
+	spec.Recipe.KeepOwnership = a.class.KeepsOwnership(a.claim)
 	spec.SourceAfar = a.sourceNodeID != "" && a.sourceNodeID != site.ID()
 	return a.create(ctx, site, spec)
-}
-
-// settleOwnership fails if the node is too old to leave the owners and modes of a volume of rancher's class alone.
-func (a attempt) settleOwnership(ctx context.Context, site placement.Site, spec *volume.Spec) error {
-	if !a.class.KeepsOwnership(a.claim) {
-		return nil
-	}
-
-	// Manifests of an earlier release go on working as they did.
-	if cluster.Peek[storagev1.CSIDriver](ctx, a.View, volume.HostPathDriverName) == nil {
-		a.Events.Warn(a.claim, "FSGroupApplied", "Kubelet will apply fsGroup to this volume, as it would not to rancher's, "+
-			"since the CSIDriver %s does not exist: apply this release's manifests, and run localpath adopt --keep-ownership on its PV",
-			volume.HostPathDriverName)
-		return nil
-	}
-
-	spec.Recipe.KeepOwnership = true
-	return kube.CheckFeatures(site.Disks, api.FeatureKeepOwnership)
 }
 
 func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Spec) (time.Duration, error) {
@@ -159,20 +142,8 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 	object.Spec.Claim = api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID}
 	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), convert.RequestOf(spec)
 	object.Spec.Request.Companions = a.companions()
-	if spec.Recipe.KeepOwnership {
-		kube.KeepOwnership(object)
-	}
+	object.Spec.Request.SourceBackup = a.backup
 
-	if spec.SourceAfar {
-		kube.Require(object, api.FeatureTransfer)
-	}
-	if a.backup != nil {
-		object.Spec.Request.SourceBackup = a.backup
-		kube.Require(object, api.FeatureBackup)
-		if a.backup.Extras > 0 {
-			kube.Require(object, api.FeatureExtras)
-		}
-	}
 	err := a.Create(ctx, object)
 	a.written.Set(key, true, cacheLag)
 	return 0, err

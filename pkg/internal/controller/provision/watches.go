@@ -62,7 +62,6 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options O
 		Watches(&api.LocalPathNode{}, kube.Keys(ofOurNode)).
 		Watches(&corev1.Node{}, kube.Keys(ofNode), cluster.NodeChanges()).
 		Watches(&storagev1.StorageClass{}, kube.Keys(j.everyClaim)).
-		Watches(&storagev1.CSIDriver{}, kube.Keys(j.everyClaim)).
 		Watches(&corev1.ConfigMap{}, kube.Keys(j.everyClaim)).
 		Build(kube.Step(j.step))
 	return &Provisioning{job: j, mgr: mgr, claims: claims}, err

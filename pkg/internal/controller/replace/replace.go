@@ -22,14 +22,11 @@ import (
 )
 
 const (
-	crd           = "localpathreplacements.localpath.io"
 	workers       = 4
 	reasonDropped = "ReplacementDropped"
 
 	// pollInterval covers what no watch tells of, such as a running pod that ends.
 	pollInterval = 500 * time.Millisecond
-	// The command line of format 1 carries out its own journals, and may still be at work on one this young.
-	legacyPatience = 30 * time.Second
 )
 
 type job struct {
@@ -41,7 +38,7 @@ type job struct {
 	trigger kube.Trigger
 }
 
-// Add registers the job. It starts when its CRD is installed, so that the controller also runs under earlier manifests.
+// Add registers the job.
 func Add(mgr manager.Manager, view *cluster.View, affinity topology.Form) error {
 	server, err := kube.NewClient(mgr.GetConfig())
 	if err != nil {
@@ -50,9 +47,7 @@ func Add(mgr manager.Manager, view *cluster.View, affinity topology.Form) error 
 
 	planner := replacement.Planner{Cache: view, Server: server, Namespace: view.Namespace, Affinity: affinity}
 	j := &job{View: view, server: server, planner: planner}
-	return kube.WhenInstalled(mgr, "replacement-api", []string{crd}, func(context.Context) error {
-		return errors.Join(j.start(mgr), j.startRepinning(mgr))
-	})
+	return errors.Join(j.start(mgr), j.startRepinning(mgr))
 }
 
 func (j *job) start(mgr manager.Manager) error {
@@ -130,11 +125,6 @@ func (j *job) followAlone(ctx context.Context, journal replacement.Journal) (tim
 	if journal.Damage != nil {
 		j.Events.Warn(journal.Stored, "JournalDamaged", "%v", journal.Damage)
 		return cluster.RemindInterval, nil //nolint:nilerr // Trying again would not mend it.
-	}
-
-	left := legacyPatience - time.Since(journal.Stored.CreationTimestamp.Time)
-	if journal.Mark == "" && left > 0 {
-		return left, nil
 	}
 
 	_, err := j.follow(ctx, journal)

@@ -96,8 +96,6 @@ func (j *job) begin(ctx context.Context, request *api.LocalPathReplacement) (pro
 	}
 
 	entry := replacement.Entry{Old: plan.Old, New: plan.New, Mark: string(request.UID), Policy: plan.New.Spec.PersistentVolumeReclaimPolicy}
-	// Format 1 writes New as it finds it, should it ever be the one to finish this journal.
-	entry.New.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	for _, pod := range plan.Pods {
 		entry.Pods = append(entry.Pods, pod.UID)
 	}

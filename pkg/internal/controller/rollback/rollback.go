@@ -32,19 +32,17 @@ type job struct {
 	className string
 }
 
-// Add registers the job, which starts when its CRD is installed.
+// Add registers the job.
 func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, className string) error {
 	if err := kube.Index(ctx, mgr, byRequest, requestNamesOf); err != nil {
 		return err
 	}
 
 	j := job{View: view, className: className}
-	return kube.WhenInstalled(mgr, "rollback-api", []string{"localpathrollbacks.localpath.io"}, func(context.Context) error {
-		return kube.NewController(mgr, "rollbacks", cluster.Workers).
-			Watches(&api.LocalPathRollback{}, kube.Name(client.Object.GetName)).
-			Watches(&api.LocalPathVolume{}, kube.Names(func(_ context.Context, v *api.LocalPathVolume) []string { return requestNamesOf(v) })).
-			Complete(kube.Step(j.step))
-	})
+	return kube.NewController(mgr, "rollbacks", cluster.Workers).
+		Watches(&api.LocalPathRollback{}, kube.Name(client.Object.GetName)).
+		Watches(&api.LocalPathVolume{}, kube.Names(func(_ context.Context, v *api.LocalPathVolume) []string { return requestNamesOf(v) })).
+		Complete(kube.Step(j.step))
 }
 
 func requestNamesOf(object *api.LocalPathVolume) []string {

@@ -18,6 +18,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
@@ -25,7 +26,7 @@ import (
 // A backup begins as a snapshot whose node also uploads it. Then its description is written on the content, and the
 // local copy is deleted. From there on the content alone stands for it.
 
-// errQueued marks a backup that has only to wait.
+// errQueued marks a snapshot that has only to wait.
 var errQueued = errors.New("it waits")
 
 func phaseOf(problem error) api.Phase {
@@ -53,22 +54,14 @@ func needsNoCopy(c *content) bool {
 }
 
 // backupFor refuses what is known to fail, before any pod is paused for it.
-func (j job) backupFor(ctx context.Context, nodeID string, r request) (*api.BackupRequest, error) {
-	installed, err := kube.HasCRDs(ctx, j, backup.StoreTaskCRD)
-	if !installed {
-		return nil, errors.Join(err, errors.New("backups need this release's CRDs and RBAC: apply its manifests, or upgrade the chart"))
-	}
-	node := cluster.Peek[api.LocalPathNode](ctx, j.View, nodeID)
-	if node == nil {
-		return nil, fmt.Errorf("no node serves id %s, which holds the volume", nodeID)
-	}
-	if err := kube.CheckBackups(node); err != nil {
+func (j job) backupFor(ctx context.Context, node *api.LocalPathNode, r request) (*api.BackupRequest, error) {
+	if err := protocol.CheckBackups(node); err != nil {
 		return nil, err
 	}
 	if _, err := backup.ReadStore(ctx, j.Server, j.Namespace, r.Store); err != nil {
 		return nil, err
 	}
-	if err := j.checkNoneUploads(ctx, nodeID, r); err != nil {
+	if err := j.checkNoneUploads(ctx, node.Name, r); err != nil {
 		return nil, err
 	}
 

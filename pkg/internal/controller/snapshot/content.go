@@ -8,7 +8,6 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -160,15 +159,10 @@ func (j job) tell(ctx context.Context, c *content, news volumesnapshot.News) err
 		return err
 	}
 
-	err = kube.Change(ctx, j, snapshot, func() {
+	return kube.Change(ctx, j, snapshot, func() {
 		news.WriteTo(snapshot)
 		if b := backup.In(c); b != nil {
 			backup.Note(&snapshot.ObjectMeta, b)
 		}
 	})
-	// The first release's RBAC does not allow this, and snapshots must work under it.
-	if apierrors.IsForbidden(err) {
-		return nil
-	}
-	return err
 }

@@ -99,7 +99,7 @@ func (j job) memberFor(ctx context.Context, c *groupContent, group *api.Snapshot
 	if c.Spec.Source.GroupSnapshotHandles != nil {
 		return nil, fmt.Errorf("no snapshot has the handle %q: correct it, or make that snapshot's VolumeSnapshotContent", handle)
 	}
-	id, err := j.nodeOfGroup(ctx, sources)
+	id, err := j.nodeOf(ctx, sources...)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
@@ -89,6 +90,14 @@ type request struct {
 }
 
 func (j job) requestFor(ctx context.Context, nodeID string, r request) (*api.LocalPathSnapshot, error) {
+	node := cluster.Peek[api.LocalPathNode](ctx, j.View, nodeID)
+	if node == nil {
+		return nil, fmt.Errorf("%w, since no node serves id %s, which holds the volume", errQueued, nodeID)
+	}
+	if err := protocol.Check(node); err != nil {
+		return nil, fmt.Errorf("%w, since %w", errQueued, err)
+	}
+
 	spec := api.SnapshotSpec{
 		DataSpec:     api.DataSpec{Handle: r.handle, Stage: api.StageRequested},
 		SourceVolume: r.source, RequireAtomic: r.RequireAtomic, Group: r.group,
@@ -98,20 +107,12 @@ func (j job) requestFor(ctx context.Context, nodeID string, r request) (*api.Loc
 		spec.Stage = api.StageBound
 	}
 
-	var features []api.Feature
-	if r.group != nil {
-		features = append(features, api.FeatureGroups)
-	}
 	if r.Store != "" {
 		var err error
-		spec.Backup, err = j.backupFor(ctx, nodeID, r)
+		spec.Backup, err = j.backupFor(ctx, node, r)
 		if err != nil {
 			return nil, err
 		}
-		features = append(features, api.FeatureBackup)
-	}
-	if len(features) > 0 {
-		spec.Requires = &api.Requirements{Features: features}
 	}
 	return j.newObject(ctx, nodeID, spec), nil
 }
@@ -153,19 +154,6 @@ func (j job) nodeOf(ctx context.Context, handles ...string) (string, error) {
 	return kube.NodeIDOf(first), nil
 }
 
-// nodeOfGroup also refuses a node that would take each member alone.
-func (j job) nodeOfGroup(ctx context.Context, handles []string) (string, error) {
-	id, err := j.nodeOf(ctx, handles...)
-	if err != nil {
-		return "", err
-	}
-	node := cluster.Peek[api.LocalPathNode](ctx, j.View, id)
-	if node == nil {
-		return "", fmt.Errorf("no node serves id %s, which holds the group's volumes", id)
-	}
-	return id, kube.CheckFeatures(node, api.FeatureGroups)
-}
-
 // namedGroupOf returns the group that the content's VolumeSnapshot names in its annotation, or nil.
 func (j job) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, error) {
 	ref := c.Spec.VolumeSnapshotRef
@@ -204,7 +192,7 @@ func (j job) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, 
 			return nil, fmt.Errorf("VolumeSnapshot %s of its group was taken without it: make the whole group anew", names[i])
 		}
 	}
-	_, err := j.nodeOfGroup(ctx, sources)
+	_, err := j.nodeOf(ctx, sources...)
 	return group, err
 }
 

@@ -43,7 +43,7 @@ func (j job) startGroups(ctx context.Context, mgr manager.Manager) error {
 		return fmt.Errorf("%w: groups wait for the VolumeSnapshot API", kube.ErrNotServed)
 	}
 	if err := j.Server.List(ctx, &groupv1.VolumeGroupSnapshotContentList{}, client.Limit(1)); err != nil {
-		return fmt.Errorf("%w: groups need the CRDs of external-snapshotter 8.4 or later, and this release's RBAC: %w", kube.ErrNotServed, err)
+		return fmt.Errorf("%w: groups need the CRDs of external-snapshotter 8.4 or later: %w", kube.ErrNotServed, err)
 	}
 
 	ownName := func(c *groupContent) string {

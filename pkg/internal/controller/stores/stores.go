@@ -28,22 +28,23 @@ type job struct {
 	admission admissionclient.AdmissionregistrationV1Interface
 }
 
-// Add registers the jobs, which start when the manifests are of a release that makes backups.
+// Add registers the jobs.
 func Add(mgr manager.Manager, view *cluster.View, admission admissionclient.AdmissionregistrationV1Interface) error {
 	j := job{View: view, admission: admission}
 	role := kube.Name(func(client.Object) string { return cluster.StoresRole })
-	return kube.WhenInstalled(mgr, "store-api", []string{backup.StoreTaskCRD}, func(context.Context) error {
-		return errors.Join(
-			metrics.Registry.Register(collector{view}),
-			kube.NewController(mgr, "store-access", 1).
-				WatchesMetadata(&corev1.Secret{}, role).
-				Watches(&rbacv1.Role{}, role).
-				Complete(kube.Step(j.grant)),
-			kube.NewController(mgr, "store-tasks", 1).
-				Watches(&api.LocalPathStoreTask{}, kube.Name(client.Object.GetName)).
-				Complete(kube.Step(j.step)),
-		)
-	})
+	// Only the leader runs this, so that each backup is exported once.
+	var export manager.RunnableFunc = func(context.Context) error { return metrics.Registry.Register(collector{view}) }
+
+	return errors.Join(
+		mgr.Add(export),
+		kube.NewController(mgr, "store-access", 1).
+			WatchesMetadata(&corev1.Secret{}, role).
+			Watches(&rbacv1.Role{}, role).
+			Complete(kube.Step(j.grant)),
+		kube.NewController(mgr, "store-tasks", 1).
+			Watches(&api.LocalPathStoreTask{}, kube.Name(client.Object.GetName)).
+			Complete(kube.Step(j.step)),
+	)
 }
 
 // grant keeps the nodes' Role to the Secrets that are stores. It reads them from the server, so that no cache holds them.

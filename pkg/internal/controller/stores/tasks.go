@@ -11,6 +11,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -115,7 +116,7 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 func (j job) gather(ctx context.Context, task *api.LocalPathStoreTask) (facts, error) {
 	f := facts{now: time.Now(), task: task}
 	for site := range j.Sites(ctx) {
-		if kube.IsReady(site.Node) && kube.CheckBackups(site.Disks) == nil {
+		if kube.IsReady(site.Node) && protocol.CheckBackups(site.Disks) == nil {
 			f.able = append(f.able, site.ID())
 		}
 	}

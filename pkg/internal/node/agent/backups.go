@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -29,18 +27,7 @@ func (a *Agent) prepareBackups(mgr manager.Manager) (err error) {
 	if err != nil || !a.hasRestic {
 		return err
 	}
-
-	// The manifests of an earlier release lack the kind, and a cache of that would never fill.
-	var isServed wait.ConditionWithContextFunc = func(ctx context.Context) (bool, error) {
-		own := client.MatchingLabels{api.NodeIDLabel: a.State.ID()}
-		return a.server.List(ctx, &api.LocalPathStoreTaskList{}, own, client.Limit(1)) == nil, nil
-	}
-	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		if wait.PollUntilContextCancel(ctx, problemInterval, true, isServed) != nil {
-			return nil //nolint:nilerr // The node is stopping.
-		}
-		return a.backups.WatchTasks(mgr)
-	}))
+	return a.backups.WatchTasks(mgr)
 }
 
 // applyBackup keeps a snapshot from being Ready until it is in its store.

@@ -67,10 +67,6 @@ func (a *Agent) create(ctx context.Context, d data) (store.Info, error) {
 	defer unlock()
 
 	info, err := a.attempts.try(d.maker.ref, d.maker.uid, func() (store.Info, error) {
-		if err := a.checkRequirements(d.spec.Requires); err != nil {
-			return store.Info{}, err
-		}
-
 		start := time.Now()
 		info, err := d.make()
 		a.count("Create", d.ref, start, err)

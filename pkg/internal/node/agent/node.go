@@ -108,7 +108,7 @@ func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Durat
 
 // report fills in what the node that serves the id says of itself, and returns when to look again.
 func (k *nodeKeeper) report(ctx context.Context, status *api.NodeStatus) time.Duration {
-	status.OS, status.Features = runtime.GOOS, k.features()
+	status.OS, status.Protocol, status.HasRestic = runtime.GOOS, api.Protocol, k.hasRestic
 	status.Transfers, status.Replicas = k.Transfers, k.replicas()
 	status.ConfigError, status.ConfigErrorIn = k.configError, k.configErrorIn
 	status.Strays = k.strays(ctx)

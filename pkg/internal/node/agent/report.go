@@ -16,10 +16,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// diskPrefix makes every pool differ from what the first release would report. After a rollback, that release
-// therefore writes the pools anew and without a condition, which is how kube.Lacks tells it.
-const diskPrefix = "fs:"
-
 // reportPools reports whether it has written news: a changed reservation or setting, or room that has drifted by a hundredth.
 func reportPools(status *api.NodeStatus, infos []store.PoolInfo) (news bool) {
 	pools := make([]api.Pool, len(infos))
@@ -27,28 +23,16 @@ func reportPools(status *api.NodeStatus, infos []store.PoolInfo) (news bool) {
 		pools[i] = poolOf(info)
 	}
 
-	if !slices.EqualFunc(status.Pools, pools, nearlyEqual) {
-		status.Pools, status.Summary = pools, summarize(pools)
-		return true
+	if slices.EqualFunc(status.Pools, pools, nearlyEqual) {
+		return false
 	}
-
-	// The first release's CRD prunes these fields. With all else left as it is, the server then stores nothing and wakes nobody.
-	for i, pool := range pools {
-		if reported := &status.Pools[i]; reported.Condition == "" {
-			copyPrunedFields(reported, pool)
-		}
-	}
-	return false
-}
-
-func copyPrunedFields(to *api.Pool, from api.Pool) {
-	to.Condition, to.Removed, to.Used, to.Available = from.Condition, from.Removed, from.Used, from.Available
-	to.Removal, to.Contents, to.Filesystem = from.Removal, from.Contents, from.Filesystem
+	status.Pools, status.Summary = pools, summarize(pools)
+	return true
 }
 
 func poolOf(info store.PoolInfo) api.Pool {
 	pool := api.Pool{
-		Name: info.Name, Path: info.Path, UUID: info.UUID, Held: info.Held, Disk: diskPrefix + info.Disk,
+		Name: info.Name, Path: info.Path, UUID: info.UUID, Held: info.Held, Disk: info.Disk,
 		Condition: conditionOf(info), Outage: info.Outage, Filesystem: info.Filesystem,
 		Removed: info.Removal != "", Removal: info.Removal,
 		Contents: api.PoolContents{
@@ -90,10 +74,6 @@ func summarize(pools []api.Pool) string {
 }
 
 func nearlyEqual(reported, now api.Pool) bool {
-	if reported.Condition == "" {
-		copyPrunedFields(&reported, now)
-	}
-
 	drifted := !near(reported.Reservable, now.Reservable) || !near(reported.Free, now.Free) ||
 		!near(reported.Total, now.Total) || !near(reported.Available, now.Available)
 	if drifted {
@@ -163,10 +143,6 @@ func reportProblem(status *api.DataStatus, phase api.Phase, err error) {
 func reasonOf(err error) api.Reason {
 	if earlier, ok := errors.AsType[refusal](err); ok {
 		return earlier.reason
-	}
-
-	if errors.Is(err, errTooOld) {
-		return api.ReasonNodeTooOld
 	}
 	return convert.ReasonOf(err)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -269,7 +270,7 @@ func checkSite(site placement.Site) error {
 	if !kube.IsReady(site.Node) {
 		return fmt.Errorf("node %s is NotReady: bring it back first", site.Node.Name)
 	}
-	return kube.CheckTransfers(site.Disks)
+	return protocol.CheckTransfers(site.Disks)
 }
 
 // addUsers adds the pods of the group's claims, their other claims, the pods of those, and so on.

@@ -7,11 +7,11 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -35,7 +35,7 @@ func (p Planner) planAdopt(ctx context.Context, plan *Plan, reserve bool) error 
 		}
 	}
 
-	if err := checkAdoptable(ctx, p.Cache, old, site); err != nil {
+	if err := checkAdoptable(old, site); err != nil {
 		return err
 	}
 
@@ -49,7 +49,7 @@ func (p Planner) planAdopt(ctx context.Context, plan *Plan, reserve bool) error 
 
 	volumeType := rancher.TypeOf(old)
 	if volumeType.KeepsOwnership() {
-		kube.KeepOwnership(plan.Adoption)
+		plan.Adoption.Spec.Request.Recipe.KeepOwnership = true
 	}
 
 	plan.start()
@@ -64,7 +64,7 @@ func (p Planner) planAdopt(ctx context.Context, plan *Plan, reserve bool) error 
 	return nil
 }
 
-func checkAdoptable(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume, site rancher.Site) error {
+func checkAdoptable(pv *corev1.PersistentVolume, site rancher.Site) error {
 	for _, mode := range pv.Spec.AccessModes {
 		if mode != corev1.ReadWriteOnce && mode != corev1.ReadWriteOncePod {
 			return kube.Refuse("it has access mode %s, and localpath serves only ReadWriteOnce and ReadWriteOncePod", mode)
@@ -75,8 +75,8 @@ func checkAdoptable(ctx context.Context, reader client.Reader, pv *corev1.Persis
 		return kube.Refuse("%w", err)
 	}
 
-	if rancher.TypeOf(pv).KeepsOwnership() {
-		return kube.CheckKeepsOwnership(ctx, reader, site.Ours)
+	if err := protocol.Check(site.Ours); err != nil {
+		return kube.Refuse("%w", err)
 	}
 	return nil
 }
@@ -116,8 +116,8 @@ func (p Planner) planKeepOwnership(ctx context.Context, plan *Plan) error {
 		return nil
 	}
 
-	if err := kube.CheckKeepsOwnership(ctx, p.Cache, site.Disks); err != nil {
-		return err
+	if err := protocol.Check(site.Disks); err != nil {
+		return kube.Refuse("%w", err)
 	}
 
 	plan.start()

@@ -16,6 +16,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
+	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -61,15 +62,11 @@ func Make(ctx context.Context, server client.Reader, spec api.RollbackSpec) (pla
 	case node == nil || node.Spec.GoneSince != nil:
 		return plan, kube.Refuse("node %s, which holds the data, is gone: bring it back", plan.First.Spec.NodeName)
 	}
-	if err := kube.CheckFeatures(node, api.FeatureRollback); err != nil {
+	if err := protocol.Check(node); err != nil {
 		return plan, kube.Refuse("%v", err)
 	}
 	usesBackup := slices.ContainsFunc(sources, func(source rollbackSource) bool { return source.backup != nil })
-	if err := kube.CheckBackups(node); usesBackup && err != nil {
-		return plan, kube.Refuse("%v", err)
-	}
-	usesExtras := slices.ContainsFunc(sources, func(source rollbackSource) bool { return source.backup != nil && source.backup.Extras > 0 })
-	if err := kube.CheckFeatures(node, api.FeatureExtras); usesExtras && err != nil {
+	if err := protocol.CheckBackups(node); usesBackup && err != nil {
 		return plan, kube.Refuse("%v", err)
 	}
 	return plan, nil

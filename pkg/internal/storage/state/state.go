@@ -34,10 +34,9 @@ type Filesystem struct {
 }
 
 type file struct {
-	ID      string `json:"id"`
-	BoundTo string `json:"boundTo,omitempty"`
-	Pools   []Pool `json:"pools,omitempty"`
-	// Filesystems is no part of Pools, because the first release preserves only the top-level fields that it does not know.
+	ID          string       `json:"id"`
+	BoundTo     string       `json:"boundTo,omitempty"`
+	Pools       []Pool       `json:"pools,omitempty"`
 	Filesystems []Filesystem `json:"filesystems,omitempty"`
 	// Config is the last good configuration, for a start without the API server.
 	Config []volume.PoolConfig `json:"config,omitempty"`
