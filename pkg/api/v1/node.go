@@ -51,6 +51,11 @@ type NodeSpec struct {
 
 // NodeStatus is what the nodes that hold this id report.
 type NodeStatus struct {
+	// Conditions has Ready, which is true if the node last reported pools that are all online.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Applicants are the Nodes that have found this id on their disks. Each writes only its own entry.
 	// +optional
 	// +listType=map

@@ -80,6 +80,11 @@ const (
 
 // ReplacementStatus is what the controller reports.
 type ReplacementStatus struct {
+	// Conditions has Ready, which is true once the phase is Done.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// +optional
 	Phase ReplacementPhase `json:"phase,omitempty"`
 	// Message says what the work waits for, or how it ended.

@@ -76,6 +76,11 @@ const (
 
 // RollbackStatus is what the controller reports.
 type RollbackStatus struct {
+	// Conditions has Ready, which is true once the phase is Done.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// +optional
 	Phase RollbackPhase `json:"phase,omitempty"`
 	// Message says what the work waits for, or how it ended.

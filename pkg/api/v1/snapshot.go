@@ -62,6 +62,11 @@ type SnapshotGroup struct {
 type SnapshotStatus struct {
 	DataStatus `json:",inline"`
 
+	// Conditions has Ready, which is true once the snapshot is whole, and a backup is in its store.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Taken is the instant that the snapshot shows.
 	// +optional
 	Taken *metav1.Time `json:"taken,omitempty"`

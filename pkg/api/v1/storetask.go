@@ -83,6 +83,11 @@ const (
 
 // StoreTaskStatus is what a node reports.
 type StoreTaskStatus struct {
+	// Conditions has Ready, which is true once the phase is Done.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// NodeName is the node that reports.
 	// +optional
 	NodeName string `json:"nodeName,omitempty"`

@@ -138,6 +138,11 @@ type Recipe struct {
 type VolumeStatus struct {
 	DataStatus `json:",inline"`
 
+	// Conditions has Ready, which is true if the node last found the volume fit for use.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Enforced says whether anything holds the volume to its size.
 	// +optional
 	Enforced *bool `json:"enforced,omitempty"`

@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -96,6 +97,7 @@ func (j *Job) allKeys(ctx context.Context, _ client.Object) []string {
 // HoldBack has a node show no room for a size for a while. The scheduler checks a pod's claims one by one,
 // so without this it would choose again the node on which they have just failed to fit together.
 func (j *Job) HoldBack(id, class string, size int64) {
+	klog.Background().Info("Held a node's room back", "reason", "a pod's claims did not fit there together", "id", id, "class", class, "size", size)
 	j.refused.Set(slot{id, class}, refusal{size: size, until: time.Now().Add(holdBackTime)}, holdBackTime)
 	j.trigger.Pull(id)
 }
@@ -191,7 +193,8 @@ func (j *Job) publish(ctx context.Context, id string, wanted map[string]*storage
 		have := &existing.Items[i]
 		want := wanted[have.Name]
 		if want == nil {
-			errs = append(errs, kube.Remove(ctx, j, have))
+			writer := j.Logging("Stopped publishing room", "the class has no pool there, or is not tracked", "class", have.StorageClassName)
+			errs = append(errs, kube.Remove(ctx, writer, have))
 			continue
 		}
 
@@ -202,7 +205,8 @@ func (j *Job) publish(ctx context.Context, id string, wanted map[string]*storage
 	}
 
 	for _, want := range wanted {
-		errs = append(errs, j.Create(ctx, want))
+		writer := j.Logging("Began to publish room", "the class has a pool there", "class", want.StorageClassName)
+		errs = append(errs, writer.Create(ctx, want))
 	}
 	return errors.Join(errs...)
 }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -37,6 +38,7 @@ func CacheOptions(namespace string) cache.Options {
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:                   {Field: CachedPods(), Transform: trimPod},
 			&corev1.Node{}:                  {Transform: trimNode},
+			&api.LocalPathVolume{}:          {Transform: trimVolume},
 			&corev1.ConfigMap{}:             kube.ConfigMapsAndJournalsIn(namespace),
 			&corev1.Secret{}:                {Namespaces: own, Transform: trimSecret},
 			&rbacv1.Role{}:                  {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", StoresRole)},
@@ -44,6 +46,14 @@ func CacheOptions(namespace string) cache.Options {
 			&storagev1.CSIStorageCapacity{}: {Namespaces: own, Label: labels.SelectorFromSet(labels.Set{DriverLabel: volume.DriverName})},
 		},
 	}
+}
+
+// trimVolume drops the conditions, which only repeat the rest of the status for readers outside.
+func trimVolume(object any) (any, error) {
+	if v, ok := object.(*api.LocalPathVolume); ok {
+		v.ManagedFields, v.Status.Conditions = nil, nil
+	}
+	return object, nil
 }
 
 func trimPod(object any) (any, error) {

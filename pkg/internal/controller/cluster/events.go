@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -17,7 +18,8 @@ import (
 // RemindInterval is how often a lasting problem is reported again. The API server forgets an Event after an hour.
 const RemindInterval = 10 * time.Minute
 
-// Events reports to users. The jobs look at an object many times, so it drops what it has just said.
+// Events reports to users, and to the log, which outlasts an Event.
+// The jobs look at an object many times, so it drops what it has just said.
 type Events struct {
 	recorder record.EventRecorder
 	said     *cache.LRUExpireCache
@@ -43,17 +45,21 @@ func (e *Events) record(object runtime.Object, kind, reason, message string) {
 		uid             types.UID
 		reason, message string
 	}
-	k := key{reason: reason, message: message}
+	var about corev1.ObjectReference
 	switch object := object.(type) {
 	case client.Object:
-		k.uid = object.GetUID()
+		about = corev1.ObjectReference{Kind: kindOf(object), Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID()}
 	case *corev1.ObjectReference:
-		k.uid = object.UID
+		about = *object
 	}
-	if _, repeated := e.said.Get(k); !repeated {
-		e.said.Add(k, true, RemindInterval-time.Minute)
-		e.recorder.Event(object, kind, reason, message)
+
+	k := key{uid: about.UID, reason: reason, message: message}
+	if _, repeated := e.said.Get(k); repeated {
+		return
 	}
+	e.said.Add(k, true, RemindInterval-time.Minute)
+	e.recorder.Event(object, kind, reason, message)
+	klog.Background().Info(reason, "kind", about.Kind, "object", klog.KRef(about.Namespace, about.Name).String(), "reason", message)
 }
 
 // ClaimReference lets an Event name a claim that has not been read.

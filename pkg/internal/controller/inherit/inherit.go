@@ -101,9 +101,9 @@ func (j job) reclaim(ctx context.Context, pv *corev1.PersistentVolume) error {
 	switch {
 	case refused && status.Reason == api.ReasonDataMissing:
 		// This is also how a deletion ends: its object goes, and the next adoption finds nothing.
-		return kube.Remove(ctx, j, pv)
+		return kube.Remove(ctx, j.Logging("Deleted a PV of rancher's", "it is Released, and its directory is gone"), pv)
 	case refused && time.Since(object.CreationTimestamp.Time) > cluster.RemindInterval:
-		return lifecycle.Ask(ctx, j, object, lifecycle.Disown)
+		return lifecycle.Ask(ctx, j.Logging("Withdrew an adoption, to try it again", status.Message), object, lifecycle.Disown)
 	case status.Message != "" && status.Phase != api.PhaseReady:
 		return kube.Refuse("%s", status.Message)
 	}
@@ -122,5 +122,5 @@ func (j job) adopt(ctx context.Context, pv *corev1.PersistentVolume) error {
 	}
 
 	object.Labels[lifecycle.InheritedLabel] = string(pv.UID)
-	return j.Create(ctx, object)
+	return j.Logging("Adopted a directory to delete it", "its PV is rancher's, and is to be reclaimed").Create(ctx, object)
 }

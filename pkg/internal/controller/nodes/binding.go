@@ -55,7 +55,11 @@ func (j *job) bind(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	}
 	decided := decideBinding(facts)
 
-	err = kube.Change(ctx, j, node, func() {
+	writer := j.Logging("Bound an id to a Node", "its driver has the id, and no live Node holds it", "node", decided.holder)
+	if decided.gone {
+		writer = j.Logging("Marked an id as gone", "its Node is deleted, or another machine has that name", "node", decided.holder)
+	}
+	err = kube.Change(ctx, writer, node, func() {
 		node.Spec.NodeName = decided.holder
 		if !decided.gone {
 			node.Spec.GoneSince = nil

@@ -68,7 +68,7 @@ func (j *job) mark(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	guarded := j.guardScaleDown && !stale && j.holdsData(ctx, id)
 	wasGuarded := kubeNode.Annotations[guardedAnnotation] != ""
 
-	err = kube.Change(ctx, j, kubeNode, func() {
+	err = kube.Change(ctx, j.markWriter(stale, guarded), kubeNode, func() {
 		// Kubelet refuses to register a driver whose label differs, and a stale one attracts pods.
 		if stale {
 			delete(kubeNode.Labels, api.NodeIDLabel)
@@ -85,6 +85,16 @@ func (j *job) mark(ctx context.Context, key client.ObjectKey) (time.Duration, er
 			"deleting it when its NodeClaim's expireAfter has passed. See that NodePool %s sets expireAfter: Never", pool)
 	}
 	return 0, nil
+}
+
+func (j *job) markWriter(stale, guarded bool) client.Client {
+	switch {
+	case stale:
+		return j.Logging("Took the topology label off a Node", "the Node does not serve that id")
+	case guarded:
+		return j.Logging("Told autoscalers to keep a Node", "it holds data that would not be made anew")
+	}
+	return j.Logging("Let autoscalers remove a Node", "it holds no data that is to be guarded")
 }
 
 func (j *job) holdsData(ctx context.Context, id string) bool {

@@ -46,12 +46,12 @@ func (a attempt) run(ctx context.Context, selected string) (time.Duration, error
 		if isNew || hasNoScheduler {
 			return patience, nil
 		}
-		return patience, a.giveUp(ctx)
+		return patience, a.giveUp(ctx, "no driver serves the selected node")
 	case a.object != nil && (lifecycle.IsLeaving(a.object) || kube.NodeIDOf(a.object) != site.ID()):
-		return 0, a.withdraw(ctx, a.object)
+		return 0, a.withdraw(ctx, a.object, "its claim has another node selected")
 	case !a.class.Admits(site.Node):
 		a.Events.Warn(a.claim, reasonFailed, "%s", explainSite(site, a.request))
-		return cluster.RemindInterval, a.giveUp(ctx)
+		return cluster.RemindInterval, a.giveUp(ctx, "its class does not admit the selected node")
 	case (a.object == nil || a.object.Status.Phase == "") && a.warnIfSourcesPart(ctx, site):
 		return cluster.RemindInterval, nil
 	case a.object == nil:
@@ -61,7 +61,7 @@ func (a attempt) run(ctx context.Context, selected string) (time.Duration, error
 }
 
 // giveUp hands the whole group back to the scheduler, unless it has nowhere else to go.
-func (a attempt) giveUp(ctx context.Context) (err error) {
+func (a attempt) giveUp(ctx context.Context, why string) (err error) {
 	if a.pinned {
 		return nil
 	}
@@ -71,14 +71,14 @@ func (a attempt) giveUp(ctx context.Context) (err error) {
 		isUncommitted := object == nil || !lifecycle.IsCommitted(object)
 		isOnSameNode := kube.SelectedNode(r.claim) == kube.SelectedNode(a.claim)
 		if r != a.request && isUncommitted && isOnSameNode {
-			err = errors.Join(err, a.selectNode(ctx, r.claim, ""))
+			err = errors.Join(err, a.selectNode(ctx, r.claim, "", "it goes with claim "+a.claim.Name))
 		}
 	}
 	// This claim goes last, so that a failure above brings it back here.
 	if err != nil {
 		return err
 	}
-	return a.selectNode(ctx, a.claim, "")
+	return a.selectNode(ctx, a.claim, "", why)
 }
 
 func (a attempt) companions() (handles []string) {
@@ -113,7 +113,7 @@ func (a attempt) ask(ctx context.Context, site placement.Site) (time.Duration, e
 	if a.class.IsRanchers() && len(offers) == 0 {
 		a.Events.Warn(a.claim, reasonFailed, "Rancher's config.json gives node %s no usable path for class %s. %s",
 			site.Node.Name, a.class.Name, explainSite(site, a.request))
-		return cluster.RemindInterval, a.giveUp(ctx)
+		return cluster.RemindInterval, a.giveUp(ctx, "rancher's configuration has no path for the selected node")
 	}
 	if err := a.checkStrangers(ctx, site, spec); err != nil {
 		a.Events.Warn(a.claim, reasonFailed, "%v", err)
@@ -121,7 +121,7 @@ func (a attempt) ask(ctx context.Context, site placement.Site) (time.Duration, e
 	}
 	if err := protocol.CheckBackups(site.Disks); a.backup != nil && err != nil {
 		a.Events.Warn(a.claim, reasonFailed, "The backup cannot be restored, since %v", err)
-		return patience, a.giveUp(ctx)
+		return patience, a.giveUp(ctx, "the selected node cannot read backups")
 	}
 	spec.Recipe.KeepOwnership = a.class.KeepsOwnership(a.claim)
 	spec.SourceAfar = a.sourceNodeID != "" && a.sourceNodeID != site.ID()
@@ -144,7 +144,7 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 	object.Spec.Request.Companions = a.companions()
 	object.Spec.Request.SourceBackup = a.backup
 
-	err := a.Create(ctx, object)
+	err := a.Logging("Asked for a volume", "its claim has this node selected", "node", site.Node.Name).Create(ctx, object)
 	a.written.Set(key, true, cacheLag)
 	return 0, err
 }
@@ -180,7 +180,7 @@ func (a attempt) follow(ctx context.Context, site placement.Site) (time.Duration
 		}
 		// Room is not kept for a pod that cannot start.
 		if a.pinned && a.hasRefusedSibling(ctx) {
-			return 0, a.withdraw(ctx, a.object)
+			return 0, a.withdraw(ctx, a.object, "another volume of its pod was refused")
 		}
 	case api.PhaseUnavailable:
 		a.Events.Warn(a.claim, reasonFailed, "Node %s: %s", site.Node.Name, status.Message)
@@ -214,7 +214,7 @@ func (a attempt) await(ctx context.Context, site placement.Site) (time.Duration,
 	if !kube.IsReady(site.Node) {
 		a.Events.Warn(a.claim, reasonFailed, "The selected node %s is NotReady", site.Node.Name)
 		if a.pod != nil || !a.class.WaitsForPod() {
-			return cluster.RemindInterval, a.giveUp(ctx)
+			return cluster.RemindInterval, a.giveUp(ctx, "the selected node is NotReady")
 		}
 	} else if time.Since(a.object.CreationTimestamp.Time) > patience {
 		a.Events.Warn(a.claim, reasonFailed, "The driver on node %[1]s has not answered: "+
@@ -229,9 +229,9 @@ func (a attempt) await(ctx context.Context, site placement.Site) (time.Duration,
 }
 
 // withdraw ends an attempt. The lifecycle removes what it has made, and frees its name for the next one.
-func (j *job) withdraw(ctx context.Context, object *api.LocalPathVolume) error {
+func (j *job) withdraw(ctx context.Context, object *api.LocalPathVolume, why string) error {
 	if lifecycle.IsLeaving(object) {
 		return nil
 	}
-	return lifecycle.Ask(ctx, j, object, lifecycle.Withdraw)
+	return lifecycle.Ask(ctx, j.Logging("Withdrew the request for a volume", why), object, lifecycle.Withdraw)
 }

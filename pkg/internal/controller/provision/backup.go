@@ -142,7 +142,7 @@ func (a attempt) damaged(ctx context.Context) (time.Duration, error) {
 		switch {
 		case backup.HandleOf(&held.Backup) != handle:
 		case held.Checked.After(a.refusals.note(a.object).seen):
-			return 0, a.withdraw(ctx, a.object)
+			return 0, a.withdraw(ctx, a.object, "its damaged backup has passed a check since")
 		default:
 			return recheckInterval, backup.NoteCheck(ctx, a, handle, true)
 		}

@@ -90,7 +90,7 @@ func (j *job) steer(ctx context.Context, r *request, object *api.LocalPathVolume
 	pod := j.WaitingPod(ctx, r.claim)
 	a := attempt{job: j, request: r, object: object, pod: pod, group: j.group(ctx, r, pod)}
 	if j.isSuperseded(ctx, r, object) && !lifecycle.IsLeaving(object) {
-		return 0, j.withdraw(ctx, object)
+		return 0, j.withdraw(ctx, object, "it is to be filled from another backup")
 	}
 	if object == nil || lifecycle.IsLeaving(object) {
 		from, err := j.findSource(ctx, r)
@@ -106,13 +106,13 @@ func (j *job) steer(ctx context.Context, r *request, object *api.LocalPathVolume
 	selected, pinned := kube.SelectedNode(r.claim), j.pinnedNode(ctx, a.group, pod)
 	a.pinned = pinned != ""
 	if a.pinned && selected != pinned {
-		return 0, j.selectNode(ctx, r.claim, pinned)
+		return 0, j.selectNode(ctx, r.claim, pinned, "its pod or its data source ties it to this node")
 	}
 	if selected != "" {
 		return a.run(ctx, selected)
 	}
 	if object != nil {
-		return 0, j.withdraw(ctx, object)
+		return 0, j.withdraw(ctx, object, "its claim has no node selected")
 	}
 	return j.place(ctx, r, pod)
 }

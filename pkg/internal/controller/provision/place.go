@@ -50,8 +50,12 @@ func (j *job) canSend(ctx context.Context, from source, r *request, pod *corev1.
 
 // selectNode writes the claim's node, or with "" hands it back to the scheduler. Being a write of the very
 // claim that was read, it cannot hit a namesake.
-func (j *job) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClaim, nodeName string) error {
-	return kube.Change(ctx, j, claim, func() {
+func (j *job) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClaim, nodeName, why string) error {
+	writer := j.Logging("Selected a node", why, "node", nodeName)
+	if nodeName == "" {
+		writer = j.Logging("Gave up the selected node", why, "node", kube.SelectedNode(claim))
+	}
+	return kube.Change(ctx, writer, claim, func() {
 		delete(claim.Annotations, volumehelpers.AnnSelectedNode)
 		if nodeName != "" {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumehelpers.AnnSelectedNode, nodeName)
@@ -94,7 +98,7 @@ func (j *job) place(ctx context.Context, r *request, pod *corev1.Pod) (time.Dura
 		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(sites, r))
 		return cluster.RemindInterval, nil
 	}
-	err := j.selectNode(ctx, r.claim, best.Node.Name)
+	err := j.selectNode(ctx, r.claim, best.Node.Name, "it holds the claim's siblings or source, or else has the most room")
 	if err == nil {
 		j.chosen.add(best, r.spec.Size)
 	}

@@ -82,7 +82,7 @@ func (a attempt) refused(ctx context.Context, site placement.Site) (time.Duratio
 	}
 
 	if a.pinned {
-		return 0, a.withdraw(ctx, a.object)
+		return 0, a.withdraw(ctx, a.object, "its refusal has stood long enough to ask again")
 	}
 
 	// Holding the node back helps only if there is somewhere else to go.
@@ -92,5 +92,5 @@ func (a attempt) refused(ctx context.Context, site placement.Site) (time.Duratio
 	if a.pod != nil && fits(site, a.request) && a.AnySite(ctx, isOther) {
 		a.HoldBack(site.ID(), a.class.Name, a.spec.Size)
 	}
-	return 0, a.giveUp(ctx)
+	return 0, a.giveUp(ctx, "the selected node has refused the volume")
 }

@@ -69,5 +69,6 @@ func (j *job) repin(ctx context.Context, key client.ObjectKey) (time.Duration, e
 	if earlier != nil {
 		return repinRetry, kube.Remove(ctx, j.server, earlier)
 	}
-	return repinRetry, j.server.Create(ctx, &api.LocalPathReplacement{ObjectMeta: metav1.ObjectMeta{Name: pv.Name}, Spec: spec})
+	writer := j.Logging("Asked for a repin", "an old scheduler cannot follow the PV to its renamed node", "node", nodeName)
+	return repinRetry, writer.Create(ctx, &api.LocalPathReplacement{ObjectMeta: metav1.ObjectMeta{Name: pv.Name}, Spec: spec})
 }

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -132,11 +133,17 @@ func (j *job) followAlone(ctx context.Context, journal replacement.Journal) (tim
 }
 
 func (j *job) report(ctx context.Context, request *api.LocalPathReplacement, result progress) error {
-	return kube.ChangeStatus(ctx, j.server, request, func() {
+	isNews := result != progress{request.Status.Phase, request.Status.Message}
+	err := kube.ChangeStatus(ctx, j.server, request, func() {
 		request.Status.Phase = result.phase
 		request.Status.Message = result.message
 		if result.phase == api.ReplacementDone || result.phase == api.ReplacementRefused {
 			request.Status.Ended = new(metav1.Now())
 		}
+		kube.SetReady(&request.Status.Conditions, result.phase == api.ReplacementDone, string(result.phase), result.message)
 	})
+	if err == nil && isNews {
+		klog.FromContext(ctx).Info("A replacement has gone on", "operation", request.Spec.Operation, "phase", result.phase, "reason", result.message)
+	}
+	return err
 }

@@ -123,12 +123,14 @@ func (j job) apply(ctx context.Context, o *objects, now facts, next plan) error 
 
 	if next.asked != now.asked {
 		askNode := func() { o.volume.Spec.Size = kube.Quantity(next.asked) }
-		if err := kube.Change(ctx, j, o.volume, askNode); err != nil {
+		writer := j.Logging("Asked for a new size", "the claim's request has changed", "from", now.asked, "to", next.asked)
+		if err := kube.Change(ctx, writer, o.volume, askNode); err != nil {
 			return err
 		}
 	}
 
-	return kube.Change(ctx, j, o.pv, func() { o.pv.Spec.Capacity = withStorage(o.pv.Spec.Capacity, next.reserved) })
+	writer := j.Logging("Raised a PV's capacity", "its node has reserved the room", "from", now.reserved, "to", next.reserved)
+	return kube.Change(ctx, writer, o.pv, func() { o.pv.Spec.Capacity = withStorage(o.pv.Spec.Capacity, next.reserved) })
 }
 
 // announce tells the claim's owner how the growth went, and returns when to remind them of a problem.

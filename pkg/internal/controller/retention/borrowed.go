@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
@@ -95,7 +94,6 @@ func (j job) spareSnapshotOf(ctx context.Context, handle string) (*snapshotv1.Vo
 }
 
 func (j job) evict(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) error {
-	log.FromContext(ctx).Info("Deleting a snapshot whose room is needed", "namespace", snapshot.Namespace, "name", snapshot.Name)
 	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j, snapshot.Namespace, ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, ""))
 	if err != nil {
 		return err
@@ -104,5 +102,5 @@ func (j job) evict(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) err
 		j.Events.Warn(claim, "RoomGivenBack", "VolumeSnapshot %s is deleted, since it had borrowed room that is promised to volumes, "+
 			"and they now need it. Free room in the pool, so that the next one need not borrow", snapshot.Name)
 	}
-	return j.free(ctx, snapshot)
+	return j.free(ctx, snapshot, "the room that it has borrowed is needed")
 }

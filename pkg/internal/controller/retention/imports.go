@@ -59,12 +59,12 @@ func (j job) endImport(ctx context.Context, key client.ObjectKey) (time.Duration
 		if !isSucceeded && !isNamedElsewhere {
 			return cluster.RemindInterval, nil
 		}
-		return 0, kube.DeleteByUID(ctx, j, own.Content)
+		return 0, kube.DeleteByUID(ctx, j.Logging("Deleted an import", "its VolumeSnapshot is gone, and a backup is listed without it"), own.Content)
 	}
 
 	wanted, err := j.wantedIn(ctx, j.Server, ref.Namespace)
 	if err != nil || !isSucceeded || wanted[ref.Name] {
 		return cluster.RemindInterval, err
 	}
-	return time.Second, kube.DeleteByUID(ctx, j, snapshot)
+	return time.Second, kube.DeleteByUID(ctx, j.Logging("Deleted an import", "the restored claim has a backup of its own"), snapshot)
 }

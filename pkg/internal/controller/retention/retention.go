@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -71,8 +70,7 @@ func (j job) prune(ctx context.Context, key client.ObjectKey) (time.Duration, er
 		return 0, err
 	}
 	for _, doomed := range v.Doomed {
-		log.FromContext(ctx).Info("Pruning a snapshot", "namespace", key.Namespace, "name", doomed.Object.GetName())
-		err = errors.Join(err, j.free(ctx, doomed.Object))
+		err = errors.Join(err, j.free(ctx, doomed.Object, "its series no longer keeps it"))
 	}
 	if v.IsDeferred {
 		return recheck, err
@@ -146,7 +144,7 @@ func (j job) noteOutcome(ctx context.Context, v series.Verdict) error {
 }
 
 // free deletes a VolumeSnapshot, or a kept backup's content, with its data. Retain guards against an accident, and this is none.
-func (j job) free(ctx context.Context, object client.Object) (err error) {
+func (j job) free(ctx context.Context, object client.Object, why string) (err error) {
 	content, _ := object.(*snapshotv1.VolumeSnapshotContent)
 	if snapshot, isSnapshot := object.(*snapshotv1.VolumeSnapshot); isSnapshot {
 		content, err = j.ownContentOf(ctx, snapshot)
@@ -157,7 +155,7 @@ func (j job) free(ctx context.Context, object client.Object) (err error) {
 	if err != nil {
 		return err
 	}
-	return kube.DeleteByUID(ctx, j, object)
+	return kube.DeleteByUID(ctx, j.Logging("Deleted a snapshot with its data", why), object)
 }
 
 // ownContentOf returns nil for a content that an admin has written, whose policy stands.
@@ -191,6 +189,5 @@ func (j job) expire(ctx context.Context, key client.ObjectKey) (time.Duration, e
 	if own, err := j.ownContentOf(ctx, snapshot); own == nil {
 		return 0, err
 	}
-	log.FromContext(ctx).Info("Deleting a snapshot that has expired", "namespace", key.Namespace, "name", key.Name)
-	return 0, j.free(ctx, snapshot)
+	return 0, j.free(ctx, snapshot, "it has expired")
 }

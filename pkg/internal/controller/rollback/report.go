@@ -6,6 +6,7 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
@@ -26,8 +27,17 @@ func (j job) report(ctx context.Context, request *api.LocalPathRollback, next ap
 			return err
 		}
 	}
-	if err := kube.ChangeStatus(ctx, j, request, func() { request.Status = next }); err != nil || next.Ended == nil {
+
+	phaseBefore := request.Status.Phase
+	kube.SetReady(&next.Conditions, next.Phase == api.RollbackDone, string(next.Phase), next.Message)
+	if err := kube.ChangeStatus(ctx, j, request, func() { request.Status = next }); err != nil {
 		return err
+	}
+	if next.Phase != phaseBefore {
+		klog.FromContext(ctx).Info("A rollback has gone on", "phase", next.Phase, "reason", next.Message)
+	}
+	if next.Ended == nil {
+		return nil
 	}
 
 	for i, member := range request.Spec.Members {

@@ -100,13 +100,13 @@ func (j job) tendBackup(ctx context.Context, object *api.LocalPathSnapshot, cont
 	case object.Spec.Backup == nil:
 		return nil
 	case len(contents) == 0 && len(facts) > 0 && facts[0].Released && facts[0].Deletes && object.Spec.Order == nil:
-		// Its group was deleted before it had a content of its own.
-		return stores.Forget(ctx, j, backup.HandleFor(object))
+		writer := j.Logging("Asked to delete a backup", "its group was deleted before it had a content of its own")
+		return stores.Forget(ctx, writer, backup.HandleFor(object))
 	case object.Status.Reason == api.ReasonStoreNew && object.Spec.Order == nil:
 		if refusal, err := j.whyNotNew(ctx, object); refusal != "" || err != nil {
 			return err
 		}
-		return stores.Init(ctx, j, object)
+		return stores.Init(ctx, j.Logging("Asked to set up a store", "it has no catalogue, and no backup is known in it"), object)
 	}
 	return nil
 }
@@ -239,7 +239,7 @@ func (j job) withoutCopy(ctx context.Context, contents []content) (again time.Du
 
 // find looks in the store for the backup of a content that an admin has written.
 func (j job) find(ctx context.Context, c *content, handle backup.Handle) error {
-	task, err := stores.Find(ctx, j, handle)
+	task, err := stores.Find(ctx, j.Logging("Asked to look a backup up", "its content has no description"), handle)
 	switch {
 	case task == nil || task.Status.Ended == nil:
 		return err

@@ -50,7 +50,7 @@ func (j job) keepClass(mgr manager.Manager, jobName string, class func() client.
 		object.SetOwnerReferences([]metav1.OwnerReference{
 			{APIVersion: storagev1.SchemeGroupVersion.String(), Kind: "CSIDriver", Name: driver.Name, UID: driver.UID},
 		})
-		return 0, j.Create(ctx, object)
+		return 0, j.Logging("Made a snapshot class", "it was missing").Create(ctx, object)
 	}
 
 	always := kube.Name(func(client.Object) string { return j.className })

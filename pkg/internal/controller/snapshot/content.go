@@ -61,8 +61,8 @@ func snapshotOf(c *content) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: snapshotv1.SchemeGroupVersion.String(), Kind: "VolumeSnapshot", Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}
 }
 
-func (j job) release(ctx context.Context, c *content) error {
-	return kube.Change(ctx, j, c, func() { controllerutil.RemoveFinalizer(c, kube.ContentFinalizer) })
+func (j job) release(ctx context.Context, c *content, why string) error {
+	return kube.Change(ctx, j.Logging("Let a deleted content go", why), c, func() { controllerutil.RemoveFinalizer(c, kube.ContentFinalizer) })
 }
 
 func (j job) reportReady(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {

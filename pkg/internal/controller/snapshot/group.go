@@ -87,7 +87,7 @@ func (j job) groupStep(ctx context.Context, key client.ObjectKey) (time.Duration
 		if problem != nil {
 			return problemRetry, j.reportGroupError(ctx, c, problem.Error())
 		}
-		if err := j.Create(ctx, member); client.IgnoreAlreadyExists(err) != nil {
+		if err := j.ask(ctx, member); client.IgnoreAlreadyExists(err) != nil {
 			return 0, err
 		}
 	}
@@ -197,7 +197,8 @@ func (j job) releaseGroup(ctx context.Context, c *groupContent, group *api.Snaps
 			return time.Second, nil
 		}
 	}
-	return 0, kube.Change(ctx, j, c, func() { controllerutil.RemoveFinalizer(c, groupFinalizer) })
+	writer := j.Logging("Let a deleted group go", "none of its members is left to wait for")
+	return 0, kube.Change(ctx, writer, c, func() { controllerutil.RemoveFinalizer(c, groupFinalizer) })
 }
 
 // groupContentOf reads the content that a member's object was made for. It is nil if there is none.

@@ -21,7 +21,7 @@ import (
 // releaseBackup does not wait for the store. The task outlives the content.
 func (j job) releaseBackup(ctx context.Context, c *content, handle backup.Handle) error {
 	if c.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete || !controllerutil.ContainsFinalizer(c, kube.ContentFinalizer) {
-		return j.release(ctx, c)
+		return j.release(ctx, c, "its backup is retained")
 	}
 
 	// The cache may not show yet that the policy has changed, or that a second content names the backup.
@@ -41,14 +41,14 @@ func (j job) releaseBackup(ctx context.Context, c *content, handle backup.Handle
 	case isSwept:
 		err = j.keepBackup(ctx, c)
 	case len(others) == 0:
-		err = stores.Forget(ctx, j, handle)
+		err = stores.Forget(ctx, j.Logging("Asked to delete a backup", "its last content is deleted", "backup", handle.String()), handle)
 	default:
 		err = j.passDeletionOn(ctx, others)
 	}
 	if err != nil {
 		return err
 	}
-	return j.release(ctx, c)
+	return j.release(ctx, c, "what becomes of its backup is recorded")
 }
 
 // goesWithItsNamespace is true of a whole backup that nobody has deleted by name. A namespace takes its volumes along,
@@ -72,7 +72,7 @@ func (j job) goesWithItsNamespace(ctx context.Context, c *content) (bool, error)
 func (j job) keepBackup(ctx context.Context, c *content) error {
 	kept := backup.KeptContent(backup.In(c), c.Spec.VolumeSnapshotRef.Namespace)
 	series.CopyMarks(&kept.ObjectMeta, c)
-	return client.IgnoreAlreadyExists(j.Create(ctx, kept))
+	return client.IgnoreAlreadyExists(j.Logging("Kept a backup", "it was deleted only with its namespace").Create(ctx, kept))
 }
 
 // passDeletionOn has a deleted backup that a restore still reads go with the last of its imports.
@@ -80,9 +80,10 @@ func (j job) passDeletionOn(ctx context.Context, others []content) (err error) {
 	if slices.ContainsFunc(others, func(other content) bool { return other.Labels[volumesnapshot.ImportLabel] == "" }) {
 		return nil
 	}
+	writer := j.Logging("Left a backup's deletion to its import", "a restore still reads the backup")
 	for i := range others {
 		other := &others[i]
-		err = errors.Join(err, kube.Change(ctx, j, other, func() { volumesnapshot.Doom(other) }))
+		err = errors.Join(err, kube.Change(ctx, writer, other, func() { volumesnapshot.Doom(other) }))
 	}
 	return err
 }

@@ -123,6 +123,15 @@ func (j job) newObject(ctx context.Context, nodeID string, spec api.SnapshotSpec
 	return &api.LocalPathSnapshot{ObjectMeta: meta, Spec: spec}
 }
 
+// ask creates the object that objectFor or memberFor has returned.
+func (j job) ask(ctx context.Context, object *api.LocalPathSnapshot) error {
+	decision, why := "Asked for a snapshot", "its content is yet to be taken"
+	if object.Spec.Stage != api.StageRequested {
+		decision, why = "Rebuilt a snapshot's object", "its content was taken, and had no object"
+	}
+	return j.Logging(decision, why, "node", object.Spec.NodeName).Create(ctx, object)
+}
+
 func (j job) settingsOf(ctx context.Context, className string) (settings volume.SnapshotParameters, err error) {
 	class := cluster.Peek[snapshotv1.VolumeSnapshotClass](ctx, j.View, className)
 	if class == nil {

@@ -88,14 +88,14 @@ func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent
 	case phase == api.PhaseDeleted && !hasContent && j.HasSparesToOrder(ctx, object.Spec.Handle, true, object.Status.Incarnation):
 		return time.Second, nil
 	case phase == api.PhaseDeleted && !hasContent:
-		return 0, kube.Remove(ctx, j, object)
+		return 0, kube.Remove(ctx, j.Logging("Removed a snapshot's object", "its data is deleted"), object)
 	case isFinal(object) && hasContent:
 		return cluster.RemindInterval, nil
 	case phase == api.PhaseRefused:
 		if wait := refusalRetry - time.Since(object.CreationTimestamp.Time); wait > 0 && hasContent {
 			return wait, nil
 		}
-		return 0, kube.Remove(ctx, j, object)
+		return 0, kube.Remove(ctx, j.Logging("Removed a snapshot's object", "its refusal has stood long enough"), object)
 	case object.Spec.Order != nil && hasContent && gone:
 		return max(time.Until(lostAt), time.Second), nil
 	case object.Status.Reason == api.ReasonStoreNew:
@@ -146,10 +146,10 @@ func (j job) report(ctx context.Context, c *content, object *api.LocalPathSnapsh
 	case object.Spec.Backup != nil || isBackup(c):
 		return j.reportBackup(ctx, c, object)
 	case isReleased(c) && (object.Spec.Order == nil || status.Phase == api.PhaseDeleted || object.Spec.Order.Action == api.ActionAbandon):
-		return j.release(ctx, c)
+		return j.release(ctx, c, "its data is deleted, or is not to be")
 	case isReleased(c) && gone && time.Now().After(lostAt):
 		// The order stays in the object, should the node return.
-		return j.release(ctx, c)
+		return j.release(ctx, c, "its node is lost")
 	case isReleased(c) && gone:
 		j.Events.Warn(snapshotOf(c), "NodeGone", "Node %s, which holds the snapshot, is gone: the deletion waits %s for it", object.Spec.NodeName, volume.DefaultPolicy().NodeLossGrace)
 	case status.Phase == api.PhaseRefused || status.Phase == api.PhaseUnavailable:
@@ -178,7 +178,7 @@ func (j job) withoutObject(ctx context.Context, handle string, contents []conten
 
 		object, problem := j.objectFor(ctx, handle, live)
 		if problem == nil {
-			return 0, j.Create(ctx, object)
+			return 0, j.ask(ctx, object)
 		}
 		if errors.Is(problem, errNotYet) {
 			return notYetRetry, nil
@@ -188,7 +188,7 @@ func (j job) withoutObject(ctx context.Context, handle string, contents []conten
 	for i := range contents {
 		again = problemRetry
 		if isReleased(&contents[i]) {
-			err = errors.Join(err, j.release(ctx, &contents[i]))
+			err = errors.Join(err, j.release(ctx, &contents[i], problems[i].Error()))
 		} else {
 			err = errors.Join(err, j.reportError(ctx, &contents[i], phaseOf(problems[i]), problems[i].Error()))
 		}

@@ -67,7 +67,8 @@ func (j job) grant(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	}
 	slices.Sort(names)
 
-	err = kube.Change(ctx, j, role, func() {
+	writer := j.Logging("Set the Secrets that nodes may read", "they are the backup stores", "secrets", names)
+	err = kube.Change(ctx, writer, role, func() {
 		// A rule with no names would cover every Secret.
 		role.Rules = nil
 		if len(names) > 0 {

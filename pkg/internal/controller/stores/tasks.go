@@ -46,6 +46,7 @@ type decision struct {
 	remove bool
 	// giveTo is a node's id.
 	giveTo string
+	why    string
 }
 
 func decide(f facts) decision {
@@ -58,12 +59,12 @@ func decide(f facts) decision {
 		if spec.Action == api.StoreForget && f.task.GenerateName == "" {
 			keep = keepFailedDeletion
 			if status.Phase == api.TaskDone {
-				return decision{remove: true}
+				return decision{remove: true, why: "the backup is deleted"}
 			}
 		}
-		return decision{remove: f.now.Sub(status.Ended.Time) > keep}
+		return decision{remove: f.now.Sub(status.Ended.Time) > keep, why: "it has shown its outcome for long enough"}
 	case spec.Action == api.StoreInit && current != "":
-		return decision{remove: held > initPatience}
+		return decision{remove: held > initPatience, why: "its node has not ended it in time"}
 	case f.uploading || len(f.able) == 0:
 		return decision{}
 	}
@@ -73,11 +74,11 @@ func decide(f facts) decision {
 	isStuck := status.Phase == api.TaskRetrying && held > retryPatience
 	switch {
 	case at < 0 && slices.Contains(f.able, f.home):
-		return decision{giveTo: f.home}
+		return decision{giveTo: f.home, why: "this node holds its volume"}
 	case at < 0:
-		return decision{giveTo: f.able[0]}
+		return decision{giveTo: f.able[0], why: "it has no node that can do it"}
 	case (isSilent || isStuck) && len(f.able) > 1:
-		return decision{giveTo: f.able[(at+1)%len(f.able)]}
+		return decision{giveTo: f.able[(at+1)%len(f.able)], why: "its node is silent, or keeps failing"}
 	}
 	return decision{}
 }
@@ -104,9 +105,11 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 	d := decide(f)
 	switch {
 	case d.remove:
-		return 0, kube.Remove(ctx, j, task)
+		return 0, kube.Remove(ctx, j.Logging("Removed a task", d.why), task)
 	case d.giveTo != "":
-		return recheck, kube.Change(ctx, j, task, func() { assign(task, d.giveTo, j.NodeNameOf(ctx, d.giveTo)) })
+		nodeName := j.NodeNameOf(ctx, d.giveTo)
+		writer := j.Logging("Gave a task to a node", d.why, "node", nodeName)
+		return recheck, kube.Change(ctx, writer, task, func() { assign(task, d.giveTo, nodeName) })
 	case f.uploading:
 		return time.Second, nil
 	}

@@ -47,6 +47,10 @@ func TestATaskGoesToANodeThatCanDoIt(t *testing.T) {
 	} {
 		f := facts{now: time.Now(), task: newTask("t", api.StoreTaskSpec{Action: c.action}), able: []string{"a", "b"}, home: "b"}
 		c.change(&f)
-		assert.Equal(t, c.want, decide(f), name)
+		got := decide(f)
+		assert.Equal(t, c.want, decision{remove: got.remove, giveTo: got.giveTo}, name)
+		if got.remove || got.giveTo != "" {
+			assert.NotEmpty(t, got.why, name)
+		}
 	}
 }

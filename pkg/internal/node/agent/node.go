@@ -126,6 +126,7 @@ func (k *nodeKeeper) report(ctx context.Context, status *api.NodeStatus) time.Du
 	if reportPools(status, infos) {
 		k.reports.Allow()
 	}
+	setNodeReady(status)
 	status.Failures, status.FilesystemChanges = failuresOf(infos), changesOf(infos)
 	if slices.ContainsFunc(status.Pools, func(pool api.Pool) bool { return pool.Condition == api.PoolUnusable }) {
 		k.stopForLateID()

@@ -56,6 +56,7 @@ func (a *Agent) snapshotStep(ctx context.Context, key client.ObjectKey) (time.Du
 		if ready && object.Spec.Backup != nil {
 			a.applyBackup(ctx, object)
 		}
+		setDataReady(&object.Status.Conditions, object.Status.DataStatus)
 	})
 	if err != nil {
 		return 0, err

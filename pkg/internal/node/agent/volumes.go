@@ -51,6 +51,7 @@ func (a *Agent) volumeStep(ctx context.Context, key client.ObjectKey) (again tim
 		err = errors.Join(err, kube.ChangeStatus(ctx, a.cached, object, func() {
 			a.applyRollback(ctx, object)
 			a.applyVolume(ctx, object)
+			setDataReady(&object.Status.Conditions, object.Status.DataStatus)
 		}))
 		again = max(again, retryAfter(&object.Status.DataStatus))
 		if object.Status.GrowthProblem != "" {

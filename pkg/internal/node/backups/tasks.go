@@ -1,6 +1,7 @@
 package backups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,12 @@ func (s *Service) step(ctx context.Context, key client.ObjectKey) (time.Duration
 		status = api.StoreTaskStatus{Phase: api.TaskRetrying, Reason: convert.ReasonOf(state.Problem), Message: state.Problem.Error()}
 	}
 	status.NodeName = s.NodeName
-	return 0, kube.ChangeStatus(ctx, s.Client, task, func() { task.Status = *status.DeepCopy() })
+	status.Conditions = task.Status.Conditions
+	return 0, kube.ChangeStatus(ctx, s.Client, task, func() {
+		task.Status = *status.DeepCopy()
+		reason := cmp.Or(string(status.Reason), string(status.Phase))
+		kube.SetReady(&task.Status.Conditions, status.Phase == api.TaskDone, reason, status.Message)
+	})
 }
 
 func (s *Service) do(ctx context.Context, spec api.StoreTaskSpec, troubled func(error)) (status api.StoreTaskStatus, err error) {
