@@ -49,8 +49,8 @@ func TestTablesFitWithRealNames(t *testing.T) {
 }
 
 func TestFiguresThatANodeHasNotReportedAreNotShownAsZero(t *testing.T) {
-	old := inventory.Pool{Node: "n1", State: "Online", Pool: api.Pool{Name: "default", Total: 10 << 30, Reservable: 1536 << 20}}
-	assert.Regexp(t, `10Gi +- +- +0 +1\.5Gi`, requireNarrow(t, poolColumns(), old))
+	offline := inventory.Pool{Node: "n1", State: "Offline", Pool: api.Pool{Name: "default"}}
+	assert.Regexp(t, `default +- +- +- `, requireNarrow(t, poolColumns(), offline))
 }
 
 func TestShortSize(t *testing.T) {

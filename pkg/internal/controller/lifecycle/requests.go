@@ -23,7 +23,6 @@ const (
 	Disown Request = "disown"
 )
 
-// A request is an annotation, so that the CRDs of an earlier release do not drop it.
 const requestAnnotation = "localpath.io/request"
 
 // InheritedLabel is on an object that was made to reclaim a PV of rancher's, and holds that PV's UID.
