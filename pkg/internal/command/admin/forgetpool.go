@@ -53,10 +53,7 @@ func (a Admin) ForgetPool(ctx context.Context, nodeName, poolName string) error 
 		}
 
 		removal := pool.Removal
-		err = kube.Change(ctx, a, node, func() {
-			node.Spec.ForgottenPools = withOrder(node.Spec.ForgottenPools, spellsOf(node), removal)
-		})
-		if err != nil {
+		if err := a.order(ctx, node, &node.Spec.ForgottenPools, removal); err != nil {
 			return err
 		}
 		ordered = removal

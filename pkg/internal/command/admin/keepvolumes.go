@@ -41,10 +41,7 @@ func (a Admin) AcceptCopy(ctx context.Context, nodeName, poolName string) error 
 			return nil
 		}
 
-		err = kube.Change(ctx, a, node, func() {
-			node.Spec.AcceptedFilesystems = withOrder(node.Spec.AcceptedFilesystems, spellsOf(node), change.Name)
-		})
-		if err != nil {
+		if err := a.order(ctx, node, &node.Spec.AcceptedFilesystems, change.Name); err != nil {
 			return err
 		}
 		ordered = change.Name

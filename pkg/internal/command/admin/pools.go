@@ -47,12 +47,10 @@ func errLapsed(pool *api.Pool) error {
 		"and run this again if it is still wanted (%s)", cmp.Or(pool.Offline, "the pool is online"))
 }
 
-// withOrder returns a node's orders with one more, and without those whose spells are over.
-func withOrder(orders, running []string, order string) []string {
-	orders = slices.DeleteFunc(slices.Clone(orders), func(old string) bool {
-		return old == order || !slices.Contains(running, old)
-	})
-	return append(orders, order)
+// order adds to one of a node's lists of orders, and drops from it those whose spells are over.
+func (a Admin) order(ctx context.Context, node *api.LocalPathNode, orders *[]string, spell string) error {
+	isStale := func(old string) bool { return old == spell || !slices.Contains(spellsOf(node), old) }
+	return kube.Change(ctx, a, node, func() { *orders = append(slices.DeleteFunc(*orders, isStale), spell) })
 }
 
 func spellsOf(node *api.LocalPathNode) (names []string) {
@@ -91,10 +89,7 @@ func (a Admin) AcceptDisk(ctx context.Context, nodeName, poolName string) error 
 			return nil
 		}
 		before := *pool
-		err = kube.Change(ctx, a, node, func() {
-			node.Spec.AcceptedOutages = withOrder(node.Spec.AcceptedOutages, spellsOf(node), before.Outage)
-		})
-		if err != nil {
+		if err := a.order(ctx, node, &node.Spec.AcceptedOutages, before.Outage); err != nil {
 			return err
 		}
 		accepted = &before

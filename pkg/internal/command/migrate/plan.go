@@ -164,8 +164,10 @@ func (p *plan) poolsOn(node *api.LocalPathNode) ([]volume.PoolConfig, error) {
 	return p.config.AddPools(pools, node.Spec.NodeName)
 }
 
-// replacements returns the work that is left for the classes' PVs.
-func (m Migration) replacements(ctx context.Context, p *plan) (all []admin.Replacement, err error) {
+// replacements returns the work that is left for the classes' PVs. Choose returns "" for a PV that needs none.
+func (m Migration) replacements(
+	ctx context.Context, p *plan, choose func(ctx context.Context, pv string, class *storagev1.StorageClass) (api.Operation, error),
+) (all []admin.Replacement, err error) {
 	for _, class := range p.install.Classes {
 		names, err := m.PVsOfClass(ctx, class.Name)
 		if err != nil {
@@ -173,7 +175,7 @@ func (m Migration) replacements(ctx context.Context, p *plan) (all []admin.Repla
 		}
 
 		for _, name := range names {
-			operation, err := m.operationFor(ctx, name, &class)
+			operation, err := choose(ctx, name, &class)
 			if err != nil {
 				return nil, err
 			}
@@ -210,7 +212,7 @@ func (m Migration) operationFor(ctx context.Context, name string, class *storage
 }
 
 func (m Migration) checkVolumes(ctx context.Context, p *plan) (refusals error) {
-	all, err := m.replacements(ctx, p)
+	all, err := m.replacements(ctx, p, m.operationFor)
 	if err != nil {
 		return err
 	}

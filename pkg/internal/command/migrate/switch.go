@@ -239,7 +239,7 @@ func (m Migration) scale(ctx context.Context, key client.ObjectKey, replicas int
 
 // adoptVolumes lists the PVs again, since rancher may have made more until it stopped.
 func (m Migration) adoptVolumes(ctx context.Context, p *plan) error {
-	all, err := m.replacements(ctx, p)
+	all, err := m.replacements(ctx, p, m.operationFor)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 )
@@ -28,7 +27,7 @@ func (m Migration) Undo(ctx context.Context) error {
 			"To hand back only volumes, give PVs or --class")
 	}
 
-	all, err := m.handBacks(ctx, p)
+	all, err := m.replacements(ctx, p, m.undoingFor)
 	if err != nil {
 		return err
 	}
@@ -53,28 +52,13 @@ func (m Migration) Undo(ctx context.Context) error {
 	return nil
 }
 
-func (m Migration) handBacks(ctx context.Context, p *plan) (all []admin.Replacement, err error) {
-	for _, class := range p.install.Classes {
-		names, err := m.PVsOfClass(ctx, class.Name)
-		if err != nil {
-			return nil, err
-		}
-
-		for _, name := range names {
-			pv, err := kube.Find[corev1.PersistentVolume](ctx, m, "", name)
-			if err != nil {
-				return nil, err
-			}
-			// The switch left another driver's PV alone too. One that is absent is in mid-replacement.
-			if pv != nil && kube.HandleOf(pv) == "" && kube.HostPathOf(pv) == "" {
-				continue
-			}
-
-			spec := api.ReplacementSpec{Operation: api.OperationUndo, RestartPods: m.RestartPods}
-			all = append(all, admin.Replacement{PV: name, Spec: spec})
-		}
+// undoingFor leaves another driver's PV alone, as the switch did. A PV that is absent is in mid-replacement.
+func (m Migration) undoingFor(ctx context.Context, name string, _ *storagev1.StorageClass) (api.Operation, error) {
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, m, "", name)
+	if pv != nil && kube.HandleOf(pv) == "" && kube.HostPathOf(pv) == "" {
+		return "", nil
 	}
-	return all, nil
+	return api.OperationUndo, err
 }
 
 // handBack starts rancher first, since from then on we make no more volumes in its classes.
@@ -93,7 +77,7 @@ func (m Migration) handBack(ctx context.Context, p *plan, replicas int32) error 
 		}
 	}
 
-	all, err := m.handBacks(ctx, p)
+	all, err := m.replacements(ctx, p, m.undoingFor)
 	if err != nil {
 		return err
 	}

@@ -27,16 +27,12 @@ func (a *Agent) configuredPools(ctx context.Context, reader client.Reader, node 
 	if err != nil {
 		return nil, fmt.Errorf("%s of ConfigMap %s/%s: %w", config.Key, a.Namespace, config.MapName, err)
 	}
-	theirs, err := rancher.ReadConfig(ctx, reader, a.Namespace)
-	if err != nil {
-		return nil, rancherConfigError{err}
-	}
-
 	pools := parsed.PoolsFor(node.Name, node.Labels)
-	if theirs == nil {
-		return pools, nil
+
+	theirs, err := rancher.ReadConfig(ctx, reader, a.Namespace)
+	if theirs != nil {
+		pools, err = theirs.AddPools(pools, node.Name)
 	}
-	pools, err = theirs.AddPools(pools, node.Name)
 	if err != nil {
 		return nil, rancherConfigError{err}
 	}
