@@ -30,6 +30,17 @@ type Held struct {
 	Content *snapshotv1.VolumeSnapshotContent
 }
 
+// All returns the backups that contents stand for, the newest first, damaged or not.
+func All(contents []snapshotv1.VolumeSnapshotContent) (all []Held) {
+	for i := range contents {
+		if b := In(&contents[i]); b != nil && contents[i].DeletionTimestamp == nil {
+			all = append(all, Held{Backup: *b, Content: &contents[i]})
+		}
+	}
+	slices.SortFunc(all, func(a, b Held) int { return NewestFirst(a.Backup, b.Backup) })
+	return all
+}
+
 // Ready is All without those that are known to be damaged.
 func Ready(contents []snapshotv1.VolumeSnapshotContent) []Held {
 	return slices.DeleteFunc(All(contents), func(held Held) bool { return held.Damaged })

@@ -14,17 +14,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-// All returns the backups that contents stand for, the newest first, damaged or not.
-func All(contents []snapshotv1.VolumeSnapshotContent) (all []Held) {
-	for i := range contents {
-		if b := In(&contents[i]); b != nil && contents[i].DeletionTimestamp == nil {
-			all = append(all, Held{Backup: *b, Content: &contents[i]})
-		}
-	}
-	slices.SortFunc(all, func(a, b Held) int { return NewestFirst(a.Backup, b.Backup) })
-	return all
-}
-
 // NoteCheck records, on every content that names a backup, what has come of reading it just now.
 func NoteCheck(ctx context.Context, c client.Client, handle Handle, isDamaged bool) error {
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {

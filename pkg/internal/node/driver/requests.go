@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -128,4 +129,12 @@ func page(infos []store.Info, token string, most int32) (part []store.Info, next
 		return infos[:most], prefix + string(infos[most].ID), nil
 	}
 	return infos, "", nil
+}
+
+var deviceMapPath = regexp.MustCompile(`/volumeDevices/([^/]+)/dev/([^/]+)$`)
+
+// publishedPath returns the target behind a path that kubelet wants statistics for. For a block volume, kubelet names
+// its own mount of the pod's device, volumeDevices/PV/dev/POD, and not the target, volumeDevices/publish/PV/POD.
+func publishedPath(path string) string {
+	return deviceMapPath.ReplaceAllString(path, "/volumeDevices/publish/$1/$2")
 }
