@@ -1,4 +1,4 @@
-// Package controller runs the cluster-wide jobs under one leader election. It never touches a node's disk.
+// Package controller runs the cluster-wide reconcilers under one leader election. It never touches a node's disk.
 package controller
 
 import (
@@ -76,7 +76,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, ready func()
 		return err
 	}
 	view.RancherFlag = options.RancherName
-	if err := addJobs(ctx, mgr, view, clientset, options); err != nil {
+	if err := addReconcilers(ctx, mgr, view, clientset, options); err != nil {
 		return err
 	}
 	go func() {
@@ -87,7 +87,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, ready func()
 	return mgr.Start(ctx)
 }
 
-func addJobs(ctx context.Context, mgr manager.Manager, view *cluster.View, clientset kubernetes.Interface, options Options) error {
+func addReconcilers(ctx context.Context, mgr manager.Manager, view *cluster.View, clientset kubernetes.Interface, options Options) error {
 	room, err := capacity.Add(ctx, mgr, view, options.TemplateRoom)
 	if err != nil {
 		return err

@@ -13,45 +13,40 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
-// Site is the node that holds a plain PV's directory.
-type Site struct {
-	Node *corev1.Node
-	Ours *api.LocalPathNode
-}
-
 // Locate finds the one node that holds a hostPath or local PV's directory, and checks that no other PV shares it.
-func Locate(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume) (Site, error) {
+func Locate(ctx context.Context, reader client.Reader, pv *corev1.PersistentVolume) (topology.Host, error) {
 	var nodes corev1.NodeList
 	if err := reader.List(ctx, &nodes, client.UnsafeDisableDeepCopy); err != nil {
-		return Site{}, err
+		return topology.Host{}, err
 	}
 
 	node, err := onlyNodeOf(pv, nodes.Items)
 	if err != nil {
-		return Site{}, err
+		return topology.Host{}, err
 	}
 
 	var pvs corev1.PersistentVolumeList
 	if err := reader.List(ctx, &pvs, client.UnsafeDisableDeepCopy); err != nil {
-		return Site{}, err
+		return topology.Host{}, err
 	}
 
 	dir := kube.HostPathOf(pv)
 	other := Overlapping(pvs.Items, node, dir, pv.Name)
 	if other != nil {
-		return Site{}, kube.Refuse("its directory %s overlaps that of PV %s: set one of them to Retain and delete it", dir, other.Name)
+		return topology.Host{}, kube.Refuse("its directory %s overlaps that of PV %s: set one of them to Retain and delete it", dir, other.Name)
 	}
 
 	ours, err := kube.Find[api.LocalPathNode](ctx, reader, "", kube.NodeIDOf(node))
 	if err != nil {
-		return Site{}, err
+		return topology.Host{}, err
 	}
 	if ours == nil || ours.Spec.NodeName != node.Name {
-		return Site{}, kube.Refuse("node %s has no localpath driver", node.Name)
+		return topology.Host{}, kube.Refuse("node %s has no localpath driver", node.Name)
 	}
-	return Site{Node: node, Ours: ours}, nil
+	return topology.Host{Node: node, Disks: ours}, nil
 }
 
 func onlyNodeOf(pv *corev1.PersistentVolume, nodes []corev1.Node) (*corev1.Node, error) {
@@ -70,14 +65,14 @@ func onlyNodeOf(pv *corev1.PersistentVolume, nodes []corev1.Node) (*corev1.Node,
 }
 
 // Adoption returns the object that has the node take a PV's directory as it is. Any error is a refusal.
-func (s Site) Adoption(pv *corev1.PersistentVolume) (*api.LocalPathVolume, error) {
+func Adoption(host topology.Host, pv *corev1.PersistentVolume) (*api.LocalPathVolume, error) {
 	dir := kube.HostPathOf(pv)
-	at := slices.IndexFunc(s.Ours.Status.Pools, func(pool api.Pool) bool { return Holds(pool.Path, dir) })
+	at := slices.IndexFunc(host.Disks.Status.Pools, func(pool api.Pool) bool { return Holds(pool.Path, dir) })
 	if at < 0 {
-		return nil, kube.Refuse("its directory %s is not inside a pool of node %s: configure %s as a pool", dir, s.Node.Name, path.Dir(dir))
+		return nil, kube.Refuse("its directory %s is not inside a pool of node %s: configure %s as a pool", dir, host.Node.Name, path.Dir(dir))
 	}
 
-	pool := s.Ours.Status.Pools[at]
+	pool := host.Disks.Status.Pools[at]
 	if pool.Offline != "" {
 		return nil, kube.Refuse("%s", pool.Offline)
 	}
@@ -92,7 +87,7 @@ func (s Site) Adoption(pv *corev1.PersistentVolume) (*api.LocalPathVolume, error
 	spec.SizeLimit = volume.LimitNone
 	spec.Recipe.Class = pv.Spec.StorageClassName
 
-	object := kube.NewVolume(pv.Name, s.Ours, api.StageRequested)
+	object := kube.NewVolume(pv.Name, host.Disks, api.StageRequested)
 	object.Spec.Size = *pv.Spec.Capacity.Storage()
 	object.Spec.Request = convert.RequestOf(spec)
 	if ref := pv.Spec.ClaimRef; ref != nil {

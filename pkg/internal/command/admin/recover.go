@@ -41,25 +41,25 @@ type recovery struct {
 // Recover gives a volume that is Unowned or Trashed a PV and a claim. The claim's name may differ from its old one.
 // A claim that names this very volume and has lost its PV is bound again.
 func (a Admin) Recover(ctx context.Context, v inventory.Volume, claim client.ObjectKey) error {
-	site, err := replacement.SiteOf(ctx, a, v.NodeID)
+	host, err := replacement.HostOf(ctx, a, v.NodeID)
 	if err != nil {
 		return err
 	}
-	if err := protocol.Check(site.Disks); err != nil {
+	if err := protocol.Check(host.Disks); err != nil {
 		return err
 	}
 
 	r := &recovery{Admin: a, volume: v, key: claim, pvName: topology.ObjectName(v.Name)}
-	if err := r.check(ctx, site.Node); err != nil {
+	if err := r.check(ctx, host.Node); err != nil {
 		return err
 	}
 
-	a.Say("%s: %s on node %s gets claim %s", v.Name, v.Path, site.Node.Name, claim)
+	a.Say("%s: %s on node %s gets claim %s", v.Name, v.Path, host.Node.Name, claim)
 	if a.DryRun {
 		return nil
 	}
 
-	object, err := r.awaitObject(ctx, site.Disks)
+	object, err := r.awaitObject(ctx, host.Disks)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (a Admin) Recover(ctx context.Context, v inventory.Volume, claim client.Obj
 		return err
 	}
 
-	topology.IdentityOf(site.Node).Pin(pv, a.Affinity)
+	topology.IdentityOf(host.Node).Pin(pv, a.Affinity)
 	r.former, _ = backup.ParseManifest(object.Status.Recipe.ClaimManifest)
 	return r.bind(ctx, pv)
 }

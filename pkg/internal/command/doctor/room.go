@@ -13,6 +13,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // need is a volume that is still to be made.
@@ -40,7 +41,7 @@ func (e *exam) offersOn(node *corev1.Node, n need) (volume.Spec, []volume.Offer)
 	if host.State != inventory.Serving {
 		return n.spec, nil
 	}
-	return n.class.On(placement.Site{Node: node, Disks: host.Local}, n.spec)
+	return n.class.On(topology.Host{Node: node, Disks: host.Local}, n.spec)
 }
 
 // fitsOn reports whether a node has room for all the needs together.

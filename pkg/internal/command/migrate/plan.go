@@ -21,6 +21,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 const (
@@ -231,25 +232,25 @@ func (m Migration) checkVolumes(ctx context.Context, p *plan) (refusals error) {
 
 // checkVolume checks an adoption against the pools that its node will have, which it may not have yet.
 func (m Migration) checkVolume(ctx context.Context, p *plan, r admin.Replacement) ([]string, error) {
-	return m.Check(ctx, r, func(site rancher.Site) (rancher.Site, error) {
-		if !kube.IsReady(site.Node) {
-			return site, kube.Refuse("its node %s is NotReady: bring that node back. "+
-				"If it is gone for good, delete this claim together with its pod's other claims there", site.Node.Name)
+	return m.Check(ctx, r, func(host topology.Host) (topology.Host, error) {
+		if !kube.IsReady(host.Node) {
+			return host, kube.Refuse("its node %s is NotReady: bring that node back. "+
+				"If it is gone for good, delete this claim together with its pod's other claims there", host.Node.Name)
 		}
 
-		pools, err := p.poolsOn(site.Ours)
-		site.Ours = site.Ours.DeepCopy()
-		for _, pool := range pools[min(len(site.Ours.Status.Pools), len(pools)):] {
-			site.Ours.Status.Pools = append(site.Ours.Status.Pools, api.Pool{Name: pool.Name, Path: pool.Path, Condition: api.PoolOnline})
+		pools, err := p.poolsOn(host.Disks)
+		host.Disks = host.Disks.DeepCopy()
+		for _, pool := range pools[min(len(host.Disks.Status.Pools), len(pools)):] {
+			host.Disks.Status.Pools = append(host.Disks.Status.Pools, api.Pool{Name: pool.Name, Path: pool.Path, Condition: api.PoolOnline})
 		}
 
 		// A pool that waits for its root comes online with it.
 		roots := config.Roots{Paths: p.newRoots}
-		for i, pool := range site.Ours.Status.Pools {
+		for i, pool := range host.Disks.Status.Pools {
 			if roots.Cover(pool.Path) && pool.Outage == "" {
-				site.Ours.Status.Pools[i].Offline = ""
+				host.Disks.Status.Pools[i].Offline = ""
 			}
 		}
-		return site, err
+		return host, err
 	})
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 const (
@@ -28,8 +29,8 @@ const (
 	holdBackTime = 30 * time.Second
 )
 
-// Job keeps one CSIStorageCapacity for each node and class. Its keys are node ids, and templateKey.
-type Job struct {
+// Reconciler keeps one CSIStorageCapacity for each node and class. Its keys are node ids, and templateKey.
+type Reconciler struct {
 	*cluster.View
 
 	// templateRoom is the room of a node that does not exist yet. 0 means that of the largest node.
@@ -57,9 +58,9 @@ type room struct {
 	until time.Time
 }
 
-// Add registers the job.
-func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, templateRoom int64) (*Job, error) {
-	j := &Job{View: view, templateRoom: templateRoom, refused: cache.NewExpiring(), asked: cache.NewExpiring()}
+// Add registers the reconciler.
+func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, templateRoom int64) (*Reconciler, error) {
+	r := &Reconciler{View: view, templateRoom: templateRoom, refused: cache.NewExpiring(), asked: cache.NewExpiring()}
 
 	err := kube.Index(ctx, mgr, byNodeID, func(c *storagev1.CSIStorageCapacity) []string {
 		return []string{kube.NodeIDOf(c)}
@@ -68,27 +69,27 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, templateR
 		return nil, err
 	}
 
-	everyKey := kube.Names(j.allKeys)
+	everyKey := kube.Names(r.allKeys)
 	template := kube.Name(func(client.Object) string { return templateKey })
 	ownAndTemplate := kube.Names(func(_ context.Context, node *corev1.Node) []string {
 		return []string{kube.NodeIDOf(node), templateKey}
 	})
-	return j, kube.NewController(mgr, "capacity", cluster.Workers).
+	return r, kube.NewController(mgr, "capacity", cluster.Workers).
 		Watches(&api.LocalPathNode{}, kube.Name(client.Object.GetName)).
 		Watches(&api.LocalPathNode{}, template, cluster.Changes(poolSizes)).
 		Watches(&corev1.Node{}, ownAndTemplate, cluster.Changes((*corev1.Node).GetLabels)).
-		Watches(&corev1.PersistentVolumeClaim{}, kube.Name(j.keyOfClaim)).
+		Watches(&corev1.PersistentVolumeClaim{}, kube.Name(r.keyOfClaim)).
 		Watches(&storagev1.CSIStorageCapacity{}, kube.Name(kube.NodeIDOf)).
 		Watches(&storagev1.StorageClass{}, everyKey).
 		Watches(&storagev1.CSIDriver{}, everyKey).
 		Watches(&corev1.ConfigMap{}, everyKey).
-		WatchesRawSource(&j.trigger).
-		Complete(kube.Step(j.step))
+		WatchesRawSource(&r.trigger).
+		Complete(kube.Step(r.step))
 }
 
-func (j *Job) allKeys(ctx context.Context, _ client.Object) []string {
+func (r *Reconciler) allKeys(ctx context.Context, _ client.Object) []string {
 	keys := []string{templateKey}
-	for _, node := range j.AllDisks(ctx) {
+	for _, node := range r.AllDisks(ctx) {
 		keys = append(keys, node.Name)
 	}
 	return keys
@@ -96,48 +97,48 @@ func (j *Job) allKeys(ctx context.Context, _ client.Object) []string {
 
 // HoldBack has a node show no room for a size for a while. The scheduler checks a pod's claims one by one,
 // so without this it would choose again the node on which they have just failed to fit together.
-func (j *Job) HoldBack(id, class string, size int64) {
+func (r *Reconciler) HoldBack(id, class string, size int64) {
 	klog.Background().Info("Held a node's room back", "reason", "a pod's claims did not fit there together", "id", id, "class", class, "size", size)
-	j.refused.Set(slot{id, class}, refusal{size: size, until: time.Now().Add(holdBackTime)}, holdBackTime)
-	j.trigger.Pull(id)
+	r.refused.Set(slot{id, class}, refusal{size: size, until: time.Now().Add(holdBackTime)}, holdBackTime)
+	r.trigger.Pull(id)
 }
 
-func (j *Job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+func (r *Reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	id := key.Name
 
 	// The CSIDriver's storageCapacity is the one switch for all the objects.
-	driver := cluster.Peek[storagev1.CSIDriver](ctx, j.View, volume.DriverName)
+	driver := cluster.Peek[storagev1.CSIDriver](ctx, r.View, volume.DriverName)
 	if driver == nil || !ptr.Deref(driver.Spec.StorageCapacity, false) {
-		return 0, j.publish(ctx, id, nil)
+		return 0, r.publish(ctx, id, nil)
 	}
 
-	rooms := j.rooms(ctx, id)
+	rooms := r.rooms(ctx, id)
 	wanted := map[string]*storagev1.CSIStorageCapacity{}
 	for _, room := range rooms {
-		object := j.object(driver, id, room)
+		object := r.object(driver, id, room)
 		wanted[object.Name] = object
 	}
-	return untilFirstExpiry(rooms), j.publish(ctx, id, wanted)
+	return untilFirstExpiry(rooms), r.publish(ctx, id, wanted)
 }
 
-func (j *Job) rooms(ctx context.Context, id string) []room {
-	classes := j.trackedClasses(ctx)
+func (r *Reconciler) rooms(ctx context.Context, id string) []room {
+	classes := r.trackedClasses(ctx)
 	if id == templateKey {
-		return j.templateRooms(ctx, classes)
+		return r.templateRooms(ctx, classes)
 	}
 
-	site, err := j.SiteOf(ctx, id)
+	host, err := r.SiteOf(ctx, id)
 	if err != nil {
 		return nil
 	}
-	return j.roomsOn(site, classes)
+	return r.roomsOn(host, classes)
 }
 
 // trackedClasses returns the classes for which the scheduler reads our objects.
-func (j *Job) trackedClasses(ctx context.Context) []*placement.Class {
+func (r *Reconciler) trackedClasses(ctx context.Context) []*placement.Class {
 	var classes []*placement.Class
-	for _, stored := range j.Classes(ctx) {
-		class := j.Parse(ctx, &stored)
+	for _, stored := range r.Classes(ctx) {
+		class := r.Parse(ctx, &stored)
 		if class != nil && class.Invalid == nil && class.WaitsForPod() && !class.IsRanchers() {
 			classes = append(classes, class)
 		}
@@ -145,10 +146,10 @@ func (j *Job) trackedClasses(ctx context.Context) []*placement.Class {
 	return classes
 }
 
-func (j *Job) roomsOn(site placement.Site, classes []*placement.Class) []room {
+func (r *Reconciler) roomsOn(host topology.Host, classes []*placement.Class) []room {
 	var rooms []room
 	for _, class := range classes {
-		spec, offers := class.On(site, volume.Spec{Layout: class.Settings.Layout})
+		spec, offers := class.On(host, volume.Spec{Layout: class.Settings.Layout})
 		if len(offers) == 0 {
 			continue
 		}
@@ -156,7 +157,7 @@ func (j *Job) roomsOn(site placement.Site, classes []*placement.Class) []room {
 		next := room{class: class.Name}
 		next.total, next.largest = volume.Capacity(spec, offers)
 
-		stored, _ := j.refused.Get(slot{site.ID(), class.Name})
+		stored, _ := r.refused.Get(slot{host.ID(), class.Name})
 		if held, isHeld := stored.(refusal); isHeld {
 			next.largest = min(next.largest, held.size-1)
 			next.until = held.until
@@ -182,9 +183,9 @@ func untilFirstExpiry(rooms []room) time.Duration {
 }
 
 // publish makes a key's objects the wanted ones, which are given by name.
-func (j *Job) publish(ctx context.Context, id string, wanted map[string]*storagev1.CSIStorageCapacity) error {
+func (r *Reconciler) publish(ctx context.Context, id string, wanted map[string]*storagev1.CSIStorageCapacity) error {
 	var existing storagev1.CSIStorageCapacityList
-	if err := j.List(ctx, &existing, client.MatchingFields{byNodeID: id}); err != nil {
+	if err := r.List(ctx, &existing, client.MatchingFields{byNodeID: id}); err != nil {
 		return err
 	}
 
@@ -193,25 +194,25 @@ func (j *Job) publish(ctx context.Context, id string, wanted map[string]*storage
 		have := &existing.Items[i]
 		want := wanted[have.Name]
 		if want == nil {
-			writer := j.Logging("Stopped publishing room", "the class has no pool there, or is not tracked", "class", have.StorageClassName)
+			writer := r.Logging("Stopped publishing room", "the class has no pool there, or is not tracked", "class", have.StorageClassName)
 			errs = append(errs, kube.Remove(ctx, writer, have))
 			continue
 		}
 
 		delete(wanted, have.Name)
-		errs = append(errs, kube.Change(ctx, j, have, func() {
+		errs = append(errs, kube.Change(ctx, r, have, func() {
 			have.Capacity, have.MaximumVolumeSize = want.Capacity, want.MaximumVolumeSize
 		}))
 	}
 
 	for _, want := range wanted {
-		writer := j.Logging("Began to publish room", "the class has a pool there", "class", want.StorageClassName)
+		writer := r.Logging("Began to publish room", "the class has a pool there", "class", want.StorageClassName)
 		errs = append(errs, writer.Create(ctx, want))
 	}
 	return errors.Join(errs...)
 }
 
-func (j *Job) object(driver *storagev1.CSIDriver, id string, room room) *storagev1.CSIStorageCapacity {
+func (r *Reconciler) object(driver *storagev1.CSIDriver, id string, room room) *storagev1.CSIStorageCapacity {
 	nodes := map[string]string{api.NodeIDLabel: id}
 	if id == templateKey {
 		nodes = map[string]string{templateLabel: "true"}
@@ -219,7 +220,7 @@ func (j *Job) object(driver *storagev1.CSIDriver, id string, room room) *storage
 
 	return &storagev1.CSIStorageCapacity{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: j.Namespace,
+			Namespace: r.Namespace,
 			Name:      "localpath-" + volume.Hash(id+"/"+room.class),
 			Labels: map[string]string{
 				cluster.DriverLabel:             volume.DriverName,

@@ -13,6 +13,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // Cluster-autoscaler adds a node only if a pending pod would fit a template of it, so templates need room too.
@@ -27,54 +28,54 @@ const (
 )
 
 // keyOfClaim returns templateKey if the claim may be the first of its class to wait for a node, and otherwise "".
-func (j *Job) keyOfClaim(claim *corev1.PersistentVolumeClaim) string {
+func (r *Reconciler) keyOfClaim(claim *corev1.PersistentVolumeClaim) string {
 	if claim.Spec.VolumeName != "" || kube.SelectedNode(claim) != "" {
 		return ""
 	}
 
-	if _, known := j.asked.Get(volumehelpers.GetPersistentVolumeClaimClass(claim)); known {
+	if _, known := r.asked.Get(volumehelpers.GetPersistentVolumeClaimClass(claim)); known {
 		return ""
 	}
 	return templateKey
 }
 
-func (j *Job) templateRooms(ctx context.Context, classes []*placement.Class) []room {
-	for _, claim := range j.UnboundClaims(ctx, "") {
-		j.asked.Set(volumehelpers.GetPersistentVolumeClaimClass(&claim), time.Now().Add(templateLinger), templateLinger)
+func (r *Reconciler) templateRooms(ctx context.Context, classes []*placement.Class) []room {
+	for _, claim := range r.UnboundClaims(ctx, "") {
+		r.asked.Set(volumehelpers.GetPersistentVolumeClaimClass(&claim), time.Now().Add(templateLinger), templateLinger)
 	}
-	return j.roomsOfNewNode(j.Sites(ctx), classes)
+	return r.roomsOfNewNode(r.Sites(ctx), classes)
 }
 
-func (j *Job) roomsOfNewNode(sites iter.Seq[placement.Site], classes []*placement.Class) []room {
+func (r *Reconciler) roomsOfNewNode(hosts iter.Seq[topology.Host], classes []*placement.Class) []room {
 	var rooms []room
 	for _, class := range classes {
-		stored, _ := j.asked.Get(class.Name)
+		stored, _ := r.asked.Get(class.Name)
 		until, asked := stored.(time.Time)
 		if !asked {
 			continue
 		}
 
-		size := j.templateRoom
+		size := r.templateRoom
 		if size == 0 {
 			// The room is bounded where it can be, or an autoscaler would add node after node for a claim that fits none.
-			size = cmp.Or(largestWhenEmpty(sites, class), volume.MaxSize)
+			size = cmp.Or(largestWhenEmpty(hosts, class), volume.MaxSize)
 		}
 		rooms = append(rooms, room{class: class.Name, total: size, largest: size, until: until})
 	}
 	return rooms
 }
 
-// largestWhenEmpty returns the largest volume of a class that any of the sites could hold if it held nothing else.
-func largestWhenEmpty(sites iter.Seq[placement.Site], class *placement.Class) int64 {
+// largestWhenEmpty returns the largest volume of a class that any of the hosts could hold if it held nothing else.
+func largestWhenEmpty(hosts iter.Seq[topology.Host], class *placement.Class) int64 {
 	var most int64
-	for site := range sites {
-		site.Disks = site.Disks.DeepCopy()
-		for i := range site.Disks.Status.Pools {
-			pool := &site.Disks.Status.Pools[i]
+	for host := range hosts {
+		host.Disks = host.Disks.DeepCopy()
+		for i := range host.Disks.Status.Pools {
+			pool := &host.Disks.Status.Pools[i]
 			pool.Reservable, pool.Free = pool.Capacity, pool.Capacity
 		}
 
-		spec, offers := class.On(site, volume.Spec{Layout: class.Settings.Layout})
+		spec, offers := class.On(host, volume.Spec{Layout: class.Settings.Layout})
 		_, largest := volume.Capacity(spec, offers)
 		most = max(most, largest)
 	}

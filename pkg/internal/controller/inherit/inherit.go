@@ -25,9 +25,9 @@ const (
 	workers       = 2
 )
 
-type job struct{ *cluster.View }
+type reconciler struct{ *cluster.View }
 
-// Add registers the job. It calls serve once for each name of rancher's that is to be served, by a flag or by the switch.
+// Add registers the reconciler. It calls serve once for each name of rancher's that is to be served, by a flag or by the switch.
 func Add(mgr manager.Manager, view *cluster.View, serve func(ctx context.Context, provisioner string) error) error {
 	served := sets.New[string]()
 	start := func(ctx context.Context, _ client.ObjectKey) (time.Duration, error) {
@@ -45,7 +45,7 @@ func Add(mgr manager.Manager, view *cluster.View, serve func(ctx context.Context
 		if !isFirst {
 			return 0, nil
 		}
-		return 0, job{view}.start(mgr)
+		return 0, reconciler{view}.start(mgr)
 	}
 
 	// The driver's own object always exists, so the step runs even if there is no ConfigMap.
@@ -56,39 +56,39 @@ func Add(mgr manager.Manager, view *cluster.View, serve func(ctx context.Context
 		Complete(kube.Step(start))
 }
 
-func (j job) start(mgr manager.Manager) error {
+func (r reconciler) start(mgr manager.Manager) error {
 	byName := kube.Name(client.Object.GetName)
 	return kube.NewController(mgr, "rancher", workers).
 		Watches(&corev1.PersistentVolume{}, byName).
 		Watches(&api.LocalPathVolume{}, byName).
-		Complete(kube.Step(j.step))
+		Complete(kube.Step(r.step))
 }
 
-func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	pv, err := kube.Find[corev1.PersistentVolume](ctx, j, "", key.Name)
-	if pv == nil || !rancher.IsReclaimedOf(pv, j.RancherName(ctx)) {
+func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, r, "", key.Name)
+	if pv == nil || !rancher.IsReclaimedOf(pv, r.RancherName(ctx)) {
 		return 0, err
 	}
 
-	err = j.reclaim(ctx, pv)
+	err = r.reclaim(ctx, pv)
 	if kube.IsRefusal(err) {
-		j.Events.Warn(pv, "VolumeFailedDelete", "The data is kept: %v", err)
+		r.Events.Warn(pv, "VolumeFailedDelete", "The data is kept: %v", err)
 		return retryInterval, nil
 	}
 	return 0, err
 }
 
-func (j job) reclaim(ctx context.Context, pv *corev1.PersistentVolume) error {
-	if err := j.RancherRuns(ctx); err != nil {
+func (r reconciler) reclaim(ctx context.Context, pv *corev1.PersistentVolume) error {
+	if err := r.RancherRuns(ctx); err != nil {
 		return err
 	}
 
-	object, err := kube.Find[api.LocalPathVolume](ctx, j, "", pv.Name)
+	object, err := kube.Find[api.LocalPathVolume](ctx, r, "", pv.Name)
 	if err != nil {
 		return err
 	}
 	if object == nil {
-		return j.adopt(ctx, pv)
+		return r.adopt(ctx, pv)
 	}
 
 	// Any other object of this name is on its way out, or is that of an adoption.
@@ -101,26 +101,26 @@ func (j job) reclaim(ctx context.Context, pv *corev1.PersistentVolume) error {
 	switch {
 	case refused && status.Reason == api.ReasonDataMissing:
 		// This is also how a deletion ends: its object goes, and the next adoption finds nothing.
-		return kube.Remove(ctx, j.Logging("Deleted a PV of rancher's", "it is Released, and its directory is gone"), pv)
+		return kube.Remove(ctx, r.Logging("Deleted a PV of rancher's", "it is Released, and its directory is gone"), pv)
 	case refused && time.Since(object.CreationTimestamp.Time) > cluster.RemindInterval:
-		return lifecycle.Ask(ctx, j.Logging("Withdrew an adoption, to try it again", status.Message), object, lifecycle.Disown)
+		return lifecycle.Ask(ctx, r.Logging("Withdrew an adoption, to try it again", status.Message), object, lifecycle.Disown)
 	case status.Message != "" && status.Phase != api.PhaseReady:
 		return kube.Refuse("%s", status.Message)
 	}
 	return nil
 }
 
-func (j job) adopt(ctx context.Context, pv *corev1.PersistentVolume) error {
-	site, err := rancher.Locate(ctx, j, pv)
+func (r reconciler) adopt(ctx context.Context, pv *corev1.PersistentVolume) error {
+	host, err := rancher.Locate(ctx, r, pv)
 	if err != nil {
 		return err
 	}
 
-	object, err := site.Adoption(pv)
+	object, err := rancher.Adoption(host, pv)
 	if err != nil {
 		return err
 	}
 
 	object.Labels[lifecycle.InheritedLabel] = string(pv.UID)
-	return j.Logging("Adopted a directory to delete it", "its PV is rancher's, and is to be reclaimed").Create(ctx, object)
+	return r.Logging("Adopted a directory to delete it", "its PV is rancher's, and is to be reclaimed").Create(ctx, object)
 }

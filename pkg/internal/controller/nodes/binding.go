@@ -14,50 +14,50 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-func (j *job) addBinding(mgr manager.Manager) error {
+func (r *reconciler) addBinding(mgr manager.Manager) error {
 	// A name's request for one id changes what it means to every other id that it has asked for.
 	ownAndRivals := kube.Names(func(ctx context.Context, node *api.LocalPathNode) []string {
-		return append(j.idsOf(ctx, cluster.NodeNamesOf(node)...), node.Name)
+		return append(r.idsOf(ctx, cluster.NodeNamesOf(node)...), node.Name)
 	})
 	idsOfNode := kube.Names(func(ctx context.Context, kubeNode *corev1.Node) []string {
-		return j.idsOf(ctx, kubeNode.Name)
+		return r.idsOf(ctx, kubeNode.Name)
 	})
 
 	return kube.NewController(mgr, "binding", 1).
 		Watches(&api.LocalPathNode{}, ownAndRivals).
 		Watches(&corev1.Node{}, idsOfNode, cluster.NodeChanges()).
-		Complete(kube.Step(j.bind))
+		Complete(kube.Step(r.bind))
 }
 
 // idsOf returns the ids that the Nodes serve or have asked to serve.
-func (j *job) idsOf(ctx context.Context, nodeNames ...string) []string {
+func (r *reconciler) idsOf(ctx context.Context, nodeNames ...string) []string {
 	var ids []string
 	for _, name := range nodeNames {
 		if name == "" {
 			continue
 		}
-		for _, node := range j.DisksOf(ctx, name) {
+		for _, node := range r.DisksOf(ctx, name) {
 			ids = append(ids, node.Name)
 		}
 	}
 	return ids
 }
 
-func (j *job) bind(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	node, err := kube.Find[api.LocalPathNode](ctx, j, "", key.Name)
+func (r *reconciler) bind(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	node, err := kube.Find[api.LocalPathNode](ctx, r, "", key.Name)
 	if node == nil {
 		return 0, err
 	}
 
-	facts, err := j.bindingFacts(ctx, node)
+	facts, err := r.bindingFacts(ctx, node)
 	if err != nil {
 		return 0, err
 	}
 	decided := decideBinding(facts)
 
-	writer := j.Logging("Bound an id to a Node", "its driver has the id, and no live Node holds it", "node", decided.holder)
+	writer := r.Logging("Bound an id to a Node", "its driver has the id, and no live Node holds it", "node", decided.holder)
 	if decided.gone {
-		writer = j.Logging("Marked an id as gone", "its Node is deleted, or another machine has that name", "node", decided.holder)
+		writer = r.Logging("Marked an id as gone", "its Node is deleted, or another machine has that name", "node", decided.holder)
 	}
 	err = kube.Change(ctx, writer, node, func() {
 		node.Spec.NodeName = decided.holder
@@ -71,25 +71,25 @@ func (j *job) bind(ctx context.Context, key client.ObjectKey) (time.Duration, er
 		return 0, err
 	}
 
-	j.reportRefusals(ctx, node.Name, decided)
-	hasProblems := j.reportProblems(ctx, node)
+	r.reportRefusals(ctx, node.Name, decided)
+	hasProblems := r.reportProblems(ctx, node)
 	if hasProblems || len(decided.refused) > 0 {
 		return cluster.RemindInterval, nil
 	}
 	return 0, nil
 }
 
-func (j *job) bindingFacts(ctx context.Context, node *api.LocalPathNode) (bindingFacts, error) {
-	facts := bindingFacts{id: node.Name, holder: j.candidate(ctx, node.Spec.NodeName)}
+func (r *reconciler) bindingFacts(ctx context.Context, node *api.LocalPathNode) (bindingFacts, error) {
+	facts := bindingFacts{id: node.Name, holder: r.candidate(ctx, node.Spec.NodeName)}
 	for _, applicant := range node.Status.Applicants {
-		facts.applicants = append(facts.applicants, j.candidate(ctx, applicant.NodeName))
+		facts.applicants = append(facts.applicants, r.candidate(ctx, applicant.NodeName))
 	}
 	if facts.holder.exists {
 		return facts, nil
 	}
 
 	var labelled corev1.NodeList
-	err := j.List(ctx, &labelled, client.MatchingLabels{api.NodeIDLabel: node.Name}, client.UnsafeDisableDeepCopy)
+	err := r.List(ctx, &labelled, client.MatchingLabels{api.NodeIDLabel: node.Name}, client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return facts, err
 	}
@@ -101,21 +101,21 @@ func (j *job) bindingFacts(ctx context.Context, node *api.LocalPathNode) (bindin
 	return facts, nil
 }
 
-func (j *job) candidate(ctx context.Context, name string) candidate {
-	kubeNode := cluster.Peek[corev1.Node](ctx, j.View, name)
+func (r *reconciler) candidate(ctx context.Context, name string) candidate {
+	kubeNode := cluster.Peek[corev1.Node](ctx, r.View, name)
 	if kubeNode == nil {
 		return candidate{name: name}
 	}
-	return j.candidateOf(ctx, kubeNode)
+	return r.candidateOf(ctx, kubeNode)
 }
 
-func (j *job) candidateOf(ctx context.Context, kubeNode *corev1.Node) candidate {
+func (r *reconciler) candidateOf(ctx context.Context, kubeNode *corev1.Node) candidate {
 	return candidate{
 		name:    kubeNode.Name,
 		exists:  true,
 		ready:   kube.IsReady(kubeNode),
 		machine: kubeNode.Status.NodeInfo.SystemUUID,
 		label:   kube.NodeIDOf(kubeNode),
-		asked:   j.idAskedBy(ctx, kubeNode.Name),
+		asked:   r.idAskedBy(ctx, kubeNode.Name),
 	}
 }

@@ -30,12 +30,12 @@ var scaleDownAnnotations = []string{
 	"karpenter.sh/do-not-disrupt",
 }
 
-func (j *job) addMarks(mgr manager.Manager) error {
+func (r *reconciler) addMarks(mgr manager.Manager) error {
 	namesOfNode := kube.Names(func(_ context.Context, node *api.LocalPathNode) []string {
 		return cluster.NodeNamesOf(node)
 	})
 	nameOfVolume := kube.Names(func(ctx context.Context, v *api.LocalPathVolume) []string {
-		return []string{j.NodeNameOf(ctx, kube.NodeIDOf(v))}
+		return []string{r.NodeNameOf(ctx, kube.NodeIDOf(v))}
 	})
 	dataSpec := func(v *api.LocalPathVolume) api.DataSpec { return v.Spec.DataSpec }
 	annotations := (*corev1.PersistentVolume).GetAnnotations
@@ -44,31 +44,31 @@ func (j *job) addMarks(mgr manager.Manager) error {
 		Watches(&corev1.Node{}, kube.Name(client.Object.GetName), cluster.NodeChanges()).
 		Watches(&api.LocalPathNode{}, namesOfNode, cluster.Changes(cluster.NodeNamesOf)).
 		Watches(&api.LocalPathVolume{}, nameOfVolume, cluster.Changes(dataSpec)).
-		Watches(&corev1.PersistentVolume{}, kube.Names(j.nodeNamesOfPV), cluster.Changes(annotations)).
-		Complete(kube.Step(j.mark))
+		Watches(&corev1.PersistentVolume{}, kube.Names(r.nodeNamesOfPV), cluster.Changes(annotations)).
+		Complete(kube.Step(r.mark))
 }
 
 // nodeNamesOfPV goes by the volume's object, since a static PV may not name its node.
-func (j *job) nodeNamesOfPV(ctx context.Context, pv *corev1.PersistentVolume) []string {
+func (r *reconciler) nodeNamesOfPV(ctx context.Context, pv *corev1.PersistentVolume) []string {
 	var names []string
-	for _, v := range j.Volumes(ctx, kube.HandleOf(pv)) {
-		names = append(names, j.NodeNameOf(ctx, kube.NodeIDOf(&v)))
+	for _, v := range r.Volumes(ctx, kube.HandleOf(pv)) {
+		names = append(names, r.NodeNameOf(ctx, kube.NodeIDOf(&v)))
 	}
 	return names
 }
 
-func (j *job) mark(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	kubeNode, err := kube.Find[corev1.Node](ctx, j, "", key.Name)
+func (r *reconciler) mark(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	kubeNode, err := kube.Find[corev1.Node](ctx, r, "", key.Name)
 	if kubeNode == nil {
 		return 0, err
 	}
 
 	id := kube.NodeIDOf(kubeNode)
-	stale := hasStaleLabel(j.candidateOf(ctx, kubeNode), j.NodeNameOf(ctx, id))
-	guarded := j.guardScaleDown && !stale && j.holdsData(ctx, id)
+	stale := hasStaleLabel(r.candidateOf(ctx, kubeNode), r.NodeNameOf(ctx, id))
+	guarded := r.guardScaleDown && !stale && r.holdsData(ctx, id)
 	wasGuarded := kubeNode.Annotations[guardedAnnotation] != ""
 
-	err = kube.Change(ctx, j.markWriter(stale, guarded), kubeNode, func() {
+	err = kube.Change(ctx, r.markWriter(stale, guarded), kubeNode, func() {
 		// Kubelet refuses to register a driver whose label differs, and a stale one attracts pods.
 		if stale {
 			delete(kubeNode.Labels, api.NodeIDLabel)
@@ -81,42 +81,42 @@ func (j *job) mark(ctx context.Context, key client.ObjectKey) (time.Duration, er
 
 	pool := kubeNode.Labels[karpenterLabel]
 	if guarded && !wasGuarded && pool != "" {
-		j.Events.Warn(kubeNode, "NodeMayExpire", "This node now holds volumes, and no annotation keeps Karpenter from "+
+		r.Events.Warn(kubeNode, "NodeMayExpire", "This node now holds volumes, and no annotation keeps Karpenter from "+
 			"deleting it when its NodeClaim's expireAfter has passed. See that NodePool %s sets expireAfter: Never", pool)
 	}
 	return 0, nil
 }
 
-func (j *job) markWriter(stale, guarded bool) client.Client {
+func (r *reconciler) markWriter(stale, guarded bool) client.Client {
 	switch {
 	case stale:
-		return j.Logging("Took the topology label off a Node", "the Node does not serve that id")
+		return r.Logging("Took the topology label off a Node", "the Node does not serve that id")
 	case guarded:
-		return j.Logging("Told autoscalers to keep a Node", "it holds data that would not be made anew")
+		return r.Logging("Told autoscalers to keep a Node", "it holds data that would not be made anew")
 	}
-	return j.Logging("Let autoscalers remove a Node", "it holds no data that is to be guarded")
+	return r.Logging("Let autoscalers remove a Node", "it holds no data that is to be guarded")
 }
 
-func (j *job) holdsData(ctx context.Context, id string) bool {
+func (r *reconciler) holdsData(ctx context.Context, id string) bool {
 	if id == "" {
 		return false
 	}
 
 	// Asking the last witness first saves a walk over all of the node's volumes at each change of one.
-	stored, _ := j.witnesses.Load(id)
+	stored, _ := r.witnesses.Load(id)
 	name, _ := stored.(string)
-	witness := cluster.Peek[api.LocalPathVolume](ctx, j.View, name)
-	if witness != nil && kube.NodeIDOf(witness) == id && isKept(witness, j.PVs(ctx, witness.Spec.Handle)) {
+	witness := cluster.Peek[api.LocalPathVolume](ctx, r.View, name)
+	if witness != nil && kube.NodeIDOf(witness) == id && isKept(witness, r.PVs(ctx, witness.Spec.Handle)) {
 		return true
 	}
 
-	for _, v := range j.VolumesOn(ctx, id) {
-		if isKept(&v, j.PVs(ctx, v.Spec.Handle)) {
-			j.witnesses.Store(id, v.Name)
+	for _, v := range r.VolumesOn(ctx, id) {
+		if isKept(&v, r.PVs(ctx, v.Spec.Handle)) {
+			r.witnesses.Store(id, v.Name)
 			return true
 		}
 	}
-	j.witnesses.Delete(id)
+	r.witnesses.Delete(id)
 	return false
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 )
 
-type job struct {
+type reconciler struct {
 	*cluster.View
 
 	guardScaleDown bool
@@ -23,15 +23,15 @@ type job struct {
 	witnesses sync.Map
 }
 
-// Add registers the job. With guardScaleDown, autoscalers are told to keep the nodes that hold data.
+// Add registers the reconciler. With guardScaleDown, autoscalers are told to keep the nodes that hold data.
 func Add(mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
-	j := &job{View: view, guardScaleDown: guardScaleDown}
-	return errors.Join(j.addBinding(mgr), j.addMarks(mgr))
+	r := &reconciler{View: view, guardScaleDown: guardScaleDown}
+	return errors.Join(r.addBinding(mgr), r.addMarks(mgr))
 }
 
 // idAskedBy returns the id that a Node name has asked for last, or "".
-func (j *job) idAskedBy(ctx context.Context, nodeName string) string {
-	return latestRequest(j.DisksOf(ctx, nodeName), nodeName)
+func (r *reconciler) idAskedBy(ctx context.Context, nodeName string) string {
+	return latestRequest(r.DisksOf(ctx, nodeName), nodeName)
 }
 
 // latestRequest goes by time, since a new machine may have inherited the name of one that asked for another id.

@@ -13,22 +13,22 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-func (j *job) reportRefusals(ctx context.Context, id string, decided binding) {
+func (r *reconciler) reportRefusals(ctx context.Context, id string, decided binding) {
 	for _, name := range decided.refused {
-		kubeNode := cluster.Peek[corev1.Node](ctx, j.View, name)
+		kubeNode := cluster.Peek[corev1.Node](ctx, r.View, name)
 		if kubeNode == nil {
 			continue
 		}
 
-		j.Events.Warn(kubeNode, "NodeIDInUse", "localpath does not serve on node %[1]s: the id on its disks, %[2]s, "+
+		r.Events.Warn(kubeNode, "NodeIDInUse", "localpath does not serve on node %[1]s: the id on its disks, %[2]s, "+
 			"is bound to node %[3]s. If %[3]s is gone for good, delete its Node object. "+
 			"If the disk is a clone, remove localpath's state directory and pools from it", name, id, decided.holder)
 	}
 }
 
 // reportProblems turns what a node says of itself into Events, and reports whether there were any.
-func (j *job) reportProblems(ctx context.Context, node *api.LocalPathNode) bool {
-	site, err := j.SiteOf(ctx, node.Name)
+func (r *reconciler) reportProblems(ctx context.Context, node *api.LocalPathNode) bool {
+	host, err := r.SiteOf(ctx, node.Name)
 	if err != nil {
 		return false
 	}
@@ -36,18 +36,18 @@ func (j *job) reportProblems(ctx context.Context, node *api.LocalPathNode) bool 
 	found := false
 	if node.Status.ConfigError != "" {
 		found = true
-		subject := j.configMapOr(ctx, cmp.Or(node.Status.ConfigErrorIn, config.MapName), site.Node)
-		j.Events.Warn(subject, "InvalidConfig", "Nodes keep their last good pools: %s", node.Status.ConfigError)
+		subject := r.configMapOr(ctx, cmp.Or(node.Status.ConfigErrorIn, config.MapName), host.Node)
+		r.Events.Warn(subject, "InvalidConfig", "Nodes keep their last good pools: %s", node.Status.ConfigError)
 	}
 
 	for _, pool := range node.Status.Pools {
 		switch {
 		case pool.Offline != "":
 			found = true
-			j.Events.Warn(site.Node, string(api.ReasonPoolOffline), "%s", pool.Offline)
+			r.Events.Warn(host.Node, string(api.ReasonPoolOffline), "%s", pool.Offline)
 		case pool.Removed:
 			found = true
-			j.Events.Warn(site.Node, "PoolRetired", "Pool %s at %s is no longer among this node's pools, so it serves its "+
+			r.Events.Warn(host.Node, "PoolRetired", "Pool %s at %s is no longer among this node's pools, so it serves its "+
 				"volumes and takes no new ones. A rule under nodes replaces the default pools. List the pool there again, "+
 				"with schedulable: false if you mean to retire it", pool.Name, pool.Path)
 		}
@@ -56,8 +56,8 @@ func (j *job) reportProblems(ctx context.Context, node *api.LocalPathNode) bool 
 }
 
 // configMapOr returns a ConfigMap of our namespace, or the fallback if there is none.
-func (j *job) configMapOr(ctx context.Context, name string, fallback client.Object) client.Object {
-	configMap, _ := kube.Find[corev1.ConfigMap](ctx, j, j.Namespace, name)
+func (r *reconciler) configMapOr(ctx context.Context, name string, fallback client.Object) client.Object {
+	configMap, _ := kube.Find[corev1.ConfigMap](ctx, r, r.Namespace, name)
 	if configMap == nil {
 		return fallback
 	}

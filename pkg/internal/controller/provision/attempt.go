@@ -14,10 +14,10 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // cacheLag is how long a new object may take to reach the cache before it is created again.
@@ -25,7 +25,7 @@ const cacheLag = time.Second
 
 // attempt is a claim's try at its selected node.
 type attempt struct {
-	*job
+	*reconciler
 	*request
 
 	object *api.LocalPathVolume
@@ -36,28 +36,28 @@ type attempt struct {
 }
 
 func (a attempt) run(ctx context.Context, selected string) (time.Duration, error) {
-	site, err := a.SiteNamed(ctx, selected)
+	host, err := a.SiteNamed(ctx, selected)
 	switch {
 	case err != nil:
 		a.Events.Warn(a.claim, reasonFailed, "The selected %v", err)
 		// A new node's driver is a moment away. A claim that no pod waits for has no scheduler to choose again.
-		isNew := site.Node != nil && time.Since(site.Node.CreationTimestamp.Time) < patience
-		hasNoScheduler := site.Node != nil && a.pod == nil && a.class.WaitsForPod()
+		isNew := host.Node != nil && time.Since(host.Node.CreationTimestamp.Time) < patience
+		hasNoScheduler := host.Node != nil && a.pod == nil && a.class.WaitsForPod()
 		if isNew || hasNoScheduler {
 			return patience, nil
 		}
 		return patience, a.giveUp(ctx, "no driver serves the selected node")
-	case a.object != nil && (lifecycle.IsLeaving(a.object) || kube.NodeIDOf(a.object) != site.ID()):
+	case a.object != nil && (lifecycle.IsLeaving(a.object) || kube.NodeIDOf(a.object) != host.ID()):
 		return 0, a.withdraw(ctx, a.object, "its claim has another node selected")
-	case !a.class.Admits(site.Node):
-		a.Events.Warn(a.claim, reasonFailed, "%s", explainSite(site, a.request))
+	case !a.class.Admits(host.Node):
+		a.Events.Warn(a.claim, reasonFailed, "%s", explainHost(host, a.request))
 		return cluster.RemindInterval, a.giveUp(ctx, "its class does not admit the selected node")
-	case (a.object == nil || a.object.Status.Phase == "") && a.warnIfSourcesPart(ctx, site):
+	case (a.object == nil || a.object.Status.Phase == "") && a.warnIfSourcesPart(ctx, host):
 		return cluster.RemindInterval, nil
 	case a.object == nil:
-		return a.ask(ctx, site)
+		return a.ask(ctx, host)
 	}
-	return a.follow(ctx, site)
+	return a.follow(ctx, host)
 }
 
 // giveUp hands the whole group back to the scheduler, unless it has nowhere else to go.
@@ -66,12 +66,12 @@ func (a attempt) giveUp(ctx context.Context, why string) (err error) {
 		return nil
 	}
 
-	for _, r := range a.group {
-		object := a.objectOf(ctx, r)
+	for _, req := range a.group {
+		object := a.objectOf(ctx, req)
 		isUncommitted := object == nil || !lifecycle.IsCommitted(object)
-		isOnSameNode := kube.SelectedNode(r.claim) == kube.SelectedNode(a.claim)
-		if r != a.request && isUncommitted && isOnSameNode {
-			err = errors.Join(err, a.selectNode(ctx, r.claim, "", "it goes with claim "+a.claim.Name))
+		isOnSameNode := kube.SelectedNode(req.claim) == kube.SelectedNode(a.claim)
+		if req != a.request && isUncommitted && isOnSameNode {
+			err = errors.Join(err, a.selectNode(ctx, req.claim, "", "it goes with claim "+a.claim.Name))
 		}
 	}
 	// This claim goes last, so that a failure above brings it back here.
@@ -82,55 +82,55 @@ func (a attempt) giveUp(ctx context.Context, why string) (err error) {
 }
 
 func (a attempt) companions() (handles []string) {
-	for _, r := range a.group[1:] {
-		handles = append(handles, r.spec.Name)
+	for _, req := range a.group[1:] {
+		handles = append(handles, req.spec.Name)
 	}
 	return handles
 }
 
-func (a attempt) ask(ctx context.Context, site placement.Site) (time.Duration, error) {
-	if slices.ContainsFunc(a.group, func(r *request) bool { return kube.SelectedNode(r.claim) != site.Node.Name }) {
+func (a attempt) ask(ctx context.Context, host topology.Host) (time.Duration, error) {
+	if slices.ContainsFunc(a.group, func(req *request) bool { return kube.SelectedNode(req.claim) != host.Node.Name }) {
 		return 0, nil // the scheduler writes a pod's claims one by one
 	}
-	if err := protocol.Check(site.Disks); err != nil {
+	if err := protocol.Check(host.Disks); err != nil {
 		a.Events.Warn(a.claim, "NodeTooOld", "The claim waits, since %v", err)
 		return cluster.RemindInterval, nil
 	}
 	// An order that this claim left on the node must not hit the new volume.
-	if slices.ContainsFunc(a.Volumes(ctx, a.spec.Name), func(v api.LocalPathVolume) bool { return kube.NodeIDOf(&v) == site.ID() }) {
+	if slices.ContainsFunc(a.Volumes(ctx, a.spec.Name), func(v api.LocalPathVolume) bool { return kube.NodeIDOf(&v) == host.ID() }) {
 		return 0, nil
 	}
 	// A volume that was made now would only be withdrawn again, and a copy made over and over.
 	if a.hasRefusedSibling(ctx) {
 		return 0, nil
 	}
-	fresh := !slices.ContainsFunc(a.group, func(r *request) bool { return a.objectOf(ctx, r) != nil })
-	if a.pinned && fresh && !fits(site, a.group...) {
-		a.Events.Warn(a.claim, reasonFailed, "The claim can only lie on node %s. %s", site.Node.Name, explainSite(site, a.request))
+	fresh := !slices.ContainsFunc(a.group, func(req *request) bool { return a.objectOf(ctx, req) != nil })
+	if a.pinned && fresh && !fits(host, a.group...) {
+		a.Events.Warn(a.claim, reasonFailed, "The claim can only lie on node %s. %s", host.Node.Name, explainHost(host, a.request))
 		return cluster.RemindInterval, nil
 	}
-	spec, offers := a.class.On(site, a.spec)
+	spec, offers := a.class.On(host, a.spec)
 	if a.class.IsRanchers() && len(offers) == 0 {
 		a.Events.Warn(a.claim, reasonFailed, "Rancher's config.json gives node %s no usable path for class %s. %s",
-			site.Node.Name, a.class.Name, explainSite(site, a.request))
+			host.Node.Name, a.class.Name, explainHost(host, a.request))
 		return cluster.RemindInterval, a.giveUp(ctx, "rancher's configuration has no path for the selected node")
 	}
-	if err := a.checkStrangers(ctx, site, spec); err != nil {
+	if err := a.checkStrangers(ctx, host, spec); err != nil {
 		a.Events.Warn(a.claim, reasonFailed, "%v", err)
 		return patience, nil
 	}
-	if err := protocol.CheckBackups(site.Disks); a.backup != nil && err != nil {
+	if err := protocol.CheckBackups(host.Disks); a.backup != nil && err != nil {
 		a.Events.Warn(a.claim, reasonFailed, "The backup cannot be restored, since %v", err)
 		return patience, a.giveUp(ctx, "the selected node cannot read backups")
 	}
 	spec.Recipe.KeepOwnership = a.class.KeepsOwnership(a.claim)
-	spec.SourceAfar = a.sourceNodeID != "" && a.sourceNodeID != site.ID()
-	return a.create(ctx, site, spec)
+	spec.SourceAfar = a.sourceNodeID != "" && a.sourceNodeID != host.ID()
+	return a.create(ctx, host, spec)
 }
 
-func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Spec) (time.Duration, error) {
+func (a attempt) create(ctx context.Context, host topology.Host, spec volume.Spec) (time.Duration, error) {
 	// In a burst the cache lags, and the server would do all the work of a second create only to refuse it.
-	key := spec.Name + " " + site.ID()
+	key := spec.Name + " " + host.ID()
 	if _, justAsked := a.written.Get(key); justAsked {
 		return cacheLag, nil
 	}
@@ -138,25 +138,25 @@ func (a attempt) create(ctx context.Context, site placement.Site, spec volume.Sp
 		return cacheLag, err
 	}
 
-	object := kube.NewVolume(spec.Name, site.Disks, api.StageRequested)
+	object := kube.NewVolume(spec.Name, host.Disks, api.StageRequested)
 	object.Spec.Claim = api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID}
 	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), convert.RequestOf(spec)
 	object.Spec.Request.Companions = a.companions()
 	object.Spec.Request.SourceBackup = a.backup
 
-	err := a.Logging("Asked for a volume", "its claim has this node selected", "node", site.Node.Name).Create(ctx, object)
+	err := a.Logging("Asked for a volume", "its claim has this node selected", "node", host.Node.Name).Create(ctx, object)
 	a.written.Set(key, true, cacheLag)
 	return 0, err
 }
 
 // checkStrangers keeps a pathPattern from the directory of another provisioner's PV, which the node knows nothing of.
-func (a attempt) checkStrangers(ctx context.Context, site placement.Site, spec volume.Spec) error {
-	for _, pool := range site.Disks.Status.Pools {
+func (a attempt) checkStrangers(ctx context.Context, host topology.Host, spec volume.Spec) error {
+	for _, pool := range host.Disks.Status.Pools {
 		if spec.Path == "" || !spec.Allows(pool.Name) {
 			continue
 		}
 		path := pool.Path + "/" + spec.Path
-		if pv := rancher.Overlapping(a.HostPathPVs(ctx), site.Node, path, ""); pv != nil {
+		if pv := rancher.Overlapping(a.HostPathPVs(ctx), host.Node, path, ""); pv != nil {
 			return fmt.Errorf("directory %s overlaps that of PV %s: delete that PV if it is Released, or change the pathPattern", path, pv.Name)
 		}
 	}
@@ -164,13 +164,13 @@ func (a attempt) checkStrangers(ctx context.Context, site placement.Site, spec v
 }
 
 // follow acts on the node's answer.
-func (a attempt) follow(ctx context.Context, site placement.Site) (time.Duration, error) {
+func (a attempt) follow(ctx context.Context, host topology.Host) (time.Duration, error) {
 	status := a.object.Status
 	switch status.Phase {
 	case api.PhaseRefused:
-		return a.refused(ctx, site)
+		return a.refused(ctx, host)
 	case api.PhaseReady:
-		if a.groupIsReady(ctx, a.group, site.ID()) {
+		if a.groupIsReady(ctx, a.group, host.ID()) {
 			a.library.claims.wake(a.claim)
 			return pvPatience, nil
 		}
@@ -183,42 +183,42 @@ func (a attempt) follow(ctx context.Context, site placement.Site) (time.Duration
 			return 0, a.withdraw(ctx, a.object, "another volume of its pod was refused")
 		}
 	case api.PhaseUnavailable:
-		a.Events.Warn(a.claim, reasonFailed, "Node %s: %s", site.Node.Name, status.Message)
+		a.Events.Warn(a.claim, reasonFailed, "Node %s: %s", host.Node.Name, status.Message)
 	case api.PhaseCopying:
 		a.Events.Note(a.claim, "Copying", "Node %s is copying the data source. "+
-			"See how far it is with: kubectl get localpathvolume %s -o yaml", site.Node.Name, a.object.Name)
+			"See how far it is with: kubectl get localpathvolume %s -o yaml", host.Node.Name, a.object.Name)
 	default:
-		return a.await(ctx, site)
+		return a.await(ctx, host)
 	}
 	return cluster.RemindInterval, nil
 }
 
 func (a attempt) hasRefusedSibling(ctx context.Context) bool {
-	return slices.ContainsFunc(a.group[1:], func(r *request) bool {
-		object := a.objectOf(ctx, r)
+	return slices.ContainsFunc(a.group[1:], func(req *request) bool {
+		object := a.objectOf(ctx, req)
 		return object != nil && object.Status.Phase == api.PhaseRefused
 	})
 }
 
-func (j *job) groupIsReady(ctx context.Context, group []*request, id string) bool {
-	return !slices.ContainsFunc(group, func(r *request) bool {
-		object := j.objectOf(ctx, r)
+func (r *reconciler) groupIsReady(ctx context.Context, group []*request, id string) bool {
+	return !slices.ContainsFunc(group, func(req *request) bool {
+		object := r.objectOf(ctx, req)
 		if object == nil || kube.NodeIDOf(object) != id {
 			return object == nil || !lifecycle.IsCommitted(object)
 		}
-		return !lifecycle.MayCommit(object) || j.isSuperseded(ctx, r, object)
+		return !lifecycle.MayCommit(object) || r.isSuperseded(ctx, req, object)
 	})
 }
 
-func (a attempt) await(ctx context.Context, site placement.Site) (time.Duration, error) {
-	if !kube.IsReady(site.Node) {
-		a.Events.Warn(a.claim, reasonFailed, "The selected node %s is NotReady", site.Node.Name)
+func (a attempt) await(ctx context.Context, host topology.Host) (time.Duration, error) {
+	if !kube.IsReady(host.Node) {
+		a.Events.Warn(a.claim, reasonFailed, "The selected node %s is NotReady", host.Node.Name)
 		if a.pod != nil || !a.class.WaitsForPod() {
 			return cluster.RemindInterval, a.giveUp(ctx, "the selected node is NotReady")
 		}
 	} else if time.Since(a.object.CreationTimestamp.Time) > patience {
 		a.Events.Warn(a.claim, reasonFailed, "The driver on node %[1]s has not answered: "+
-			"see its pod with kubectl -n %[2]s get pods --field-selector spec.nodeName=%[1]s", site.Node.Name, a.Namespace)
+			"see its pod with kubectl -n %[2]s get pods --field-selector spec.nodeName=%[1]s", host.Node.Name, a.Namespace)
 	}
 	// The pod, and with it the group, may have changed.
 	return patience, kube.Change(ctx, a, a.object, func() {
@@ -229,9 +229,9 @@ func (a attempt) await(ctx context.Context, site placement.Site) (time.Duration,
 }
 
 // withdraw ends an attempt. The lifecycle removes what it has made, and frees its name for the next one.
-func (j *job) withdraw(ctx context.Context, object *api.LocalPathVolume, why string) error {
+func (r *reconciler) withdraw(ctx context.Context, object *api.LocalPathVolume, why string) error {
 	if lifecycle.IsLeaving(object) {
 		return nil
 	}
-	return lifecycle.Ask(ctx, j.Logging("Withdrew the request for a volume", why), object, lifecycle.Withdraw)
+	return lifecycle.Ask(ctx, r.Logging("Withdrew the request for a volume", why), object, lifecycle.Withdraw)
 }

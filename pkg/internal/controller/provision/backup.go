@@ -27,10 +27,10 @@ func sourceOfBackup(b *api.Backup) source {
 }
 
 // findBackupOfLost returns the zero source unless the claim replaces one that was lost, and is to be restored.
-func (j *job) findBackupOfLost(ctx context.Context, r *request) (source, error) {
-	for _, cached := range j.RestorablePVs(ctx, r.claim) {
+func (r *reconciler) findBackupOfLost(ctx context.Context, req *request) (source, error) {
+	for _, cached := range r.RestorablePVs(ctx, req.claim) {
 		// The PV was marked before its claim was deleted, but the cache of PVs may be behind that of claims.
-		pv, err := kube.Find[corev1.PersistentVolume](ctx, j.Server, "", cached.Name)
+		pv, err := kube.Find[corev1.PersistentVolume](ctx, r.Server, "", cached.Name)
 		if err != nil {
 			return source{}, fmt.Errorf("it cannot be told yet whether the claim replaces a lost one: %w", err)
 		}
@@ -38,18 +38,18 @@ func (j *job) findBackupOfLost(ctx context.Context, r *request) (source, error) 
 		if name == "" {
 			continue
 		}
-		if !j.HasSnapshotAPI.Load() {
-			return source{}, fmt.Errorf("the backup that replaces the lost volume %w", j.explainNoSnapshotAPI(ctx))
+		if !r.HasSnapshotAPI.Load() {
+			return source{}, fmt.Errorf("the backup that replaces the lost volume %w", r.explainNoSnapshotAPI(ctx))
 		}
 
-		content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, j.View, name)
+		content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, r.View, name)
 		b := backup.In(content)
 		if b == nil || content.DeletionTimestamp != nil {
 			return source{}, fmt.Errorf("the claim replaces a lost one, and the backup in VolumeSnapshotContent %s is gone: "+
 				"name another in the annotation %s of PV %s; or, to start empty, delete that PV", name, heal.RestoreFromAnnotation, pv.Name)
 		}
 
-		found, err := j.newestGood(ctx, r, b)
+		found, err := r.newestGood(ctx, req, b)
 		if err != nil {
 			return source{}, fmt.Errorf("the backup that replaces the lost volume %w; or, to start empty, delete PV %s", err, pv.Name)
 		}
@@ -59,17 +59,17 @@ func (j *job) findBackupOfLost(ctx context.Context, r *request) (source, error) 
 }
 
 // findBackupToRestore returns the zero source unless localpath restore has made the claim.
-func (j *job) findBackupToRestore(ctx context.Context, r *request) (source, error) {
-	name := r.claim.Annotations[volumesnapshot.RestoreAnnotation]
+func (r *reconciler) findBackupToRestore(ctx context.Context, req *request) (source, error) {
+	name := req.claim.Annotations[volumesnapshot.RestoreAnnotation]
 	if name == "" {
 		return source{}, nil
 	}
-	found, err := j.findSourceSnapshot(ctx, r.claim.Namespace, name)
+	found, err := r.findSourceSnapshot(ctx, req.claim.Namespace, name)
 	if err == nil && found.backup == nil {
 		err = errors.New("is no backup: name it as the claim's data source")
 	}
 	if err == nil {
-		found, err = j.newestGood(ctx, r, found.backup)
+		found, err = r.newestGood(ctx, req, found.backup)
 	}
 	if err != nil {
 		return source{}, fmt.Errorf("the backup to restore, VolumeSnapshot %s, %w", name, err)
@@ -78,42 +78,42 @@ func (j *job) findBackupToRestore(ctx context.Context, r *request) (source, erro
 }
 
 // newestGood is for a claim that asks for the newest backup, and not for that very one. It makes the volume large enough.
-func (j *job) newestGood(ctx context.Context, r *request, wanted *api.Backup) (source, error) {
+func (r *reconciler) newestGood(ctx context.Context, req *request, wanted *api.Backup) (source, error) {
 	var contents snapshotv1.VolumeSnapshotContentList
-	if err := j.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
 		return source{}, err
 	}
 	all := backup.All(contents.Items)
 	good := backup.NewestGood(all, wanted)
 	if good == nil {
 		return source{}, fmt.Errorf("is DAMAGED, or was taken with one that is, and the cluster knows no earlier one that is good: "+
-			"run localpath restore %s -n %s --into %s, which looks in the store", wanted.Store, wanted.Claim.Namespace, r.claim.Namespace)
+			"run localpath restore %s -n %s --into %s, which looks in the store", wanted.Store, wanted.Claim.Namespace, req.claim.Namespace)
 	}
 	if good != wanted {
-		if other := j.restoredOfInstant(ctx, r.claim.Namespace, all, wanted); other != "" {
+		if other := r.restoredOfInstant(ctx, req.claim.Namespace, all, wanted); other != "" {
 			return source{}, fmt.Errorf("is DAMAGED, and claim %s has been filled from the same instant already: "+
 				"delete that claim, and restore both with --before %s", other, wanted.Taken.UTC().Format(time.RFC3339))
 		}
-		j.Events.Warn(r.claim, "BackupDamaged", "The backup of %s is DAMAGED, or was taken with one that is, so that of %s is restored in its place",
+		r.Events.Warn(req.claim, "BackupDamaged", "The backup of %s is DAMAGED, or was taken with one that is, so that of %s is restored in its place",
 			wanted.Taken.UTC().Format(time.RFC3339), good.Taken.UTC().Format(time.RFC3339))
 	}
 
-	r.spec.Size = max(r.spec.Size, backup.SizeToRestore(good, r.spec.Kind()))
+	req.spec.Size = max(req.spec.Size, backup.SizeToRestore(good, req.spec.Kind()))
 	found := sourceOfBackup(good)
-	return found, found.check(r.spec)
+	return found, found.check(req.spec)
 }
 
 // restoredOfInstant returns the name of a claim that has been filled from another backup of the same instant, or "".
-func (j *job) restoredOfInstant(ctx context.Context, namespace string, all []backup.Held, b *api.Backup) string {
+func (r *reconciler) restoredOfInstant(ctx context.Context, namespace string, all []backup.Held, b *api.Backup) string {
 	for _, held := range all {
 		if backup.InstantOf(held.Backup) != backup.InstantOf(*b) || held.Snapshot == b.Snapshot {
 			continue
 		}
-		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, namespace, held.Claim.Name)
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, namespace, held.Claim.Name)
 		if claim == nil {
 			continue
 		}
-		pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, handleOf(claim))
+		pv := cluster.Peek[corev1.PersistentVolume](ctx, r.View, handleOf(claim))
 		if pv != nil && backup.OriginOf(pv) == backup.HandleOf(&held.Backup) {
 			return claim.Name
 		}
@@ -122,12 +122,12 @@ func (j *job) restoredOfInstant(ctx context.Context, namespace string, all []bac
 }
 
 // isSuperseded reports whether a volume that has no PV yet is from another backup than its claim is now to get.
-func (j *job) isSuperseded(ctx context.Context, r *request, object *api.LocalPathVolume) bool {
+func (r *reconciler) isSuperseded(ctx context.Context, req *request, object *api.LocalPathVolume) bool {
 	if object == nil || object.Spec.Request == nil || object.Spec.Request.SourceBackup == nil || lifecycle.IsCommitted(object) {
 		return false
 	}
-	scratch := *r
-	now, _ := j.findSource(ctx, &scratch) // With no source, the volume stays as it is.
+	scratch := *req
+	now, _ := r.findSource(ctx, &scratch) // With no source, the volume stays as it is.
 	return now.backup != nil && now.backup.Snapshot != object.Spec.Request.SourceBackup.Snapshot
 }
 

@@ -29,7 +29,7 @@ const (
 	patience = time.Minute
 )
 
-// Options configure the job.
+// Options configure the reconciler.
 type Options struct {
 	Clientset kubernetes.Interface
 	Affinity  topology.Form
@@ -37,7 +37,7 @@ type Options struct {
 	HoldBack func(id, class string, size int64)
 }
 
-type job struct {
+type reconciler struct {
 	*cluster.View
 	Options
 
@@ -50,69 +50,69 @@ type job struct {
 	refusals *refusals
 }
 
-func (j *job) objectOf(ctx context.Context, r *request) *api.LocalPathVolume {
-	object, _ := kube.Find[api.LocalPathVolume](ctx, j, "", r.spec.Name)
+func (r *reconciler) objectOf(ctx context.Context, req *request) *api.LocalPathVolume {
+	object, _ := kube.Find[api.LocalPathVolume](ctx, r, "", req.spec.Name)
 	return object
 }
 
-func (j *job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j, key.Namespace, key.Name)
+func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r, key.Namespace, key.Name)
 	if err != nil {
 		return 0, err
 	}
-	j.warnIfStranded(ctx, claim)
-	r, err := j.parse(ctx, claim)
+	r.warnIfStranded(ctx, claim)
+	req, err := r.parse(ctx, claim)
 	switch {
-	case r == nil || len(j.PVs(ctx, r.spec.Name)) > 0:
+	case req == nil || len(r.PVs(ctx, req.spec.Name)) > 0:
 		return 0, nil
 	case err != nil:
-		j.Events.Warn(claim, reasonFailed, "%v", err)
+		r.Events.Warn(claim, reasonFailed, "%v", err)
 		return cluster.RemindInterval, nil
-	case r.isPopulated():
-		j.Events.Note(claim, "WaitingForPopulator", "The data source is a %s, which localpath does not handle: it makes no volume, "+
+	case req.isPopulated():
+		r.Events.Note(claim, "WaitingForPopulator", "The data source is a %s, which localpath does not handle: it makes no volume, "+
 			"and leaves the claim to that kind's volume populator. If there is none, install one or remove the data source", sourceOf(claim).Kind)
 		return 0, nil
 	}
 	// Kubernetes first looks for a PV that exists, and only then asks for a new one.
-	if !r.class.WaitsForPod() && claim.Annotations[volumehelpers.AnnStorageProvisioner] == "" {
+	if !req.class.WaitsForPod() && claim.Annotations[volumehelpers.AnnStorageProvisioner] == "" {
 		return 0, nil
 	}
-	object := j.objectOf(ctx, r)
+	object := r.objectOf(ctx, req)
 	if object != nil && lifecycle.IsCommitted(object) {
-		j.library.claims.wake(claim)
+		r.library.claims.wake(claim)
 		return pvPatience, nil
 	}
-	return j.steer(ctx, r, object)
+	return r.steer(ctx, req, object)
 }
 
 // steer settles the claim's node.
-func (j *job) steer(ctx context.Context, r *request, object *api.LocalPathVolume) (time.Duration, error) {
-	pod := j.WaitingPod(ctx, r.claim)
-	a := attempt{job: j, request: r, object: object, pod: pod, group: j.group(ctx, r, pod)}
-	if j.isSuperseded(ctx, r, object) && !lifecycle.IsLeaving(object) {
-		return 0, j.withdraw(ctx, object, "it is to be filled from another backup")
+func (r *reconciler) steer(ctx context.Context, req *request, object *api.LocalPathVolume) (time.Duration, error) {
+	pod := r.WaitingPod(ctx, req.claim)
+	a := attempt{reconciler: r, request: req, object: object, pod: pod, group: r.group(ctx, req, pod)}
+	if r.isSuperseded(ctx, req, object) && !lifecycle.IsLeaving(object) {
+		return 0, r.withdraw(ctx, object, "it is to be filled from another backup")
 	}
 	if object == nil || lifecycle.IsLeaving(object) {
-		from, err := j.findSource(ctx, r)
+		from, err := r.findSource(ctx, req)
 		if errors.Is(err, errStarting) {
 			return recheckInterval, nil
 		}
 		if err != nil {
-			j.Events.Warn(r.claim, reasonFailed, "%v", err)
+			r.Events.Warn(req.claim, reasonFailed, "%v", err)
 			return recheckInterval, nil
 		}
-		r.spec.Source, r.sourceNodeID, r.backup = from.Source, from.nodeID, from.backup
+		req.spec.Source, req.sourceNodeID, req.backup = from.Source, from.nodeID, from.backup
 	}
-	selected, pinned := kube.SelectedNode(r.claim), j.pinnedNode(ctx, a.group, pod)
+	selected, pinned := kube.SelectedNode(req.claim), r.pinnedNode(ctx, a.group, pod)
 	a.pinned = pinned != ""
 	if a.pinned && selected != pinned {
-		return 0, j.selectNode(ctx, r.claim, pinned, "its pod or its data source ties it to this node")
+		return 0, r.selectNode(ctx, req.claim, pinned, "its pod or its data source ties it to this node")
 	}
 	if selected != "" {
 		return a.run(ctx, selected)
 	}
 	if object != nil {
-		return 0, j.withdraw(ctx, object, "its claim has no node selected")
+		return 0, r.withdraw(ctx, object, "its claim has no node selected")
 	}
-	return j.place(ctx, r, pod)
+	return r.place(ctx, req, pod)
 }

@@ -39,7 +39,7 @@ func (a attempt) mayLackCompanions(ctx context.Context) (bool, error) {
 	}
 
 	// A class may have arrived since the group was worked out.
-	groupNow := a.job.group(ctx, a.request, a.pod)
+	groupNow := a.reconciler.group(ctx, a.request, a.pod)
 	return len(groupNow) != len(a.group), nil
 }
 

@@ -102,14 +102,14 @@ func protectSharedScheme() {
 }
 
 // serve starts an instance for a provisioner name.
-func (l *library) serve(mgr manager.Manager, j *job, name string) error {
+func (l *library) serve(mgr manager.Manager, r *reconciler, name string) error {
 	backOff := func() workqueue.TypedRateLimiter[string] {
 		return workqueue.NewTypedItemExponentialFailureRateLimiter[string](100*time.Millisecond, time.Minute)
 	}
 
-	guard := &guardedClient{Interface: j.Clientset, view: j.View}
+	guard := &guardedClient{Interface: r.Clientset, view: r.View}
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		lib.NewProvisionController(ctx, guard, name, &provisioner{job: j, guard: guard},
+		lib.NewProvisionController(ctx, guard, name, &provisioner{reconciler: r, guard: guard},
 			lib.ClaimsInformer(l.claims), lib.VolumesInformer(l.volumes), lib.ClassesInformer(l.classes),
 			lib.LeaderElection(false), lib.Threadiness(cluster.Workers), lib.RateLimiter(backOff()), lib.MetricsInstance(l.counters),
 			// By default the library gives up after 15 failures, deletes a volume whose PV it cannot save,

@@ -15,19 +15,20 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // pinnedNode returns the one node that a group can go to, or "" if it is free to go anywhere.
-func (j *job) pinnedNode(ctx context.Context, group []*request, pod *corev1.Pod) string {
-	for _, r := range group {
+func (r *reconciler) pinnedNode(ctx context.Context, group []*request, pod *corev1.Pod) string {
+	for _, req := range group {
 		// A copy that has begun is not begun again elsewhere, unless its node is gone.
-		object := j.objectOf(ctx, r)
+		object := r.objectOf(ctx, req)
 		isCopying := object != nil && !lifecycle.IsLeaving(object) && object.Status.Phase != api.PhaseRefused
-		if isCopying && sourceOf(r.claim) != nil && j.GoneSince(ctx, kube.NodeIDOf(object)).IsZero() {
-			return j.NodeNameOf(ctx, kube.NodeIDOf(object))
+		if isCopying && sourceOf(req.claim) != nil && r.GoneSince(ctx, kube.NodeIDOf(object)).IsZero() {
+			return r.NodeNameOf(ctx, kube.NodeIDOf(object))
 		}
-		if from, _ := j.findSource(ctx, r); from.nodeID != "" && !j.canSend(ctx, from, r, pod) {
-			return j.NodeNameOf(ctx, from.nodeID)
+		if from, _ := r.findSource(ctx, req); from.nodeID != "" && !r.canSend(ctx, from, req, pod) {
+			return r.NodeNameOf(ctx, from.nodeID)
 		}
 	}
 	if pod != nil {
@@ -37,23 +38,23 @@ func (j *job) pinnedNode(ctx context.Context, group []*request, pod *corev1.Pod)
 }
 
 // canSend reports whether a source can reach the node that is selected for a claim, or any node if none is.
-func (j *job) canSend(ctx context.Context, from source, r *request, pod *corev1.Pod) bool {
-	to, name := from.nodeID, kube.SelectedNode(r.claim)
+func (r *reconciler) canSend(ctx context.Context, from source, req *request, pod *corev1.Pod) bool {
+	to, name := from.nodeID, kube.SelectedNode(req.claim)
 	if pod != nil && pod.Spec.NodeName != "" {
 		name = pod.Spec.NodeName
 	}
-	if site, err := j.SiteNamed(ctx, name); err == nil {
-		to = site.ID()
+	if host, err := r.SiteNamed(ctx, name); err == nil {
+		to = host.ID()
 	}
-	return j.CanTransfer(ctx, from.nodeID, to)
+	return r.CanTransfer(ctx, from.nodeID, to)
 }
 
 // selectNode writes the claim's node, or with "" hands it back to the scheduler. Being a write of the very
 // claim that was read, it cannot hit a namesake.
-func (j *job) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClaim, nodeName, why string) error {
-	writer := j.Logging("Selected a node", why, "node", nodeName)
+func (r *reconciler) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClaim, nodeName, why string) error {
+	writer := r.Logging("Selected a node", why, "node", nodeName)
 	if nodeName == "" {
-		writer = j.Logging("Gave up the selected node", why, "node", kube.SelectedNode(claim))
+		writer = r.Logging("Gave up the selected node", why, "node", kube.SelectedNode(claim))
 	}
 	return kube.Change(ctx, writer, claim, func() {
 		delete(claim.Annotations, volumehelpers.AnnSelectedNode)
@@ -64,43 +65,43 @@ func (j *job) selectNode(ctx context.Context, claim *corev1.PersistentVolumeClai
 }
 
 // place finds a node for an Immediate claim, and tells any claim if it fits nowhere.
-func (j *job) place(ctx context.Context, r *request, pod *corev1.Pod) (time.Duration, error) {
-	if r.class.WaitsForPod() {
-		if j.AnySite(ctx, func(site placement.Site) bool { return isOpen(site.Node, nil) && fits(site, r) }) {
+func (r *reconciler) place(ctx context.Context, req *request, pod *corev1.Pod) (time.Duration, error) {
+	if req.class.WaitsForPod() {
+		if r.AnySite(ctx, func(host topology.Host) bool { return isOpen(host.Node, nil) && fits(host, req) }) {
 			return 0, nil
 		}
-		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(slices.Collect(j.Sites(ctx)), r))
+		r.Events.Warn(req.claim, reasonFailed, "%s", explainNoRoom(slices.Collect(r.Sites(ctx)), req))
 		return cluster.RemindInterval, nil
 	}
 	// One at a time, so that each choice counts the ones before it.
-	j.choosing.Lock()
-	defer j.choosing.Unlock()
-	sites, beside := slices.Collect(j.Sites(ctx)), j.siblingNodes(ctx, r, pod)
-	best, most := placement.Site{}, int64(0)
-	for _, site := range sites {
-		if !isOpen(site.Node, pod) || !fits(site, r) {
+	r.choosing.Lock()
+	defer r.choosing.Unlock()
+	hosts, beside := slices.Collect(r.Sites(ctx)), r.siblingNodes(ctx, req, pod)
+	best, most := topology.Host{}, int64(0)
+	for _, host := range hosts {
+		if !isOpen(host.Node, pod) || !fits(host, req) {
 			continue
 		}
-		room, _ := volume.Capacity(r.class.On(site, r.spec))
-		room -= j.chosen.unreported(site)
+		room, _ := volume.Capacity(req.class.On(host, req.spec))
+		room -= r.chosen.unreported(host)
 		// Beside its source, a copy needs no network, and may share blocks.
-		if site.ID() == r.sourceNodeID {
+		if host.ID() == req.sourceNodeID {
 			room = volume.MaxSize - 1
 		}
-		if slices.Contains(beside, site.ID()) {
+		if slices.Contains(beside, host.ID()) {
 			room = volume.MaxSize
 		}
 		if best.Node == nil || room > most {
-			best, most = site, room
+			best, most = host, room
 		}
 	}
 	if best.Node == nil {
-		j.Events.Warn(r.claim, reasonFailed, "%s", explainNoRoom(sites, r))
+		r.Events.Warn(req.claim, reasonFailed, "%s", explainNoRoom(hosts, req))
 		return cluster.RemindInterval, nil
 	}
-	err := j.selectNode(ctx, r.claim, best.Node.Name, "it holds the claim's siblings or source, or else has the most room")
+	err := r.selectNode(ctx, req.claim, best.Node.Name, "it holds the claim's siblings or source, or else has the most room")
 	if err == nil {
-		j.chosen.add(best, r.spec.Size)
+		r.chosen.add(best, req.spec.Size)
 	}
 	return 0, err
 }
@@ -111,29 +112,29 @@ func isOpen(node *corev1.Node, pod *corev1.Pod) bool {
 }
 
 // siblingNodes returns the ids of the nodes that the pod's other claims have gone to.
-func (j *job) siblingNodes(ctx context.Context, r *request, pod *corev1.Pod) (ids []string) {
+func (r *reconciler) siblingNodes(ctx context.Context, req *request, pod *corev1.Pod) (ids []string) {
 	if pod == nil {
 		return nil
 	}
 	for _, name := range kube.ClaimsOf(pod) {
-		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j.Server, r.claim.Namespace, name)
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r.Server, req.claim.Namespace, name)
 		if claim == nil {
 			continue
 		}
-		if pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName); pv != nil {
+		if pv := cluster.Peek[corev1.PersistentVolume](ctx, r.View, claim.Spec.VolumeName); pv != nil {
 			ids = append(ids, kube.NodeIDOf(pv))
-		} else if site, err := j.SiteNamed(ctx, kube.SelectedNode(claim)); err == nil {
-			ids = append(ids, site.ID())
+		} else if host, err := r.SiteNamed(ctx, kube.SelectedNode(claim)); err == nil {
+			ids = append(ids, host.ID())
 		}
 	}
 	return ids
 }
 
-// fits reports whether a site, by its last report, has room for all the requests together.
-func fits(site placement.Site, group ...*request) bool {
+// fits reports whether a host, by its last report, has room for all the requests together.
+func fits(host topology.Host, group ...*request) bool {
 	var booking placement.Booking
-	for _, r := range group {
-		if !booking.Take(r.class.On(site, r.spec)) {
+	for _, req := range group {
+		if !booking.Take(req.class.On(host, req.spec)) {
 			return false
 		}
 	}

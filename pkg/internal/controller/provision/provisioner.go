@@ -26,7 +26,7 @@ const pvPatience = 5 * time.Second
 
 // provisioner is what the library calls. It only writes the PV of a volume that is there, and lets go of one that is gone.
 type provisioner struct {
-	*job
+	*reconciler
 
 	guard *guardedClient
 }
@@ -35,34 +35,34 @@ func (*provisioner) SupportsBlock(context.Context) bool { return true }
 
 // ready returns a claim's request and object if its PV can be written now.
 func (p *provisioner) ready(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*request, *api.LocalPathVolume) {
-	r, err := p.parse(ctx, claim)
+	req, err := p.parse(ctx, claim)
 	_, justWritten := p.written.Get(claim.UID)
-	if r == nil || err != nil || justWritten {
+	if req == nil || err != nil || justWritten {
 		return nil, nil
 	}
-	object := p.objectOf(ctx, r)
+	object := p.objectOf(ctx, req)
 	if object == nil || !lifecycle.MayCommit(object) {
 		return nil, nil
 	}
 	if lifecycle.IsCommitted(object) {
-		return r, object
+		return req, object
 	}
 
-	group := p.group(ctx, r, p.WaitingPod(ctx, claim))
+	group := p.group(ctx, req, p.WaitingPod(ctx, claim))
 	if object.Spec.NodeName != kube.SelectedNode(claim) || !p.groupIsReady(ctx, group, kube.NodeIDOf(object)) {
 		return nil, nil
 	}
-	return r, object
+	return req, object
 }
 
 func (p *provisioner) ShouldProvision(ctx context.Context, claim *corev1.PersistentVolumeClaim) bool {
-	r, _ := p.ready(ctx, claim)
-	return r != nil
+	req, _ := p.ready(ctx, claim)
+	return req != nil
 }
 
 func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOptions) (*corev1.PersistentVolume, lib.ProvisioningState, error) {
-	r, object := p.ready(ctx, options.PVC)
-	if r == nil {
+	req, object := p.ready(ctx, options.PVC)
+	if req == nil {
 		return nil, lib.ProvisioningFinished, &lib.IgnoredError{Reason: "the volume is not ready"}
 	}
 
@@ -75,22 +75,22 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 	}
 	p.Lull.NoteBinding()
 	if !ptr.Deref(object.Status.Enforced, true) {
-		p.Lull.Later(func() { p.noteNotEnforced(r.claim, object) })
+		p.Lull.Later(func() { p.noteNotEnforced(req.claim, object) })
 	}
 	if !ptr.Deref(object.Status.Atomic, true) {
-		if err := p.markTorn(ctx, r.claim, object.Status.Torn); err != nil {
+		if err := p.markTorn(ctx, req.claim, object.Status.Torn); err != nil {
 			return nil, lib.ProvisioningFinished, err
 		}
 	}
 	// A copy of the claim, as a backup tool makes, must not be filled from this backup too.
-	filled := r.claim.DeepCopy()
+	filled := req.claim.DeepCopy()
 	if err := kube.Change(ctx, p.View, filled, func() { delete(filled.Annotations, volumesnapshot.RestoreAnnotation) }); err != nil {
 		return nil, lib.ProvisioningFinished, err
 	}
-	p.written.Set(r.claim.UID, true, pvPatience/2)
-	pv := p.pvOf(ctx, r, object)
+	p.written.Set(req.claim.UID, true, pvPatience/2)
+	pv := p.pvOf(ctx, req, object)
 	if request := object.Spec.Request; request != nil && request.SourceBackup != nil {
-		p.noteRestore(r.claim, pv, request.SourceBackup)
+		p.noteRestore(req.claim, pv, request.SourceBackup)
 	}
 	return pv, lib.ProvisioningFinished, nil
 }
@@ -110,22 +110,22 @@ func (p *provisioner) markTorn(ctx context.Context, claim *corev1.PersistentVolu
 	return kube.Change(ctx, p.View, marked, func() { metav1.SetMetaDataAnnotation(&marked.ObjectMeta, volumesnapshot.AtomicAnnotation, "false") })
 }
 
-func (p *provisioner) pvOf(ctx context.Context, r *request, object *api.LocalPathVolume) *corev1.PersistentVolume {
-	subPath := r.subPath
+func (p *provisioner) pvOf(ctx context.Context, req *request, object *api.LocalPathVolume) *corev1.PersistentVolume {
+	subPath := req.subPath
 	if request := object.Spec.Request; request != nil && request.SourceSnapshot != "" {
 		subPath = convert.SubPathOf(request.Recipe)
 	}
 	pv := convert.PVOf(object, subPath)
-	pv.ObjectMeta = metav1.ObjectMeta{Name: r.spec.Name, Annotations: r.class.Settings.Policy.Annotations()}
-	pv.Spec.AccessModes = r.claim.Spec.AccessModes
-	if hasMetadata(r.claim) {
-		backup.NoteManifest(pv, r.claim)
+	pv.ObjectMeta = metav1.ObjectMeta{Name: req.spec.Name, Annotations: req.class.Settings.Policy.Annotations()}
+	pv.Spec.AccessModes = req.claim.Spec.AccessModes
+	if hasMetadata(req.claim) {
+		backup.NoteManifest(pv, req.claim)
 	}
-	if !r.class.IsRanchers() {
-		pv.Spec.MountOptions = r.class.MountOptions
+	if !req.class.IsRanchers() {
+		pv.Spec.MountOptions = req.class.MountOptions
 	}
 
-	volumeType := r.class.VolumeType(r.claim)
+	volumeType := req.class.VolumeType(req.claim)
 	if volumeType != "" {
 		volumeType.Record(pv)
 	}
@@ -133,10 +133,10 @@ func (p *provisioner) pvOf(ctx context.Context, r *request, object *api.LocalPat
 		pv.Spec.CSI.Driver = volume.DriverFor(request.Recipe.KeepOwnership)
 	}
 
-	pv.Spec.PersistentVolumeReclaimPolicy = ptr.Deref(r.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
+	pv.Spec.PersistentVolumeReclaimPolicy = ptr.Deref(req.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
 	identity := topology.Identity{ID: kube.NodeIDOf(object), Name: object.Spec.NodeName}
-	if site, err := p.SiteOf(ctx, identity.ID); err == nil {
-		identity = topology.IdentityOf(site.Node)
+	if host, err := p.SiteOf(ctx, identity.ID); err == nil {
+		identity = topology.IdentityOf(host.Node)
 	}
 	identity.Pin(pv, p.Affinity)
 	return pv

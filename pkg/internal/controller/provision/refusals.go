@@ -9,7 +9,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // A refusal stands for a while before the same node is asked again. Trying a copy again writes all of it again.
@@ -60,12 +60,12 @@ func retryAfter(reason api.Reason, pinned bool, count int) time.Duration {
 	return min(firstRetry<<min(count-1, doublings), lastRetry)
 }
 
-func (a attempt) refused(ctx context.Context, site placement.Site) (time.Duration, error) {
+func (a attempt) refused(ctx context.Context, host topology.Host) (time.Duration, error) {
 	status := a.object.Status
 	if status.Reason == api.ReasonNotAtomic {
 		status.Message += ". This claim is not tried again: delete it, and make it again"
 	}
-	a.Events.Warn(a.claim, reasonFailed, "Node %s refused the volume: %s", site.Node.Name, status.Message)
+	a.Events.Warn(a.claim, reasonFailed, "Node %s refused the volume: %s", host.Node.Name, status.Message)
 	switch request := a.object.Spec.Request; {
 	case status.Reason == api.ReasonBackupDamaged && request != nil && request.SourceBackup != nil:
 		return a.damaged(ctx)
@@ -86,11 +86,11 @@ func (a attempt) refused(ctx context.Context, site placement.Site) (time.Duratio
 	}
 
 	// Holding the node back helps only if there is somewhere else to go.
-	isOther := func(other placement.Site) bool {
-		return other.ID() != site.ID() && isOpen(other.Node, a.pod) && fits(other, a.group...)
+	isOther := func(other topology.Host) bool {
+		return other.ID() != host.ID() && isOpen(other.Node, a.pod) && fits(other, a.group...)
 	}
-	if a.pod != nil && fits(site, a.request) && a.AnySite(ctx, isOther) {
-		a.HoldBack(site.ID(), a.class.Name, a.spec.Size)
+	if a.pod != nil && fits(host, a.request) && a.AnySite(ctx, isOther) {
+		a.HoldBack(host.ID(), a.class.Name, a.spec.Size)
 	}
 	return 0, a.giveUp(ctx, "the selected node has refused the volume")
 }

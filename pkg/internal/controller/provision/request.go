@@ -39,27 +39,27 @@ type request struct {
 func handleOf(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
 
 // parse returns nil for a claim that is not ours to provision.
-func (j *job) parse(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*request, error) {
+func (r *reconciler) parse(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*request, error) {
 	if claim == nil || claim.Spec.VolumeName != "" || claim.DeletionTimestamp != nil {
 		return nil, nil
 	}
-	class := j.ClassOf(ctx, claim)
+	class := r.ClassOf(ctx, claim)
 	if class == nil {
 		return nil, nil
 	}
-	r := &request{claim: claim, class: class, subPath: class.Settings.SubPath, spec: volume.Spec{
+	req := &request{claim: claim, class: class, subPath: class.Settings.SubPath, spec: volume.Spec{
 		Layout: class.Settings.Layout, Name: handleOf(claim), Block: kube.IsBlock(claim.Spec.VolumeMode),
 		Claim: volume.Claim{Namespace: claim.Namespace, Name: claim.Name},
 	}}
 	path, hasPath := claim.Annotations[subPathAnnotation]
 	expr, hasExpr := claim.Annotations[subPathExprAnnotation]
 	if hasPath || hasExpr {
-		r.subPath.Path, r.subPath.Expr = path, expr
+		req.subPath.Path, req.subPath.Expr = path, expr
 	}
 	var sizeErr error
-	r.spec.Size, sizeErr = convert.Bytes(*claim.Spec.Resources.Requests.Storage())
-	r.spec.Recipe = volume.Recipe{Class: class.Name, SubPath: r.subPath}
-	return r, cmp.Or(class.Shape(&r.spec, claim), sizeErr, checkClaim(claim), r.subPath.Check(), r.subPath.CheckMode(r.spec.Block))
+	req.spec.Size, sizeErr = convert.Bytes(*claim.Spec.Resources.Requests.Storage())
+	req.spec.Recipe = volume.Recipe{Class: class.Name, SubPath: req.subPath}
+	return req, cmp.Or(class.Shape(&req.spec, claim), sizeErr, checkClaim(claim), req.subPath.Check(), req.subPath.CheckMode(req.spec.Block))
 }
 
 var misspeltSubPath = regexp.MustCompile(`(?i)^localpath\.io/sub.?path`)
@@ -88,17 +88,17 @@ func checkClaim(claim *corev1.PersistentVolumeClaim) error {
 }
 
 // group returns the request and, after it, those of its pod's other new claims. All get their volumes on one node, or none does.
-func (j *job) group(ctx context.Context, r *request, pod *corev1.Pod) []*request {
-	group := []*request{r}
-	if pod == nil || !r.class.WaitsForPod() || r.isPopulated() {
+func (r *reconciler) group(ctx context.Context, req *request, pod *corev1.Pod) []*request {
+	group := []*request{req}
+	if pod == nil || !req.class.WaitsForPod() || req.isPopulated() {
 		return group
 	}
 	for _, name := range kube.ClaimsOf(pod) {
-		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, pod.Namespace, name)
-		other, err := j.parse(ctx, claim)
-		if name != r.claim.Name && other != nil && err == nil && other.class.WaitsForPod() && !other.isPopulated() {
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, pod.Namespace, name)
+		other, err := r.parse(ctx, claim)
+		if name != req.claim.Name && other != nil && err == nil && other.class.WaitsForPod() && !other.isPopulated() {
 			// A claim that several pods wait for goes with the oldest.
-			if first := j.WaitingPod(ctx, claim); first != nil && first.UID == pod.UID {
+			if first := r.WaitingPod(ctx, claim); first != nil && first.UID == pod.UID {
 				group = append(group, other)
 			}
 		}

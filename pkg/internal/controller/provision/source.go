@@ -49,37 +49,37 @@ func isSnapshot(ref *corev1.TypedObjectReference) bool {
 }
 
 // isPopulated reports whether filling the claim is a volume populator's work.
-func (r *request) isPopulated() bool {
-	ref := sourceOf(r.claim)
+func (req *request) isPopulated() bool {
+	ref := sourceOf(req.claim)
 	return ref != nil && !isClaim(ref) && !isSnapshot(ref)
 }
 
 // findSource returns the zero source for a claim that has none.
-func (j *job) findSource(ctx context.Context, r *request) (found source, err error) {
+func (r *reconciler) findSource(ctx context.Context, req *request) (found source, err error) {
 	// A template's data source only seeds a new replica, so the backup of a lost one comes first.
-	found, err = j.findBackupToRestore(ctx, r)
+	found, err = r.findBackupToRestore(ctx, req)
 	if found.backup == nil && err == nil {
-		found, err = j.findBackupOfLost(ctx, r)
+		found, err = r.findBackupOfLost(ctx, req)
 	}
-	ref := sourceOf(r.claim)
+	ref := sourceOf(req.claim)
 	if ref == nil || found.backup != nil || err != nil {
 		return found, err
 	}
 
-	namespace := ptr.Deref(ref.Namespace, r.claim.Namespace)
+	namespace := ptr.Deref(ref.Namespace, req.claim.Namespace)
 	switch {
-	case namespace != r.claim.Namespace:
+	case namespace != req.claim.Namespace:
 		err = fmt.Errorf("is in namespace %s, but the claim is in %s: "+
-			"import a snapshot of it under a VolumeSnapshotContent here", namespace, r.claim.Namespace)
+			"import a snapshot of it under a VolumeSnapshotContent here", namespace, req.claim.Namespace)
 	case isClaim(ref):
-		found, err = j.findSourceClaim(ctx, namespace, ref.Name)
+		found, err = r.findSourceClaim(ctx, namespace, ref.Name)
 	default:
-		found, err = j.findSourceSnapshot(ctx, namespace, ref.Name)
+		found, err = r.findSourceSnapshot(ctx, namespace, ref.Name)
 	}
 
 	found.what = ref.Kind + " " + ref.Name
 	if err == nil {
-		err = cmp.Or(found.check(r.spec), j.followSourceForMover(ctx, r, found))
+		err = cmp.Or(found.check(req.spec), r.followSourceForMover(ctx, req, found))
 	}
 	if err != nil {
 		return source{}, fmt.Errorf("the data source, %s, %w", found.what, err)
@@ -102,12 +102,12 @@ func (s source) check(spec volume.Spec) error {
 
 var errNoObject = errors.New("is not known to be on any node")
 
-func (j *job) findSourceClaim(ctx context.Context, namespace, name string) (source, error) {
-	claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, namespace, name)
+func (r *reconciler) findSourceClaim(ctx context.Context, namespace, name string) (source, error) {
+	claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, namespace, name)
 	if claim == nil || claim.DeletionTimestamp != nil {
 		return source{}, errors.New("does not exist, or is being deleted")
 	}
-	pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName)
+	pv := cluster.Peek[corev1.PersistentVolume](ctx, r.View, claim.Spec.VolumeName)
 	switch {
 	case pv == nil:
 		return source{}, errors.New("is not ready: it is not bound yet")
@@ -116,7 +116,7 @@ func (j *job) findSourceClaim(ctx context.Context, namespace, name string) (sour
 	case kube.HandleOf(pv) == "":
 		return source{}, fmt.Errorf("is of another driver than %s (class %q): copy its data with a pod", volume.DriverName, pv.Spec.StorageClassName)
 	}
-	object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(kube.HandleOf(pv)))
+	object := cluster.Peek[api.LocalPathVolume](ctx, r.View, topology.ObjectName(kube.HandleOf(pv)))
 	if object == nil && topology.IDOf(pv) != "" {
 		// The lifecycle is about to rebuild it.
 		return source{}, errStarting
@@ -131,25 +131,25 @@ func (j *job) findSourceClaim(ctx context.Context, namespace, name string) (sour
 // errStarting is no news for the user: the controller has yet to read something that is there.
 var errStarting = errors.New("cannot be read until the controller has started")
 
-func (j *job) explainNoSnapshotAPI(ctx context.Context) error {
-	installed, err := kube.HasCRDs(ctx, j, cluster.SnapshotCRDs...)
+func (r *reconciler) explainNoSnapshotAPI(ctx context.Context) error {
+	installed, err := kube.HasCRDs(ctx, r, cluster.SnapshotCRDs...)
 	if installed || err != nil {
 		return errStarting
 	}
 	return errors.New("cannot be read: install the VolumeSnapshot CRDs and the snapshot-controller")
 }
 
-func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (source, error) {
-	if !j.HasSnapshotAPI.Load() {
-		return source{}, j.explainNoSnapshotAPI(ctx)
+func (r *reconciler) findSourceSnapshot(ctx context.Context, namespace, name string) (source, error) {
+	if !r.HasSnapshotAPI.Load() {
+		return source{}, r.explainNoSnapshotAPI(ctx)
 	}
-	snapshot, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, namespace, name)
+	snapshot, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, namespace, name)
 	// One that is being deleted stays until the claims that name it are filled.
 	if snapshot == nil {
 		return source{}, errors.New("does not exist")
 	}
 	status := ptr.Deref(snapshot.Status, snapshotv1.VolumeSnapshotStatus{})
-	content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, j.View, ptr.Deref(status.BoundVolumeSnapshotContentName, ""))
+	content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, r.View, ptr.Deref(status.BoundVolumeSnapshotContentName, ""))
 	switch {
 	case content != nil && !volume.IsDriver(content.Spec.Driver):
 		return source{}, fmt.Errorf("is of another driver, %s, and not of %s: use a class of that driver", content.Spec.Driver, volume.DriverName)
@@ -167,7 +167,7 @@ func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (s
 	if _, isBackup := backup.ParseHandle(kube.GivenHandle(content)); isBackup {
 		return source{}, errStarting
 	}
-	object := cluster.Peek[api.LocalPathSnapshot](ctx, j.View, topology.ObjectName(*content.Status.SnapshotHandle))
+	object := cluster.Peek[api.LocalPathSnapshot](ctx, r.View, topology.ObjectName(*content.Status.SnapshotHandle))
 	if object == nil {
 		return source{}, errNoObject
 	}
@@ -176,42 +176,42 @@ func (j *job) findSourceSnapshot(ctx context.Context, namespace, name string) (s
 }
 
 // warnIfStranded tells a copy's pod that it cannot run where the copy has to lie.
-func (j *job) warnIfStranded(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
+func (r *reconciler) warnIfStranded(ctx context.Context, claim *corev1.PersistentVolumeClaim) {
 	if claim == nil || sourceOf(claim) == nil {
 		return
 	}
-	object := cluster.Peek[api.LocalPathVolume](ctx, j.View, handleOf(claim))
-	pod := j.WaitingPod(ctx, claim)
+	object := cluster.Peek[api.LocalPathVolume](ctx, r.View, handleOf(claim))
+	pod := r.WaitingPod(ctx, claim)
 	if object == nil || pod == nil {
 		return
 	}
-	site, err := j.SiteOf(ctx, kube.NodeIDOf(object))
+	host, err := r.SiteOf(ctx, kube.NodeIDOf(object))
 	if err != nil {
 		return
 	}
-	bar := placement.Bars(site.Node, pod)
+	bar := placement.Bars(host.Node, pod)
 	if bar == "" {
 		return
 	}
 
 	const message = "Claim %s is copied from its data source on node %s, but pod %s cannot run there: %s. " +
 		"Let the pod run on that node; or, with transfers on, move the claim with localpath move"
-	j.Events.Warn(claim, "PodCannotReachSource", message, claim.Name, site.Node.Name, pod.Name, bar)
-	j.Events.Warn(pod, "PodCannotReachSource", message, claim.Name, site.Node.Name, pod.Name, bar)
+	r.Events.Warn(claim, "PodCannotReachSource", message, claim.Name, host.Node.Name, pod.Name, bar)
+	r.Events.Warn(pod, "PodCannotReachSource", message, claim.Name, host.Node.Name, pod.Name, bar)
 }
 
 // warnIfSourcesPart reports whether the pod has another claim whose source cannot reach this node. It goes by the
 // sources, since the scheduler may have selected one node for both claims for a moment.
-func (a attempt) warnIfSourcesPart(ctx context.Context, site placement.Site) bool {
+func (a attempt) warnIfSourcesPart(ctx context.Context, host topology.Host) bool {
 	if sourceOf(a.claim) == nil {
 		return false
 	}
-	for _, r := range a.group[1:] {
-		other, _ := a.findSource(ctx, r)
-		if other.nodeID != "" && other.nodeID != site.ID() && !a.CanTransfer(ctx, other.nodeID, site.ID()) {
+	for _, req := range a.group[1:] {
+		other, _ := a.findSource(ctx, req)
+		if other.nodeID != "" && other.nodeID != host.ID() && !a.CanTransfer(ctx, other.nodeID, host.ID()) {
 			a.Events.Warn(a.claim, "PodCannotReachSource", "This claim's data source is on node %s, "+
 				"but that of claim %s, which pod %s also uses, is on node %s: turn transfers on at both, or use the two in separate pods",
-				site.Node.Name, r.claim.Name, a.pod.Name, a.NodeNameOf(ctx, other.nodeID))
+				host.Node.Name, req.claim.Name, a.pod.Name, a.NodeNameOf(ctx, other.nodeID))
 			return true
 		}
 	}

@@ -67,15 +67,15 @@ func checkSubPath(ctx context.Context, view *cluster.View, key client.ObjectKey)
 
 // followSourceForMover gives the claim that Velero makes to read a snapshot the subPath of the snapshot's volume.
 // Velero copies no annotation, so it would get the class's, and back up another directory than the pods see.
-func (j *job) followSourceForMover(ctx context.Context, r *request, from source) error {
-	owner := metav1.GetControllerOf(r.claim)
+func (r *reconciler) followSourceForMover(ctx context.Context, req *request, from source) error {
+	owner := metav1.GetControllerOf(req.claim)
 	isMovers := owner != nil && owner.Kind == "DataUpload" && strings.HasPrefix(owner.APIVersion, "velero.io/")
-	if !isMovers || r.subPath.Path == "" {
+	if !isMovers || req.subPath.Path == "" {
 		return nil
 	}
 
 	const cure = "so Velero would back up the wrong directory: use localpath backup, or a class with no subPath"
-	pvs := j.PVs(ctx, from.of)
+	pvs := r.PVs(ctx, from.of)
 	if from.of == "" || len(pvs) == 0 {
 		return errors.New("is of a volume whose subPath is not known, " + cure)
 	}
@@ -83,6 +83,6 @@ func (j *job) followSourceForMover(ctx context.Context, r *request, from source)
 	if err != nil || given.SubPath.Path == "" {
 		return errors.New("is of a volume whose pods see other directories than the class's subPath, " + cure)
 	}
-	r.spec.Recipe.SubPath = given.SubPath
+	req.spec.Recipe.SubPath = given.SubPath
 	return nil
 }

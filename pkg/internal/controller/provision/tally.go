@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // A node's report of room may trail its answers by a second or so. A choice that it has not shown after this long came to nothing.
@@ -18,22 +18,22 @@ type expectation struct {
 	until    time.Time
 }
 
-func promisedBy(site placement.Site) (bytes int64) {
-	for _, pool := range site.Disks.Status.Pools {
+func promisedBy(host topology.Host) (bytes int64) {
+	for _, pool := range host.Disks.Status.Pools {
 		bytes += pool.Promised
 	}
 	return bytes
 }
 
-// unreported is the room that we have chosen on a site, and that its report does not show yet.
-func (t tally) unreported(site placement.Site) int64 {
-	if expected := t[site.ID()]; time.Now().Before(expected.until) {
-		return max(expected.promised-promisedBy(site), 0)
+// unreported is the room that we have chosen on a host, and that its report does not show yet.
+func (t tally) unreported(host topology.Host) int64 {
+	if expected := t[host.ID()]; time.Now().Before(expected.until) {
+		return max(expected.promised-promisedBy(host), 0)
 	}
 	return 0
 }
 
-func (t tally) add(site placement.Site, size int64) {
+func (t tally) add(host topology.Host, size int64) {
 	maps.DeleteFunc(t, func(_ string, e expectation) bool { return time.Now().After(e.until) })
-	t[site.ID()] = expectation{promised: promisedBy(site) + t.unreported(site) + size, until: time.Now().Add(tallyTime)}
+	t[host.ID()] = expectation{promised: promisedBy(host) + t.unreported(host) + size, until: time.Now().Add(tallyTime)}
 }

@@ -27,7 +27,7 @@ const (
 	reasonFailed  = "VolumeResizeFailed"
 )
 
-type job struct{ *cluster.View }
+type reconciler struct{ *cluster.View }
 
 // objects are the three that hold a volume's size.
 type objects struct {
@@ -36,60 +36,60 @@ type objects struct {
 	volume *api.LocalPathVolume
 }
 
-// Add registers the job. Its keys are the names of PVs.
+// Add registers the reconciler. Its keys are the names of PVs.
 func Add(mgr manager.Manager, view *cluster.View) error {
-	j := job{view}
+	r := reconciler{view}
 	ofClaim := func(claim *corev1.PersistentVolumeClaim) string { return claim.Spec.VolumeName }
 	ofPV := func(pv *corev1.PersistentVolume) string { return pv.Name }
 
 	return kube.NewController(mgr, "resize", cluster.Workers).
 		Watches(&corev1.PersistentVolumeClaim{}, kube.Name(ofClaim), cluster.PastPending()).
 		Watches(&corev1.PersistentVolume{}, kube.Name(ofPV), cluster.PastPending()).
-		Watches(&api.LocalPathVolume{}, kube.Names(j.pvNames)).
-		Complete(kube.Step(j.step))
+		Watches(&api.LocalPathVolume{}, kube.Names(r.pvNames)).
+		Complete(kube.Step(r.step))
 }
 
-func (j job) pvNames(ctx context.Context, volume *api.LocalPathVolume) []string {
+func (r reconciler) pvNames(ctx context.Context, volume *api.LocalPathVolume) []string {
 	var names []string
-	for _, pv := range j.PVs(ctx, volume.Spec.Handle) {
+	for _, pv := range r.PVs(ctx, volume.Spec.Handle) {
 		names = append(names, pv.Name)
 	}
 	return names
 }
 
-func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	found, err := j.find(ctx, key.Name)
+func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	found, err := r.find(ctx, key.Name)
 	if found == nil {
 		return 0, err
 	}
 
 	now, err := found.facts()
 	if err != nil {
-		j.Events.Warn(found.claim, reasonFailed, "%v", err)
+		r.Events.Warn(found.claim, reasonFailed, "%v", err)
 		return 0, nil
 	}
 
 	next := decide(now)
-	if err := j.apply(ctx, found, now, next); err != nil {
+	if err := r.apply(ctx, found, now, next); err != nil {
 		return 0, err
 	}
-	return j.announce(found, now, next), nil
+	return r.announce(found, now, next), nil
 }
 
 // find returns nil unless the PV is ours, is bound, and has a volume that is to stay.
-func (j job) find(ctx context.Context, pvName string) (*objects, error) {
-	pv, err := kube.Find[corev1.PersistentVolume](ctx, j, "", pvName)
+func (r reconciler) find(ctx context.Context, pvName string) (*objects, error) {
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, r, "", pvName)
 	if kube.HandleOf(pv) == "" || pv.Spec.ClaimRef == nil {
 		return nil, err
 	}
 
 	ref := pv.Spec.ClaimRef
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j, ref.Namespace, ref.Name)
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r, ref.Namespace, ref.Name)
 	if claim == nil || claim.UID != ref.UID || claim.Status.Phase != corev1.ClaimBound {
 		return nil, err
 	}
 
-	volume, err := kube.Find[api.LocalPathVolume](ctx, j, "", topology.ObjectName(kube.HandleOf(pv)))
+	volume, err := kube.Find[api.LocalPathVolume](ctx, r, "", topology.ObjectName(kube.HandleOf(pv)))
 	if volume == nil || volume.Spec.Order != nil {
 		return nil, err
 	}
@@ -115,28 +115,28 @@ func (o *objects) facts() (facts, error) {
 }
 
 // apply writes the claim first, so that a namespace's quota counts the room before a node takes it.
-func (j job) apply(ctx context.Context, o *objects, now facts, next plan) error {
+func (r reconciler) apply(ctx context.Context, o *objects, now facts, next plan) error {
 	showProgress := func() { next.claim.writeTo(&o.claim.Status, o.volume.Status.GrowthProblem) }
-	if err := kube.ChangeStatus(ctx, j, o.claim, showProgress); err != nil {
+	if err := kube.ChangeStatus(ctx, r, o.claim, showProgress); err != nil {
 		return err
 	}
 
 	if next.asked != now.asked {
 		askNode := func() { o.volume.Spec.Size = kube.Quantity(next.asked) }
-		writer := j.Logging("Asked for a new size", "the claim's request has changed", "from", now.asked, "to", next.asked)
+		writer := r.Logging("Asked for a new size", "the claim's request has changed", "from", now.asked, "to", next.asked)
 		if err := kube.Change(ctx, writer, o.volume, askNode); err != nil {
 			return err
 		}
 	}
 
-	writer := j.Logging("Raised a PV's capacity", "its node has reserved the room", "from", now.reserved, "to", next.reserved)
+	writer := r.Logging("Raised a PV's capacity", "its node has reserved the room", "from", now.reserved, "to", next.reserved)
 	return kube.Change(ctx, writer, o.pv, func() { o.pv.Spec.Capacity = withStorage(o.pv.Spec.Capacity, next.reserved) })
 }
 
 // announce tells the claim's owner how the growth went, and returns when to remind them of a problem.
-func (j job) announce(o *objects, now facts, next plan) time.Duration {
+func (r reconciler) announce(o *objects, now facts, next plan) time.Duration {
 	if next.claim.capacity > now.shown {
-		j.Events.Note(o.claim, reasonGrown, "The volume has grown to %s", o.claim.Status.Capacity.Storage())
+		r.Events.Note(o.claim, reasonGrown, "The volume has grown to %s", o.claim.Status.Capacity.Storage())
 		return 0
 	}
 
@@ -148,9 +148,9 @@ func (j job) announce(o *objects, now facts, next plan) time.Duration {
 	}
 
 	if next.claim.condition == corev1.PersistentVolumeClaimFileSystemResizePending {
-		j.Events.Warn(o.claim, reasonPending, "Node %s: %s", node, problem)
+		r.Events.Warn(o.claim, reasonPending, "Node %s: %s", node, problem)
 	} else {
-		j.Events.Warn(o.claim, reasonFailed, "The volume stays usable at %s. Node %s: %s", &o.volume.Status.Size, node, problem)
+		r.Events.Warn(o.claim, reasonFailed, "The volume stays usable at %s. Node %s: %s", &o.volume.Status.Size, node, problem)
 	}
 	return cluster.RemindInterval
 }

@@ -39,12 +39,12 @@ func strainedPools(node *api.LocalPathNode) (uuids []string) {
 func isStrained(node *api.LocalPathNode) bool { return len(strainedPools(node)) > 0 }
 
 // giveBack deletes one snapshot at a time: unfinished backups before rollbacks' snapshots, and the oldest first.
-func (j job) giveBack(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	node := cluster.Peek[api.LocalPathNode](ctx, j.View, key.Name)
+func (r reconciler) giveBack(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	node := cluster.Peek[api.LocalPathNode](ctx, r.View, key.Name)
 	if node == nil || !isStrained(node) {
 		return 0, nil
 	}
-	borrowers := slices.DeleteFunc(slices.Clone(j.SnapshotsOn(ctx, node.Name)), func(object api.LocalPathSnapshot) bool {
+	borrowers := slices.DeleteFunc(slices.Clone(r.SnapshotsOn(ctx, node.Name)), func(object api.LocalPathSnapshot) bool {
 		return !object.Spec.ShortLived || !slices.Contains(strainedPools(node), object.Status.PoolUUID)
 	})
 	slices.SortFunc(borrowers, func(a, b api.LocalPathSnapshot) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
@@ -54,7 +54,7 @@ func (j job) giveBack(ctx context.Context, key client.ObjectKey) (time.Duration,
 		if object.Spec.Order != nil {
 			return giveBackRest, nil
 		}
-		snapshot, err := j.spareSnapshotOf(ctx, object.Spec.Handle)
+		snapshot, err := r.spareSnapshotOf(ctx, object.Spec.Handle)
 		switch {
 		case err != nil:
 			return 0, err
@@ -69,38 +69,38 @@ func (j job) giveBack(ctx context.Context, key client.ObjectKey) (time.Duration,
 	if len(spare) == 0 {
 		return giveBackRest, nil
 	}
-	return giveBackRest, j.evict(ctx, spare[0])
+	return giveBackRest, r.evict(ctx, spare[0])
 }
 
 // spareSnapshotOf returns nil for a backup that has been stored, and for a snapshot that someone wants or has chosen to keep.
-func (j job) spareSnapshotOf(ctx context.Context, handle string) (*snapshotv1.VolumeSnapshot, error) {
-	content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, j.View, "snapcontent-"+strings.TrimPrefix(handle, "snapshot-"))
+func (r reconciler) spareSnapshotOf(ctx context.Context, handle string) (*snapshotv1.VolumeSnapshot, error) {
+	content := cluster.Peek[snapshotv1.VolumeSnapshotContent](ctx, r.View, "snapcontent-"+strings.TrimPrefix(handle, "snapshot-"))
 	if content == nil {
 		return nil, nil
 	}
 	ref := content.Spec.VolumeSnapshotRef
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j.Server, ref.Namespace, ref.Name)
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r.Server, ref.Namespace, ref.Name)
 	if snapshot == nil || snapshot.UID != ref.UID || backup.ShownOn(snapshot) != nil {
 		return nil, err
 	}
 	if snapshot.Labels[volumesnapshot.RollbackLabel] == "" {
 		return snapshot, nil
 	}
-	wanted, err := j.wantedIn(ctx, j.Server, ref.Namespace)
+	wanted, err := r.wantedIn(ctx, r.Server, ref.Namespace)
 	if err != nil || wanted[ref.Name] || snapshot.Annotations[volumesnapshot.ExpiresAnnotation] == "" {
 		return nil, err
 	}
 	return snapshot, nil
 }
 
-func (j job) evict(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) error {
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j, snapshot.Namespace, ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, ""))
+func (r reconciler) evict(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) error {
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r, snapshot.Namespace, ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, ""))
 	if err != nil {
 		return err
 	}
 	if claim != nil {
-		j.Events.Warn(claim, "RoomGivenBack", "VolumeSnapshot %s is deleted, since it had borrowed room that is promised to volumes, "+
+		r.Events.Warn(claim, "RoomGivenBack", "VolumeSnapshot %s is deleted, since it had borrowed room that is promised to volumes, "+
 			"and they now need it. Free room in the pool, so that the next one need not borrow", snapshot.Name)
 	}
-	return j.free(ctx, snapshot, "the room that it has borrowed is needed")
+	return r.free(ctx, snapshot, "the room that it has borrowed is needed")
 }

@@ -17,7 +17,7 @@ import (
 // An import keeps its backup in the store, whatever else is pruned. It is needed until its claim has a backup of its own.
 
 // importsConcerning returns the content itself if it is an import, and else the imports that its backup may make spare.
-func (j job) importsConcerning(ctx context.Context, content *snapshotv1.VolumeSnapshotContent) (names []string) {
+func (r reconciler) importsConcerning(ctx context.Context, content *snapshotv1.VolumeSnapshotContent) (names []string) {
 	if content.Labels[volumesnapshot.ImportLabel] != "" {
 		return []string{content.Name}
 	}
@@ -25,16 +25,16 @@ func (j job) importsConcerning(ctx context.Context, content *snapshotv1.VolumeSn
 		return nil
 	}
 	var imports snapshotv1.VolumeSnapshotContentList
-	_ = j.List(ctx, &imports, client.HasLabels{volumesnapshot.ImportLabel}, client.UnsafeDisableDeepCopy) // Each is also looked at by the clock.
+	_ = r.List(ctx, &imports, client.HasLabels{volumesnapshot.ImportLabel}, client.UnsafeDisableDeepCopy) // Each is also looked at by the clock.
 	for _, each := range imports.Items {
 		names = append(names, each.Name)
 	}
 	return names
 }
 
-func (j job) endImport(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+func (r reconciler) endImport(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	var contents snapshotv1.VolumeSnapshotContentList
-	if err := j.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
 		return 0, err
 	}
 	all := backup.All(contents.Items)
@@ -44,7 +44,7 @@ func (j job) endImport(ctx context.Context, key client.ObjectKey) (time.Duration
 	}
 	own, ref := all[at], all[at].Content.Spec.VolumeSnapshotRef
 
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j.Server, ref.Namespace, ref.Name)
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r.Server, ref.Namespace, ref.Name)
 	if err != nil {
 		return 0, err
 	}
@@ -59,12 +59,12 @@ func (j job) endImport(ctx context.Context, key client.ObjectKey) (time.Duration
 		if !isSucceeded && !isNamedElsewhere {
 			return cluster.RemindInterval, nil
 		}
-		return 0, kube.DeleteByUID(ctx, j.Logging("Deleted an import", "its VolumeSnapshot is gone, and a backup is listed without it"), own.Content)
+		return 0, kube.DeleteByUID(ctx, r.Logging("Deleted an import", "its VolumeSnapshot is gone, and a backup is listed without it"), own.Content)
 	}
 
-	wanted, err := j.wantedIn(ctx, j.Server, ref.Namespace)
+	wanted, err := r.wantedIn(ctx, r.Server, ref.Namespace)
 	if err != nil || !isSucceeded || wanted[ref.Name] {
 		return cluster.RemindInterval, err
 	}
-	return time.Second, kube.DeleteByUID(ctx, j.Logging("Deleted an import", "the restored claim has a backup of its own"), snapshot)
+	return time.Second, kube.DeleteByUID(ctx, r.Logging("Deleted an import", "the restored claim has a backup of its own"), snapshot)
 }

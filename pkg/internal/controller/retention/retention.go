@@ -29,11 +29,11 @@ import (
 // recheck is for a snapshot that stays only until a claim is filled.
 const recheck = 30 * time.Second
 
-type job struct{ *cluster.View }
+type reconciler struct{ *cluster.View }
 
-// Add registers the jobs. The VolumeSnapshot API must be installed.
+// Add registers the reconcilers. The VolumeSnapshot API must be installed.
 func Add(mgr manager.Manager, view *cluster.View) error {
-	j := job{view}
+	r := reconciler{view}
 	ofSeries := kube.Keys(func(_ context.Context, snapshot *snapshotv1.VolumeSnapshot) []client.ObjectKey {
 		if snapshot.Annotations[series.KeepAnnotation] == "" {
 			return nil
@@ -47,30 +47,30 @@ func Add(mgr manager.Manager, view *cluster.View) error {
 		return []client.ObjectKey{client.ObjectKeyFromObject(snapshot)}
 	})
 	return errors.Join(
-		kube.NewController(mgr, "series", 1).Watches(&snapshotv1.VolumeSnapshot{}, ofSeries).Complete(kube.Step(j.prune)),
-		kube.NewController(mgr, "expiry", 1).Watches(&snapshotv1.VolumeSnapshot{}, ifExpiring).Complete(kube.Step(j.expire)),
+		kube.NewController(mgr, "series", 1).Watches(&snapshotv1.VolumeSnapshot{}, ofSeries).Complete(kube.Step(r.prune)),
+		kube.NewController(mgr, "expiry", 1).Watches(&snapshotv1.VolumeSnapshot{}, ifExpiring).Complete(kube.Step(r.expire)),
 		kube.NewController(mgr, "borrowed-room", 1).Watches(&api.LocalPathNode{}, kube.Name(client.Object.GetName), cluster.Changes(isStrained)).
-			Complete(kube.Step(j.giveBack)),
-		kube.NewController(mgr, "imports", 1).Watches(&snapshotv1.VolumeSnapshotContent{}, kube.Names(j.importsConcerning)).Complete(kube.Step(j.endImport)),
+			Complete(kube.Step(r.giveBack)),
+		kube.NewController(mgr, "imports", 1).Watches(&snapshotv1.VolumeSnapshotContent{}, kube.Names(r.importsConcerning)).Complete(kube.Step(r.endImport)),
 	)
 }
 
-func (j job) prune(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	v, err := j.judge(ctx, j.View, key)
+func (r reconciler) prune(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	v, err := r.judge(ctx, r.View, key)
 	// A deletion goes by the server, since the cache may show a newer run that is gone.
 	if err == nil && len(v.Doomed) > 0 {
-		v, err = j.judge(ctx, j.Server, key)
+		v, err = r.judge(ctx, r.Server, key)
 	}
 	if err != nil || v.Newest == nil {
 		return 0, err
 	}
 
 	// The outcome is written first, since afterwards nothing would show what was deleted.
-	if err := j.noteOutcome(ctx, v); err != nil {
+	if err := r.noteOutcome(ctx, v); err != nil {
 		return 0, err
 	}
 	for _, doomed := range v.Doomed {
-		err = errors.Join(err, j.free(ctx, doomed.Object, "its series no longer keeps it"))
+		err = errors.Join(err, r.free(ctx, doomed.Object, "its series no longer keeps it"))
 	}
 	if v.IsDeferred {
 		return recheck, err
@@ -78,11 +78,11 @@ func (j job) prune(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	return 0, err
 }
 
-func (j job) judge(ctx context.Context, reader client.Reader, key client.ObjectKey) (series.Verdict, error) {
+func (r reconciler) judge(ctx context.Context, reader client.Reader, key client.ObjectKey) (series.Verdict, error) {
 	var snapshots snapshotv1.VolumeSnapshotList
 	var kept snapshotv1.VolumeSnapshotContentList
 	ofSeries := client.MatchingLabels{series.Label: key.Name}
-	wanted, err := j.wantedIn(ctx, reader, key.Namespace)
+	wanted, err := r.wantedIn(ctx, reader, key.Namespace)
 	err = errors.Join(err, reader.List(ctx, &snapshots, client.InNamespace(key.Namespace), ofSeries), reader.List(ctx, &kept, ofSeries))
 
 	var members []series.Member
@@ -106,7 +106,7 @@ func (j job) judge(ctx context.Context, reader client.Reader, key client.ObjectK
 }
 
 // wantedIn returns the names of the VolumeSnapshots that a namespace's claims are yet to be filled from.
-func (j job) wantedIn(ctx context.Context, reader client.Reader, namespace string) (map[string]bool, error) {
+func (r reconciler) wantedIn(ctx context.Context, reader client.Reader, namespace string) (map[string]bool, error) {
 	var claims corev1.PersistentVolumeClaimList
 	err := reader.List(ctx, &claims, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
 	wanted := map[string]bool{}
@@ -116,7 +116,7 @@ func (j job) wantedIn(ctx context.Context, reader client.Reader, namespace strin
 	return wanted, err
 }
 
-func (j job) noteOutcome(ctx context.Context, v series.Verdict) error {
+func (r reconciler) noteOutcome(ctx context.Context, v series.Verdict) error {
 	var names []string
 	for _, doomed := range v.Doomed {
 		names = append(names, doomed.Object.GetName())
@@ -125,7 +125,7 @@ func (j job) noteOutcome(ctx context.Context, v series.Verdict) error {
 	switch {
 	case v.Damaged != "":
 		outcome = fmt.Sprintf("nothing is pruned until a check passes, since backup %s is damaged: take a new backup, which mends the repository", v.Damaged)
-		j.Events.Warn(v.Newest[0].Object, "NotPruned", "%s", outcome)
+		r.Events.Warn(v.Newest[0].Object, "NotPruned", "%s", outcome)
 	case len(names) > 0:
 		const longest = 4096
 		outcome = volume.Shorten("deleting "+strings.Join(names, ", "), longest)
@@ -136,7 +136,7 @@ func (j job) noteOutcome(ctx context.Context, v series.Verdict) error {
 		if !isSnapshot || metav1.HasAnnotation(snapshot.ObjectMeta, series.PrunedAnnotation) {
 			continue
 		}
-		if err := kube.Change(ctx, j, snapshot, func() { metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, series.PrunedAnnotation, outcome) }); err != nil {
+		if err := kube.Change(ctx, r, snapshot, func() { metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, series.PrunedAnnotation, outcome) }); err != nil {
 			return err
 		}
 	}
@@ -144,50 +144,50 @@ func (j job) noteOutcome(ctx context.Context, v series.Verdict) error {
 }
 
 // free deletes a VolumeSnapshot, or a kept backup's content, with its data. Retain guards against an accident, and this is none.
-func (j job) free(ctx context.Context, object client.Object, why string) (err error) {
+func (r reconciler) free(ctx context.Context, object client.Object, why string) (err error) {
 	content, _ := object.(*snapshotv1.VolumeSnapshotContent)
 	if snapshot, isSnapshot := object.(*snapshotv1.VolumeSnapshot); isSnapshot {
-		content, err = j.ownContentOf(ctx, snapshot)
+		content, err = r.ownContentOf(ctx, snapshot)
 	}
 	if err == nil && content != nil {
-		err = kube.Change(ctx, j, content, func() { volumesnapshot.Doom(content) })
+		err = kube.Change(ctx, r, content, func() { volumesnapshot.Doom(content) })
 	}
 	if err != nil {
 		return err
 	}
-	return kube.DeleteByUID(ctx, j.Logging("Deleted a snapshot with its data", why), object)
+	return kube.DeleteByUID(ctx, r.Logging("Deleted a snapshot with its data", why), object)
 }
 
 // ownContentOf returns nil for a content that an admin has written, whose policy stands.
-func (j job) ownContentOf(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) (*snapshotv1.VolumeSnapshotContent, error) {
+func (r reconciler) ownContentOf(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) (*snapshotv1.VolumeSnapshotContent, error) {
 	name := ptr.Deref(ptr.Deref(snapshot.Status, snapshotv1.VolumeSnapshotStatus{}).BoundVolumeSnapshotContentName, "")
-	content, err := kube.Find[snapshotv1.VolumeSnapshotContent](ctx, j.Server, "", name)
+	content, err := kube.Find[snapshotv1.VolumeSnapshotContent](ctx, r.Server, "", name)
 	if content == nil || content.Spec.VolumeSnapshotRef.UID != snapshot.UID || content.Spec.Source.VolumeHandle == nil || !volume.IsDriver(content.Spec.Driver) {
 		return nil, err
 	}
 	return content, nil
 }
 
-func (j job) expire(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j.Server, key.Namespace, key.Name)
+func (r reconciler) expire(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r.Server, key.Namespace, key.Name)
 	if snapshot == nil || snapshot.DeletionTimestamp != nil || snapshot.Annotations[volumesnapshot.ExpiresAnnotation] == "" {
 		return 0, err
 	}
 	expires, err := time.Parse(time.RFC3339, snapshot.Annotations[volumesnapshot.ExpiresAnnotation])
 	if err != nil {
-		j.Events.Warn(snapshot, "InvalidAnnotation", "The snapshot is kept, since %s is no time such as 2026-12-27T03:00:00Z", volumesnapshot.ExpiresAnnotation)
+		r.Events.Warn(snapshot, "InvalidAnnotation", "The snapshot is kept, since %s is no time such as 2026-12-27T03:00:00Z", volumesnapshot.ExpiresAnnotation)
 		return 0, nil //nolint:nilerr // Trying again would not mend it.
 	}
 	if left := time.Until(expires); left > 0 {
 		return left, nil
 	}
 
-	wanted, err := j.wantedIn(ctx, j.Server, key.Namespace)
+	wanted, err := r.wantedIn(ctx, r.Server, key.Namespace)
 	if err != nil || wanted[key.Name] {
 		return recheck, err
 	}
-	if own, err := j.ownContentOf(ctx, snapshot); own == nil {
+	if own, err := r.ownContentOf(ctx, snapshot); own == nil {
 		return 0, err
 	}
-	return 0, j.free(ctx, snapshot, "it has expired")
+	return 0, r.free(ctx, snapshot, "it has expired")
 }

@@ -54,71 +54,71 @@ func needsNoCopy(c *content) bool {
 }
 
 // backupFor refuses what is known to fail, before any pod is paused for it.
-func (j job) backupFor(ctx context.Context, node *api.LocalPathNode, r request) (*api.BackupRequest, error) {
+func (r reconciler) backupFor(ctx context.Context, node *api.LocalPathNode, req request) (*api.BackupRequest, error) {
 	if err := protocol.CheckBackups(node); err != nil {
 		return nil, err
 	}
-	if _, err := backup.ReadStore(ctx, j.Server, j.Namespace, r.Store); err != nil {
+	if _, err := backup.ReadStore(ctx, r.Server, r.Namespace, req.Store); err != nil {
 		return nil, err
 	}
-	if err := j.checkNoneUploads(ctx, node.Name, r); err != nil {
+	if err := r.checkNoneUploads(ctx, node.Name, req); err != nil {
 		return nil, err
 	}
 
-	source := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(r.source))
+	source := cluster.Peek[api.LocalPathVolume](ctx, r.View, topology.ObjectName(req.source))
 	if source == nil {
 		return nil, errNotYet
 	}
 	ref := source.Spec.Claim
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j, ref.Namespace, ref.Name)
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r, ref.Namespace, ref.Name)
 	if claim == nil {
-		return nil, errors.Join(err, fmt.Errorf("volume %s has no claim, under whose name its backup could be found again", r.source))
+		return nil, errors.Join(err, fmt.Errorf("volume %s has no claim, under whose name its backup could be found again", req.source))
 	}
-	asked := &api.BackupRequest{Store: r.Store, Name: r.name, Claim: backup.ClaimOf(claim)}
-	if pv := cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName); pv != nil {
+	asked := &api.BackupRequest{Store: req.Store, Name: req.name, Claim: backup.ClaimOf(claim)}
+	if pv := cluster.Peek[corev1.PersistentVolume](ctx, r.View, claim.Spec.VolumeName); pv != nil {
 		asked.Origin = backup.OriginOf(pv).Volume
 	}
 	return asked, nil
 }
 
 // checkNoneUploads keeps a store that is away from filling a pool with local copies.
-func (j job) checkNoneUploads(ctx context.Context, nodeID string, r request) error {
-	for _, other := range j.SnapshotsOn(ctx, nodeID) {
-		isAlike := other.Spec.Backup != nil && other.Spec.Backup.Store == r.Store && other.Spec.SourceVolume == r.source
+func (r reconciler) checkNoneUploads(ctx context.Context, nodeID string, req request) error {
+	for _, other := range r.SnapshotsOn(ctx, nodeID) {
+		isAlike := other.Spec.Backup != nil && other.Spec.Backup.Store == req.Store && other.Spec.SourceVolume == req.source
 		isUnderWay := other.Status.Phase == api.PhaseCopying || other.Status.Phase == api.PhaseUnavailable
-		if other.Spec.Handle != r.handle && isAlike && isUnderWay && other.Spec.Order == nil && other.Status.Backup == nil {
+		if other.Spec.Handle != req.handle && isAlike && isUnderWay && other.Spec.Order == nil && other.Status.Backup == nil {
 			return fmt.Errorf("%w for an earlier backup of its claim to reach store %s: see kubectl get localpathsnapshot %s -o yaml",
-				errQueued, r.Store, other.Name)
+				errQueued, req.Store, other.Name)
 		}
 	}
 	return nil
 }
 
 // tendBackup asks for the tasks that an upload depends on, or leaves behind.
-func (j job) tendBackup(ctx context.Context, object *api.LocalPathSnapshot, contents []content, facts []lifecycle.Content) error {
+func (r reconciler) tendBackup(ctx context.Context, object *api.LocalPathSnapshot, contents []content, facts []lifecycle.Content) error {
 	switch {
 	case object.Spec.Backup == nil:
 		return nil
 	case len(contents) == 0 && len(facts) > 0 && facts[0].Released && facts[0].Deletes && object.Spec.Order == nil:
-		writer := j.Logging("Asked to delete a backup", "its group was deleted before it had a content of its own")
+		writer := r.Logging("Asked to delete a backup", "its group was deleted before it had a content of its own")
 		return stores.Forget(ctx, writer, backup.HandleFor(object))
 	case object.Status.Reason == api.ReasonStoreNew && object.Spec.Order == nil:
-		if refusal, err := j.whyNotNew(ctx, object); refusal != "" || err != nil {
+		if refusal, err := r.whyNotNew(ctx, object); refusal != "" || err != nil {
 			return err
 		}
-		return stores.Init(ctx, j.Logging("Asked to set up a store", "it has no catalogue, and no backup is known in it"), object)
+		return stores.Init(ctx, r.Logging("Asked to set up a store", "it has no catalogue, and no backup is known in it"), object)
 	}
 	return nil
 }
 
 // whyNotNew is "" unless a store with no catalogue is known to have had one.
-func (j job) whyNotNew(ctx context.Context, object *api.LocalPathSnapshot) (string, error) {
-	store, err := backup.ReadStore(ctx, j.Server, j.Namespace, object.Spec.Backup.Store)
+func (r reconciler) whyNotNew(ctx context.Context, object *api.LocalPathSnapshot) (string, error) {
+	store, err := backup.ReadStore(ctx, r.Server, r.Namespace, object.Spec.Backup.Store)
 	if err != nil {
 		return "", err
 	}
 	var contents snapshotv1.VolumeSnapshotContentList
-	if err := j.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.List(ctx, &contents, client.UnsafeDisableDeepCopy); err != nil {
 		return "", err
 	}
 
@@ -132,75 +132,75 @@ func (j job) whyNotNew(ctx context.Context, object *api.LocalPathSnapshot) (stri
 	return "", nil
 }
 
-func (j job) reportBackup(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+func (r reconciler) reportBackup(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
 	status := object.Status
-	_, gone := j.lostAt(ctx, object)
+	_, gone := r.lostAt(ctx, object)
 	switch {
 	case isReleased(c) && object.Spec.Backup != nil && !isBackup(c):
-		return j.releaseBackup(ctx, c, backup.HandleFor(object))
+		return r.releaseBackup(ctx, c, backup.HandleFor(object))
 	case !isReleased(c) && c.Spec.Source.SnapshotHandle == nil && backup.In(c) == nil && status.Backup != nil:
-		return j.reportStored(ctx, c, status.Backup)
+		return r.reportStored(ctx, c, status.Backup)
 	case isReleased(c) || needsNoCopy(c):
-		_, err := j.withoutCopy(ctx, []content{*c})
+		_, err := r.withoutCopy(ctx, []content{*c})
 		return err
 	}
 
-	if err := j.reportInstant(ctx, c, object); err != nil {
+	if err := r.reportInstant(ctx, c, object); err != nil {
 		return err
 	}
 	switch {
 	case gone:
-		return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Node %s is gone, and had not finished the upload: "+
+		return r.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Node %s is gone, and had not finished the upload: "+
 			"if it will not return, delete this backup", object.Spec.NodeName))
 	case status.Reason == api.ReasonStoreNew:
-		return j.reportNewStore(ctx, c, object)
+		return r.reportNewStore(ctx, c, object)
 	case status.Phase == api.PhaseRefused || status.Phase == api.PhaseUnavailable:
-		return j.reportError(ctx, c, status.Phase, problemOf(object))
+		return r.reportError(ctx, c, status.Phase, problemOf(object))
 	}
-	return j.reportCopying(ctx, c, object)
+	return r.reportCopying(ctx, c, object)
 }
 
 // reportInstant does not wait for the upload: some operators keep their database frozen until they see the handle and the time.
-func (j job) reportInstant(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+func (r reconciler) reportInstant(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
 	if object.Status.Taken == nil {
 		return nil
 	}
-	return j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
+	return r.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
 		next.SnapshotHandle, next.CreationTime = new(publicHandle(object)), new(object.Status.Taken.UnixNano())
 	})
 }
 
 // reportNewStore is silent while the catalogue is being made.
-func (j job) reportNewStore(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
-	problem, err := j.whyNotNew(ctx, object)
+func (r reconciler) reportNewStore(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+	problem, err := r.whyNotNew(ctx, object)
 	if err != nil {
 		return err
 	}
-	if task := cluster.Peek[api.LocalPathStoreTask](ctx, j.View, stores.InitName(object.Spec.Backup.Store)); task != nil && problem == "" {
+	if task := cluster.Peek[api.LocalPathStoreTask](ctx, r.View, stores.InitName(object.Spec.Backup.Store)); task != nil && problem == "" {
 		problem = task.Status.Message
 	}
 	if problem == "" {
 		return nil
 	}
-	return j.reportError(ctx, c, api.PhaseUnavailable, problem)
+	return r.reportError(ctx, c, api.PhaseUnavailable, problem)
 }
 
 // reportStored describes the backup before it calls it ready, since the description is what a restore goes by.
-func (j job) reportStored(ctx context.Context, c *content, b *api.Backup) error {
+func (r reconciler) reportStored(ctx context.Context, c *content, b *api.Backup) error {
 	handle := backup.HandleOf(b).String()
-	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.SnapshotHandle = &handle }); err != nil {
+	if err := r.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.SnapshotHandle = &handle }); err != nil {
 		return err
 	}
 
 	if backup.In(c) == nil && b.Torn != "" {
-		j.warnIfTorn(snapshotOf(c), api.DataStatus{Atomic: new(false), Torn: b.Torn})
+		r.warnIfTorn(snapshotOf(c), api.DataStatus{Atomic: new(false), Torn: b.Torn})
 	}
 	ref := c.Spec.VolumeSnapshotRef
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name)
 	if err != nil {
 		return err
 	}
-	err = kube.Change(ctx, j, c, func() {
+	err = kube.Change(ctx, r, c, func() {
 		if snapshot != nil && snapshot.UID == ref.UID {
 			series.CopyMarks(&c.ObjectMeta, snapshot)
 		}
@@ -210,44 +210,44 @@ func (j job) reportStored(ctx context.Context, c *content, b *api.Backup) error 
 	if err != nil {
 		return err
 	}
-	if err := j.tell(ctx, c, volumesnapshot.News{Phase: api.PhaseReady, Torn: b.Torn != "", Message: b.Torn}); err != nil {
+	if err := r.tell(ctx, c, volumesnapshot.News{Phase: api.PhaseReady, Torn: b.Torn != "", Message: b.Torn}); err != nil {
 		return err
 	}
 
-	return j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
+	return r.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
 		next.ReadyToUse, next.Error, next.RestoreSize, next.CreationTime = new(true), nil, &b.Size, new(b.Taken.UnixNano())
 	})
 }
 
 // withoutCopy serves the contents of a backup that no node is uploading.
-func (j job) withoutCopy(ctx context.Context, contents []content) (again time.Duration, err error) {
+func (r reconciler) withoutCopy(ctx context.Context, contents []content) (again time.Duration, err error) {
 	for i := range contents {
 		c := &contents[i]
 		handle, isBackup := backup.ParseHandle(kube.GivenHandle(c))
 		switch {
 		case !isBackup:
 		case isReleased(c):
-			err = errors.Join(err, j.releaseBackup(ctx, c, handle))
+			err = errors.Join(err, r.releaseBackup(ctx, c, handle))
 		case backup.In(c) != nil:
-			err = errors.Join(err, j.reportStored(ctx, c, backup.In(c)))
+			err = errors.Join(err, r.reportStored(ctx, c, backup.In(c)))
 		default:
-			again, err = time.Second, errors.Join(err, j.find(ctx, c, handle))
+			again, err = time.Second, errors.Join(err, r.find(ctx, c, handle))
 		}
 	}
 	return again, err
 }
 
 // find looks in the store for the backup of a content that an admin has written.
-func (j job) find(ctx context.Context, c *content, handle backup.Handle) error {
-	task, err := stores.Find(ctx, j.Logging("Asked to look a backup up", "its content has no description"), handle)
+func (r reconciler) find(ctx context.Context, c *content, handle backup.Handle) error {
+	task, err := stores.Find(ctx, r.Logging("Asked to look a backup up", "its content has no description"), handle)
 	switch {
 	case task == nil || task.Status.Ended == nil:
 		return err
 	case len(task.Status.Backups) > 0 && backup.HandleOf(&task.Status.Backups[0]) == handle:
-		return j.reportStored(ctx, c, &task.Status.Backups[0])
+		return r.reportStored(ctx, c, &task.Status.Backups[0])
 	case task.Status.Message != "":
-		return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Node %s: %s", task.Status.NodeName, task.Status.Message))
+		return r.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Node %s: %s", task.Status.NodeName, task.Status.Message))
 	}
-	return j.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Store %[1]s has no whole backup with the handle %[2]s: "+
+	return r.reportError(ctx, c, api.PhaseUnavailable, fmt.Sprintf("Store %[1]s has no whole backup with the handle %[2]s: "+
 		"see localpath backups --store %[1]s -o wide", handle.Store, handle))
 }

@@ -33,14 +33,14 @@ func newGroupClass() client.Object {
 }
 
 // keepClass makes the class whenever it is missing, and never changes one that is there.
-func (j job) keepClass(mgr manager.Manager, jobName string, class func() client.Object) error {
-	if j.className == "" {
+func (r reconciler) keepClass(mgr manager.Manager, name string, class func() client.Object) error {
+	if r.className == "" {
 		return nil
 	}
 
 	step := func(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-		driver := cluster.Peek[storagev1.CSIDriver](ctx, j.View, volume.DriverName)
-		if driver == nil || j.Get(ctx, key, class()) == nil {
+		driver := cluster.Peek[storagev1.CSIDriver](ctx, r.View, volume.DriverName)
+		if driver == nil || r.Get(ctx, key, class()) == nil {
 			return 0, nil
 		}
 
@@ -50,9 +50,9 @@ func (j job) keepClass(mgr manager.Manager, jobName string, class func() client.
 		object.SetOwnerReferences([]metav1.OwnerReference{
 			{APIVersion: storagev1.SchemeGroupVersion.String(), Kind: "CSIDriver", Name: driver.Name, UID: driver.UID},
 		})
-		return 0, j.Logging("Made a snapshot class", "it was missing").Create(ctx, object)
+		return 0, r.Logging("Made a snapshot class", "it was missing").Create(ctx, object)
 	}
 
-	always := kube.Name(func(client.Object) string { return j.className })
-	return kube.NewController(mgr, jobName, 1).Watches(class(), always).Watches(&storagev1.CSIDriver{}, always).Complete(kube.Step(step))
+	always := kube.Name(func(client.Object) string { return r.className })
+	return kube.NewController(mgr, name, 1).Watches(class(), always).Watches(&storagev1.CSIDriver{}, always).Complete(kube.Step(step))
 }

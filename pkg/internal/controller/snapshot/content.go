@@ -61,19 +61,19 @@ func snapshotOf(c *content) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: snapshotv1.SchemeGroupVersion.String(), Kind: "VolumeSnapshot", Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}
 }
 
-func (j job) release(ctx context.Context, c *content, why string) error {
-	return kube.Change(ctx, j.Logging("Let a deleted content go", why), c, func() { controllerutil.RemoveFinalizer(c, kube.ContentFinalizer) })
+func (r reconciler) release(ctx context.Context, c *content, why string) error {
+	return kube.Change(ctx, r.Logging("Let a deleted content go", why), c, func() { controllerutil.RemoveFinalizer(c, kube.ContentFinalizer) })
 }
 
-func (j job) reportReady(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+func (r reconciler) reportReady(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
 	status, wasTaken := object.Status, metav1.HasAnnotation(c.ObjectMeta, incarnationAnnotation)
 	// Nobody is to see a torn snapshot as ready without seeing that it is torn.
 	news := volumesnapshot.News{Phase: api.PhaseReady, Torn: !ptr.Deref(status.Atomic, true), Message: status.Torn}
-	if err := j.tell(ctx, c, news); err != nil {
+	if err := r.tell(ctx, c, news); err != nil {
 		return err
 	}
 
-	err := kube.Change(ctx, j, c, func() {
+	err := kube.Change(ctx, r, c, func() {
 		metav1.SetMetaDataLabel(&c.ObjectMeta, api.NodeIDLabel, kube.NodeIDOf(object))
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, poolUUIDAnnotation, status.PoolUUID)
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumesnapshot.AtomicAnnotation, strconv.FormatBool(ptr.Deref(status.Atomic, false)))
@@ -85,10 +85,10 @@ func (j job) reportReady(ctx context.Context, c *content, object *api.LocalPathS
 		return err
 	}
 	if !wasTaken {
-		j.warnIfTorn(snapshotOf(c), status.DataStatus)
+		r.warnIfTorn(snapshotOf(c), status.DataStatus)
 	}
 
-	return j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
+	return r.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) {
 		next.SnapshotHandle, next.ReadyToUse, next.Error = &object.Spec.Handle, new(true), nil
 		next.RestoreSize, next.CreationTime = new(status.Size.Value()), new(takenAt(object).UnixNano())
 	})
@@ -98,22 +98,22 @@ func takenAt(object *api.LocalPathSnapshot) metav1.Time {
 	return ptr.Deref(object.Status.Taken, object.CreationTimestamp)
 }
 
-func (j job) warnIfTorn(on *corev1.ObjectReference, status api.DataStatus) {
+func (r reconciler) warnIfTorn(on *corev1.ObjectReference, status api.DataStatus) {
 	if !ptr.Deref(status.Atomic, true) {
-		j.Events.Warn(on, "SnapshotNotAtomic", "The snapshot is torn, so a database may not recover from it: %s",
+		r.Events.Warn(on, "SnapshotNotAtomic", "The snapshot is torn, so a database may not recover from it: %s",
 			cmp.Or(status.Torn, "the volume was in use while it was copied"))
 	}
 }
 
 // reportCopying gives no handle. Backup tools take that as the sign that the instant has passed, and let their database go on.
-func (j job) reportCopying(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+func (r reconciler) reportCopying(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
 	if isTaken(c) && object.Spec.Backup == nil {
 		return nil
 	}
-	if err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.Error = nil }); err != nil {
+	if err := r.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.Error = nil }); err != nil {
 		return err
 	}
-	return j.tell(ctx, c, volumesnapshot.News{Phase: api.PhaseCopying, Progress: object.Status.Progress, Message: object.Status.Message})
+	return r.tell(ctx, c, volumesnapshot.News{Phase: api.PhaseCopying, Progress: object.Status.Progress, Message: object.Status.Message})
 }
 
 func problemOf(object *api.LocalPathSnapshot) string {
@@ -125,13 +125,13 @@ func problemOf(object *api.LocalPathSnapshot) string {
 }
 
 // reportError puts a problem on the user's VolumeSnapshot, as an Event and, through the content, in its status.
-func (j job) reportError(ctx context.Context, c *content, phase api.Phase, message string) error {
-	j.Events.Warn(snapshotOf(c), "SnapshotFailed", "%s", message)
-	err := j.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.Error = errorSaying(next.Error, message) })
+func (r reconciler) reportError(ctx context.Context, c *content, phase api.Phase, message string) error {
+	r.Events.Warn(snapshotOf(c), "SnapshotFailed", "%s", message)
+	err := r.changeStatus(ctx, c, func(next *snapshotv1.VolumeSnapshotContentStatus) { next.Error = errorSaying(next.Error, message) })
 	if err != nil {
 		return err
 	}
-	return j.tell(ctx, c, volumesnapshot.News{Phase: phase, Message: message, Torn: c.Annotations[volumesnapshot.AtomicAnnotation] == "false"})
+	return r.tell(ctx, c, volumesnapshot.News{Phase: phase, Message: message, Torn: c.Annotations[volumesnapshot.AtomicAnnotation] == "false"})
 }
 
 // errorSaying keeps the time of an error that has not changed.
@@ -142,8 +142,8 @@ func errorSaying(old *snapshotv1.VolumeSnapshotError, message string) *snapshotv
 	return &snapshotv1.VolumeSnapshotError{Time: new(metav1.Now()), Message: &message}
 }
 
-func (j job) changeStatus(ctx context.Context, c *content, change func(*snapshotv1.VolumeSnapshotContentStatus)) error {
-	return kube.ChangeStatus(ctx, j, c, func() {
+func (r reconciler) changeStatus(ctx context.Context, c *content, change func(*snapshotv1.VolumeSnapshotContentStatus)) error {
+	return kube.ChangeStatus(ctx, r, c, func() {
 		if c.Status == nil {
 			c.Status = &snapshotv1.VolumeSnapshotContentStatus{ReadyToUse: new(false)}
 		}
@@ -152,14 +152,14 @@ func (j job) changeStatus(ctx context.Context, c *content, change func(*snapshot
 }
 
 // tell notes the news on the content's VolumeSnapshot.
-func (j job) tell(ctx context.Context, c *content, news volumesnapshot.News) error {
+func (r reconciler) tell(ctx context.Context, c *content, news volumesnapshot.News) error {
 	ref := c.Spec.VolumeSnapshotRef
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name)
 	if snapshot == nil || snapshot.UID != ref.UID || snapshot.DeletionTimestamp != nil {
 		return err
 	}
 
-	return kube.Change(ctx, j, snapshot, func() {
+	return kube.Change(ctx, r, snapshot, func() {
 		news.WriteTo(snapshot)
 		if b := backup.In(c); b != nil {
 			backup.Note(&snapshot.ObjectMeta, b)

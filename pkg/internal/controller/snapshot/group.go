@@ -60,9 +60,9 @@ func isGroupTaken(c *groupContent) bool {
 	return c.Status != nil && ptr.Deref(c.Status.ReadyToUse, false)
 }
 
-func (j job) groupStep(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+func (r reconciler) groupStep(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	// The cache may not show yet that the group was taken, or is gone.
-	c, err := kube.Find[groupContent](ctx, j.Server, "", key.Name)
+	c, err := kube.Find[groupContent](ctx, r.Server, "", key.Name)
 	if c == nil || !volume.IsDriver(c.Spec.Driver) {
 		return 0, err
 	}
@@ -70,42 +70,42 @@ func (j job) groupStep(ctx context.Context, key client.ObjectKey) (time.Duration
 	group := groupOf(c)
 	switch {
 	case isGroupReleased(c):
-		return j.releaseGroup(ctx, c, group)
+		return r.releaseGroup(ctx, c, group)
 	case isGroupTaken(c) || len(group.Members) == 0:
 		return 0, nil
 	}
 
 	var members []*api.LocalPathSnapshot
 	for i, handle := range group.Members {
-		member := cluster.Peek[api.LocalPathSnapshot](ctx, j.View, topology.ObjectName(handle))
+		member := cluster.Peek[api.LocalPathSnapshot](ctx, r.View, topology.ObjectName(handle))
 		if member != nil {
 			members = append(members, member)
 			continue
 		}
 
-		member, problem := j.memberFor(ctx, c, group, i)
+		member, problem := r.memberFor(ctx, c, group, i)
 		if problem != nil {
-			return problemRetry, j.reportGroupError(ctx, c, problem.Error())
+			return problemRetry, r.reportGroupError(ctx, c, problem.Error())
 		}
-		if err := j.ask(ctx, member); client.IgnoreAlreadyExists(err) != nil {
+		if err := r.ask(ctx, member); client.IgnoreAlreadyExists(err) != nil {
 			return 0, err
 		}
 	}
-	return problemRetry, j.reportGroup(ctx, c, group, members)
+	return problemRetry, r.reportGroup(ctx, c, group, members)
 }
 
-func (j job) memberFor(ctx context.Context, c *groupContent, group *api.SnapshotGroup, index int) (*api.LocalPathSnapshot, error) {
+func (r reconciler) memberFor(ctx context.Context, c *groupContent, group *api.SnapshotGroup, index int) (*api.LocalPathSnapshot, error) {
 	handle, sources := group.Members[index], c.Spec.Source.VolumeHandles
 	if c.Spec.Source.GroupSnapshotHandles != nil {
 		return nil, fmt.Errorf("no snapshot has the handle %q: correct it, or make that snapshot's VolumeSnapshotContent", handle)
 	}
-	id, err := j.nodeOf(ctx, sources...)
+	id, err := r.nodeOf(ctx, sources...)
 	if err != nil {
 		return nil, err
 	}
 
 	name := ptr.Deref(c.Spec.VolumeGroupSnapshotClassName, "")
-	class := cluster.Peek[groupv1.VolumeGroupSnapshotClass](ctx, j.View, name)
+	class := cluster.Peek[groupv1.VolumeGroupSnapshotClass](ctx, r.View, name)
 	if class == nil {
 		return nil, fmt.Errorf("VolumeGroupSnapshotClass %q does not exist: create it", name)
 	}
@@ -114,7 +114,7 @@ func (j job) memberFor(ctx context.Context, c *groupContent, group *api.Snapshot
 		return nil, fmt.Errorf("VolumeGroupSnapshotClass %s: %w", name, err)
 	}
 
-	member, err := j.requestFor(ctx, id, request{handle: handle, source: sources[index], SnapshotParameters: settings, group: group})
+	member, err := r.requestFor(ctx, id, request{handle: handle, source: sources[index], SnapshotParameters: settings, group: group})
 	if err != nil {
 		return nil, err
 	}
@@ -124,12 +124,12 @@ func (j job) memberFor(ctx context.Context, c *groupContent, group *api.Snapshot
 
 // reportGroup gives the handle and the time once the instant has passed. It lists the members only when all are ready, since the snapshot-controller
 // copies what the list says into their contents.
-func (j job) reportGroup(ctx context.Context, c *groupContent, group *api.SnapshotGroup, members []*api.LocalPathSnapshot) error {
+func (r reconciler) reportGroup(ctx context.Context, c *groupContent, group *api.SnapshotGroup, members []*api.LocalPathSnapshot) error {
 	next := &groupv1.VolumeGroupSnapshotContentStatus{ReadyToUse: new(false)}
 	// A node takes all of a group or none, so one member tells.
 	if at := slices.IndexFunc(members, func(member *api.LocalPathSnapshot) bool { return member.Status.Taken != nil }); at >= 0 {
 		next.VolumeGroupSnapshotHandle, next.CreationTime = &group.Handle, members[at].Status.Taken
-		if err := kube.ChangeStatus(ctx, j, c, func() { noteInstant(c, next) }); err != nil {
+		if err := kube.ChangeStatus(ctx, r, c, func() { noteInstant(c, next) }); err != nil {
 			return err
 		}
 	}
@@ -138,7 +138,7 @@ func (j job) reportGroup(ctx context.Context, c *groupContent, group *api.Snapsh
 		status := member.Status
 		switch status.Phase {
 		case api.PhaseRefused, api.PhaseUnavailable:
-			return j.reportGroupError(ctx, c, problemOf(member))
+			return r.reportGroupError(ctx, c, problemOf(member))
 		case api.PhaseReady:
 			infos = append(infos, groupv1.VolumeSnapshotInfo{
 				VolumeHandle: member.Spec.SourceVolume, SnapshotHandle: publicHandle(member), ReadyToUse: new(true),
@@ -153,9 +153,9 @@ func (j job) reportGroup(ctx context.Context, c *groupContent, group *api.Snapsh
 		if c.Spec.Source.GroupSnapshotHandles == nil {
 			next.VolumeSnapshotInfoList = infos
 		}
-		j.warnIfTorn(groupSnapshotOf(c), members[0].Status.DataStatus)
+		r.warnIfTorn(groupSnapshotOf(c), members[0].Status.DataStatus)
 	}
-	return kube.ChangeStatus(ctx, j, c, func() { c.Status = next })
+	return kube.ChangeStatus(ctx, r, c, func() { c.Status = next })
 }
 
 // noteInstant leaves any error as it is.
@@ -171,9 +171,9 @@ func groupSnapshotOf(c *groupContent) *corev1.ObjectReference {
 	}
 }
 
-func (j job) reportGroupError(ctx context.Context, c *groupContent, message string) error {
-	j.Events.Warn(groupSnapshotOf(c), "SnapshotFailed", "%s", message)
-	return kube.ChangeStatus(ctx, j, c, func() {
+func (r reconciler) reportGroupError(ctx context.Context, c *groupContent, message string) error {
+	r.Events.Warn(groupSnapshotOf(c), "SnapshotFailed", "%s", message)
+	return kube.ChangeStatus(ctx, r, c, func() {
 		if c.Status == nil {
 			c.Status = &groupv1.VolumeGroupSnapshotContentStatus{ReadyToUse: new(false)}
 		}
@@ -183,12 +183,12 @@ func (j job) reportGroupError(ctx context.Context, c *groupContent, message stri
 
 // releaseGroup waits until each member has its order, or a content of its own that will give it.
 // It cannot wait for those contents to go: the snapshot-controller keeps them for as long as the group exists.
-func (j job) releaseGroup(ctx context.Context, c *groupContent, group *api.SnapshotGroup) (time.Duration, error) {
+func (r reconciler) releaseGroup(ctx context.Context, c *groupContent, group *api.SnapshotGroup) (time.Duration, error) {
 	deletes := c.Spec.DeletionPolicy == snapshotv1.VolumeSnapshotContentDelete && c.Spec.Source.GroupSnapshotHandles == nil
 	for _, handle := range group.Members {
-		j.handles.Pull(handle)
-		member, memberErr := kube.Find[api.LocalPathSnapshot](ctx, j.Server, "", topology.ObjectName(handle))
-		contents, listErr := j.contentsOf(ctx, handle)
+		r.handles.Pull(handle)
+		member, memberErr := kube.Find[api.LocalPathSnapshot](ctx, r.Server, "", topology.ObjectName(handle))
+		contents, listErr := r.contentsOf(ctx, handle)
 		if err := errors.Join(memberErr, listErr); err != nil {
 			return 0, err
 		}
@@ -197,11 +197,11 @@ func (j job) releaseGroup(ctx context.Context, c *groupContent, group *api.Snaps
 			return time.Second, nil
 		}
 	}
-	writer := j.Logging("Let a deleted group go", "none of its members is left to wait for")
+	writer := r.Logging("Let a deleted group go", "none of its members is left to wait for")
 	return 0, kube.Change(ctx, writer, c, func() { controllerutil.RemoveFinalizer(c, groupFinalizer) })
 }
 
 // groupContentOf reads the content that a member's object was made for. It is nil if there is none.
-func (j job) groupContentOf(ctx context.Context, object *api.LocalPathSnapshot) (*groupContent, error) {
-	return kube.Find[groupContent](ctx, j.Server, "", object.Annotations[groupContentAnnotation])
+func (r reconciler) groupContentOf(ctx context.Context, object *api.LocalPathSnapshot) (*groupContent, error) {
+	return kube.Find[groupContent](ctx, r.Server, "", object.Annotations[groupContentAnnotation])
 }

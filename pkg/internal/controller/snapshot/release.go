@@ -19,14 +19,14 @@ import (
 )
 
 // releaseBackup does not wait for the store. The task outlives the content.
-func (j job) releaseBackup(ctx context.Context, c *content, handle backup.Handle) error {
+func (r reconciler) releaseBackup(ctx context.Context, c *content, handle backup.Handle) error {
 	if c.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentDelete || !controllerutil.ContainsFinalizer(c, kube.ContentFinalizer) {
-		return j.release(ctx, c, "its backup is retained")
+		return r.release(ctx, c, "its backup is retained")
 	}
 
 	// The cache may not show yet that the policy has changed, or that a second content names the backup.
 	var all snapshotv1.VolumeSnapshotContentList
-	if err := j.Server.List(ctx, &all); err != nil {
+	if err := r.Server.List(ctx, &all); err != nil {
 		return err
 	}
 	isAsRead := slices.ContainsFunc(all.Items, func(live content) bool { return live.UID == c.UID && live.ResourceVersion == c.ResourceVersion })
@@ -35,30 +35,30 @@ func (j job) releaseBackup(ctx context.Context, c *content, handle backup.Handle
 	}
 	others := slices.DeleteFunc(all.Items, func(other content) bool { return handleOf(&other) != handle.Snapshot || isReleased(&other) })
 
-	isSwept, err := j.goesWithItsNamespace(ctx, c)
+	isSwept, err := r.goesWithItsNamespace(ctx, c)
 	switch {
 	case err != nil:
 	case isSwept:
-		err = j.keepBackup(ctx, c)
+		err = r.keepBackup(ctx, c)
 	case len(others) == 0:
-		err = stores.Forget(ctx, j.Logging("Asked to delete a backup", "its last content is deleted", "backup", handle.String()), handle)
+		err = stores.Forget(ctx, r.Logging("Asked to delete a backup", "its last content is deleted", "backup", handle.String()), handle)
 	default:
-		err = j.passDeletionOn(ctx, others)
+		err = r.passDeletionOn(ctx, others)
 	}
 	if err != nil {
 		return err
 	}
-	return j.release(ctx, c, "what becomes of its backup is recorded")
+	return r.release(ctx, c, "what becomes of its backup is recorded")
 }
 
 // goesWithItsNamespace is true of a whole backup that nobody has deleted by name. A namespace takes its volumes along,
 // which is just when their backups are needed.
-func (j job) goesWithItsNamespace(ctx context.Context, c *content) (bool, error) {
+func (r reconciler) goesWithItsNamespace(ctx context.Context, c *content) (bool, error) {
 	ref := c.Spec.VolumeSnapshotRef
 	if backup.In(c) == nil || ref.UID == "" || metav1.HasAnnotation(c.ObjectMeta, volumesnapshot.DoomedAnnotation) {
 		return false, nil
 	}
-	namespace, err := kube.Find[corev1.Namespace](ctx, j.Server, "", ref.Namespace)
+	namespace, err := kube.Find[corev1.Namespace](ctx, r.Server, "", ref.Namespace)
 	if namespace == nil {
 		return err == nil, err
 	}
@@ -69,18 +69,18 @@ func (j job) goesWithItsNamespace(ctx context.Context, c *content) (bool, error)
 }
 
 // keepBackup leaves the backup in its series: if its claim is restored and backed up again, it is pruned in its turn.
-func (j job) keepBackup(ctx context.Context, c *content) error {
+func (r reconciler) keepBackup(ctx context.Context, c *content) error {
 	kept := backup.KeptContent(backup.In(c), c.Spec.VolumeSnapshotRef.Namespace)
 	series.CopyMarks(&kept.ObjectMeta, c)
-	return client.IgnoreAlreadyExists(j.Logging("Kept a backup", "it was deleted only with its namespace").Create(ctx, kept))
+	return client.IgnoreAlreadyExists(r.Logging("Kept a backup", "it was deleted only with its namespace").Create(ctx, kept))
 }
 
 // passDeletionOn has a deleted backup that a restore still reads go with the last of its imports.
-func (j job) passDeletionOn(ctx context.Context, others []content) (err error) {
+func (r reconciler) passDeletionOn(ctx context.Context, others []content) (err error) {
 	if slices.ContainsFunc(others, func(other content) bool { return other.Labels[volumesnapshot.ImportLabel] == "" }) {
 		return nil
 	}
-	writer := j.Logging("Left a backup's deletion to its import", "a restore still reads the backup")
+	writer := r.Logging("Left a backup's deletion to its import", "a restore still reads the backup")
 	for i := range others {
 		other := &others[i]
 		err = errors.Join(err, kube.Change(ctx, writer, other, func() { volumesnapshot.Doom(other) }))

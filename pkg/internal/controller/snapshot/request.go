@@ -31,14 +31,14 @@ const groupPatience = time.Minute
 func handleFor(snapshot types.UID) string { return "snapshot-" + string(snapshot) }
 
 // objectFor returns the object that a content stands for, or what keeps it from having one.
-func (j job) objectFor(ctx context.Context, handle string, c *content) (*api.LocalPathSnapshot, error) {
+func (r reconciler) objectFor(ctx context.Context, handle string, c *content) (*api.LocalPathSnapshot, error) {
 	id := kube.NodeIDOf(c)
 	switch {
 	case isBackup(c):
 		// Its upload has to go on, so the whole request is made again.
 	case id != "":
 		spec := api.DataSpec{Handle: handle, Stage: api.StageBound, PoolUUID: c.Annotations[poolUUIDAnnotation]}
-		return j.newObject(ctx, id, api.SnapshotSpec{DataSpec: spec}), nil
+		return r.newObject(ctx, id, api.SnapshotSpec{DataSpec: spec}), nil
 	case isTaken(c):
 		return nil, fmt.Errorf("no snapshot has the handle %q: correct it, or label the VolumeSnapshotContent with "+
 			"%s=<the id of the node that holds it>", handle, api.NodeIDLabel)
@@ -47,33 +47,33 @@ func (j job) objectFor(ctx context.Context, handle string, c *content) (*api.Loc
 	}
 
 	source := ptr.Deref(c.Spec.Source.VolumeHandle, "")
-	id, err := j.nodeOf(ctx, source)
+	id, err := r.nodeOf(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	settings, err := j.settingsOf(ctx, ptr.Deref(c.Spec.VolumeSnapshotClassName, ""))
+	settings, err := r.settingsOf(ctx, ptr.Deref(c.Spec.VolumeSnapshotClassName, ""))
 	if err != nil {
 		return nil, err
 	}
-	group, err := j.namedGroupOf(ctx, c)
+	group, err := r.namedGroupOf(ctx, c)
 	if err != nil {
 		return nil, err
 	}
-	return j.requestFor(ctx, id, request{
+	return r.requestFor(ctx, id, request{
 		handle: handle, source: source, name: c.Spec.VolumeSnapshotRef.Name, SnapshotParameters: settings, group: group,
-		isTaken: isTaken(c), isForRollback: j.isForRollback(ctx, c),
+		isTaken: isTaken(c), isForRollback: r.isForRollback(ctx, c),
 	})
 }
 
 // isForRollback goes by the controller's own request, since anyone can write the label.
-func (j job) isForRollback(ctx context.Context, c *content) bool {
+func (r reconciler) isForRollback(ctx context.Context, c *content) bool {
 	ref := c.Spec.VolumeSnapshotRef
-	own, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
+	own, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name)
 	if own == nil || own.Labels[volumesnapshot.RollbackLabel] == "" {
 		return false
 	}
 	var requests api.LocalPathRollbackList
-	return j.List(ctx, &requests) == nil && slices.ContainsFunc(requests.Items, func(request api.LocalPathRollback) bool {
+	return r.List(ctx, &requests) == nil && slices.ContainsFunc(requests.Items, func(request api.LocalPathRollback) bool {
 		return string(request.UID) == own.Labels[volumesnapshot.RollbackLabel] && request.Status.Ended == nil
 	})
 }
@@ -89,8 +89,8 @@ type request struct {
 	isTaken, isForRollback bool
 }
 
-func (j job) requestFor(ctx context.Context, nodeID string, r request) (*api.LocalPathSnapshot, error) {
-	node := cluster.Peek[api.LocalPathNode](ctx, j.View, nodeID)
+func (r reconciler) requestFor(ctx context.Context, nodeID string, req request) (*api.LocalPathSnapshot, error) {
+	node := cluster.Peek[api.LocalPathNode](ctx, r.View, nodeID)
 	if node == nil {
 		return nil, fmt.Errorf("%w, since no node serves id %s, which holds the volume", errQueued, nodeID)
 	}
@@ -99,41 +99,41 @@ func (j job) requestFor(ctx context.Context, nodeID string, r request) (*api.Loc
 	}
 
 	spec := api.SnapshotSpec{
-		DataSpec:     api.DataSpec{Handle: r.handle, Stage: api.StageRequested},
-		SourceVolume: r.source, RequireAtomic: r.RequireAtomic, Group: r.group,
-		ShortLived: r.Store != "" || r.isForRollback,
+		DataSpec:     api.DataSpec{Handle: req.handle, Stage: api.StageRequested},
+		SourceVolume: req.source, RequireAtomic: req.RequireAtomic, Group: req.group,
+		ShortLived: req.Store != "" || req.isForRollback,
 	}
-	if r.isTaken {
+	if req.isTaken {
 		spec.Stage = api.StageBound
 	}
 
-	if r.Store != "" {
+	if req.Store != "" {
 		var err error
-		spec.Backup, err = j.backupFor(ctx, node, r)
+		spec.Backup, err = r.backupFor(ctx, node, req)
 		if err != nil {
 			return nil, err
 		}
 	}
-	return j.newObject(ctx, nodeID, spec), nil
+	return r.newObject(ctx, nodeID, spec), nil
 }
 
-func (j job) newObject(ctx context.Context, nodeID string, spec api.SnapshotSpec) *api.LocalPathSnapshot {
-	spec.NodeName = j.NodeNameOf(ctx, nodeID)
+func (r reconciler) newObject(ctx context.Context, nodeID string, spec api.SnapshotSpec) *api.LocalPathSnapshot {
+	spec.NodeName = r.NodeNameOf(ctx, nodeID)
 	meta := metav1.ObjectMeta{Name: topology.ObjectName(spec.Handle), Labels: map[string]string{api.NodeIDLabel: nodeID}}
 	return &api.LocalPathSnapshot{ObjectMeta: meta, Spec: spec}
 }
 
 // ask creates the object that objectFor or memberFor has returned.
-func (j job) ask(ctx context.Context, object *api.LocalPathSnapshot) error {
+func (r reconciler) ask(ctx context.Context, object *api.LocalPathSnapshot) error {
 	decision, why := "Asked for a snapshot", "its content is yet to be taken"
 	if object.Spec.Stage != api.StageRequested {
 		decision, why = "Rebuilt a snapshot's object", "its content was taken, and had no object"
 	}
-	return j.Logging(decision, why, "node", object.Spec.NodeName).Create(ctx, object)
+	return r.Logging(decision, why, "node", object.Spec.NodeName).Create(ctx, object)
 }
 
-func (j job) settingsOf(ctx context.Context, className string) (settings volume.SnapshotParameters, err error) {
-	class := cluster.Peek[snapshotv1.VolumeSnapshotClass](ctx, j.View, className)
+func (r reconciler) settingsOf(ctx context.Context, className string) (settings volume.SnapshotParameters, err error) {
+	class := cluster.Peek[snapshotv1.VolumeSnapshotClass](ctx, r.View, className)
 	if class == nil {
 		return settings, fmt.Errorf("VolumeSnapshotClass %q does not exist: create it", className)
 	}
@@ -145,10 +145,10 @@ func (j job) settingsOf(ctx context.Context, className string) (settings volume.
 }
 
 // nodeOf returns the id of the one node that all the volumes are on.
-func (j job) nodeOf(ctx context.Context, handles ...string) (string, error) {
+func (r reconciler) nodeOf(ctx context.Context, handles ...string) (string, error) {
 	var first *api.LocalPathVolume
 	for _, handle := range handles {
-		source := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(handle))
+		source := cluster.Peek[api.LocalPathVolume](ctx, r.View, topology.ObjectName(handle))
 		switch {
 		case source == nil:
 			return "", fmt.Errorf("no volume has the handle %q", handle)
@@ -164,9 +164,9 @@ func (j job) nodeOf(ctx context.Context, handles ...string) (string, error) {
 }
 
 // namedGroupOf returns the group that the content's VolumeSnapshot names in its annotation, or nil.
-func (j job) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, error) {
+func (r reconciler) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, error) {
 	ref := c.Spec.VolumeSnapshotRef
-	own, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, ref.Namespace, ref.Name)
+	own, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name)
 	if own == nil || own.UID != ref.UID {
 		if time.Since(c.CreationTimestamp.Time) < groupPatience {
 			return nil, errNotYet
@@ -183,11 +183,11 @@ func (j job) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, 
 
 	var members, sources []string
 	for _, name := range names {
-		member, err := j.memberNamed(ctx, own, name)
+		member, err := r.memberNamed(ctx, own, name)
 		if err != nil {
 			return nil, err
 		}
-		source, err := j.sourceOf(ctx, member)
+		source, err := r.sourceOf(ctx, member)
 		if err != nil {
 			return nil, err
 		}
@@ -196,17 +196,17 @@ func (j job) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, 
 
 	group := &api.SnapshotGroup{Handle: "group-" + kube.Digest(members...), Members: members}
 	for i, handle := range members {
-		other := cluster.Peek[api.LocalPathSnapshot](ctx, j.View, handle)
+		other := cluster.Peek[api.LocalPathSnapshot](ctx, r.View, handle)
 		if other != nil && (other.Spec.Group == nil || other.Spec.Group.Handle != group.Handle) {
 			return nil, fmt.Errorf("VolumeSnapshot %s of its group was taken without it: make the whole group anew", names[i])
 		}
 	}
-	_, err := j.nodeOf(ctx, sources...)
+	_, err := r.nodeOf(ctx, sources...)
 	return group, err
 }
 
-func (j job) memberNamed(ctx context.Context, own *snapshotv1.VolumeSnapshot, name string) (*snapshotv1.VolumeSnapshot, error) {
-	member, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, own.Namespace, name)
+func (r reconciler) memberNamed(ctx context.Context, own *snapshotv1.VolumeSnapshot, name string) (*snapshotv1.VolumeSnapshot, error) {
+	member, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, own.Namespace, name)
 	class := own.Spec.VolumeSnapshotClassName
 	switch {
 	case member == nil && time.Since(own.CreationTimestamp.Time) < groupPatience:
@@ -223,13 +223,13 @@ func (j job) memberNamed(ctx context.Context, own *snapshotv1.VolumeSnapshot, na
 }
 
 // sourceOf returns the handle of the volume that a VolumeSnapshot is to be of.
-func (j job) sourceOf(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) (string, error) {
+func (r reconciler) sourceOf(ctx context.Context, snapshot *snapshotv1.VolumeSnapshot) (string, error) {
 	name := ptr.Deref(snapshot.Spec.Source.PersistentVolumeClaimName, "")
-	claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, snapshot.Namespace, name)
+	claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, snapshot.Namespace, name)
 
 	var handle string
 	if claim != nil {
-		handle = kube.HandleOf(cluster.Peek[corev1.PersistentVolume](ctx, j.View, claim.Spec.VolumeName))
+		handle = kube.HandleOf(cluster.Peek[corev1.PersistentVolume](ctx, r.View, claim.Spec.VolumeName))
 	}
 	if handle == "" {
 		return "", fmt.Errorf("claim %q of its group is not bound to a volume of %s: leave that claim out", name, volume.DriverName)

@@ -20,7 +20,7 @@ import (
 
 const byHandle = "handle"
 
-type job struct {
+type reconciler struct {
 	*cluster.View
 
 	// className is that of the classes to make, or "".
@@ -28,21 +28,21 @@ type job struct {
 	handles   *kube.Trigger
 }
 
-// Add registers the jobs, each of which starts when its CRDs are installed.
+// Add registers the reconcilers, each of which starts when its CRDs are installed.
 func Add(mgr manager.Manager, view *cluster.View, className string) error {
-	j := job{View: view, className: className, handles: &kube.Trigger{}}
+	r := reconciler{View: view, className: className, handles: &kube.Trigger{}}
 	groupCRDs := []string{"volumegroupsnapshotcontents." + groupv1.GroupName, "volumegroupsnapshotclasses." + groupv1.GroupName}
 	return errors.Join(
-		kube.WhenInstalled(mgr, "snapshot-api", cluster.SnapshotCRDs, func(ctx context.Context) error { return j.start(ctx, mgr) }),
-		kube.WhenInstalled(mgr, "group-api", groupCRDs, func(ctx context.Context) error { return j.startGroups(ctx, mgr) }),
+		kube.WhenInstalled(mgr, "snapshot-api", cluster.SnapshotCRDs, func(ctx context.Context) error { return r.start(ctx, mgr) }),
+		kube.WhenInstalled(mgr, "group-api", groupCRDs, func(ctx context.Context) error { return r.startGroups(ctx, mgr) }),
 	)
 }
 
-func (j job) startGroups(ctx context.Context, mgr manager.Manager) error {
-	if !j.HasSnapshotAPI.Load() {
+func (r reconciler) startGroups(ctx context.Context, mgr manager.Manager) error {
+	if !r.HasSnapshotAPI.Load() {
 		return fmt.Errorf("%w: groups wait for the VolumeSnapshot API", kube.ErrNotServed)
 	}
-	if err := j.Server.List(ctx, &groupv1.VolumeGroupSnapshotContentList{}, client.Limit(1)); err != nil {
+	if err := r.Server.List(ctx, &groupv1.VolumeGroupSnapshotContentList{}, client.Limit(1)); err != nil {
 		return fmt.Errorf("%w: groups need the CRDs of external-snapshotter 8.4 or later: %w", kube.ErrNotServed, err)
 	}
 
@@ -53,30 +53,30 @@ func (j job) startGroups(ctx context.Context, mgr manager.Manager) error {
 		return c.Name
 	}
 	return errors.Join(
-		j.keepClass(mgr, "group-class", newGroupClass),
+		r.keepClass(mgr, "group-class", newGroupClass),
 		kube.NewController(mgr, "groups", cluster.Workers).
 			Watches(&groupContent{}, kube.Name(ownName)).
 			Watches(&api.LocalPathSnapshot{}, kube.Name(func(s *api.LocalPathSnapshot) string { return s.Annotations[groupContentAnnotation] })).
-			Complete(kube.Step(j.groupStep)))
+			Complete(kube.Step(r.groupStep)))
 }
 
-func (j job) start(ctx context.Context, mgr manager.Manager) error {
+func (r reconciler) start(ctx context.Context, mgr manager.Manager) error {
 	_, snapshotsErr := mgr.GetCache().GetInformer(ctx, &snapshotv1.VolumeSnapshot{})
 	_, classesErr := mgr.GetCache().GetInformer(ctx, &snapshotv1.VolumeSnapshotClass{})
-	err := errors.Join(snapshotsErr, classesErr, j.keepClass(mgr, "snapshot-class", newClass),
+	err := errors.Join(snapshotsErr, classesErr, r.keepClass(mgr, "snapshot-class", newClass),
 		kube.Index(ctx, mgr, byHandle, func(content *snapshotv1.VolumeSnapshotContent) []string { return []string{handleOf(content)} }),
 		kube.NewController(mgr, "snapshots", cluster.Workers).
 			Watches(&snapshotv1.VolumeSnapshotContent{}, kube.Name(handleOf)).
 			Watches(&api.LocalPathSnapshot{}, kube.Name(func(s *api.LocalPathSnapshot) string { return s.Spec.Handle })).
 			Watches(&api.LocalPathNode{}, kube.Names(func(ctx context.Context, node *api.LocalPathNode) (handles []string) {
-				for _, s := range j.SnapshotsOn(ctx, node.Name) {
+				for _, s := range r.SnapshotsOn(ctx, node.Name) {
 					handles = append(handles, s.Spec.Handle)
 				}
 				return handles
 			}), cluster.BindingChanges()).
-			WatchesRawSource(j.handles).
-			Complete(kube.Step(j.step)),
-		retention.Add(mgr, j.View))
-	j.HasSnapshotAPI.Store(err == nil)
+			WatchesRawSource(r.handles).
+			Complete(kube.Step(r.step)),
+		retention.Add(mgr, r.View))
+	r.HasSnapshotAPI.Store(err == nil)
 	return err
 }

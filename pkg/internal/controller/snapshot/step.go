@@ -31,71 +31,71 @@ func isFinal(object *api.LocalPathSnapshot) bool {
 	return object.Status.Phase == api.PhaseRefused && !mayRepeat
 }
 
-func (j job) contentsOf(ctx context.Context, handle string) ([]content, error) {
+func (r reconciler) contentsOf(ctx context.Context, handle string) ([]content, error) {
 	var list snapshotv1.VolumeSnapshotContentList
-	err := j.List(ctx, &list, client.MatchingFields{byHandle: handle})
+	err := r.List(ctx, &list, client.MatchingFields{byHandle: handle})
 	return list.Items, err
 }
 
-func (j job) step(ctx context.Context, key client.ObjectKey) (again time.Duration, err error) {
-	contents, listErr := j.contentsOf(ctx, key.Name)
-	object, err := kube.Find[api.LocalPathSnapshot](ctx, j, "", topology.ObjectName(key.Name))
+func (r reconciler) step(ctx context.Context, key client.ObjectKey) (again time.Duration, err error) {
+	contents, listErr := r.contentsOf(ctx, key.Name)
+	object, err := kube.Find[api.LocalPathSnapshot](ctx, r, "", topology.ObjectName(key.Name))
 	if err := errors.Join(listErr, err); err != nil {
 		return 0, err
 	}
 	if object == nil {
-		return j.withoutObject(ctx, key.Name, contents)
+		return r.withoutObject(ctx, key.Name, contents)
 	}
 	// A deletion waits for a cutover to end, since only then is it known which node has the data.
 	if object.Spec.Cutover {
 		return 0, nil
 	}
 
-	facts, err := j.factsOf(ctx, object, contents)
+	facts, err := r.factsOf(ctx, object, contents)
 	if err != nil {
 		return 0, err
 	}
-	if err := j.tendBackup(ctx, object, contents, facts); err != nil {
+	if err := r.tendBackup(ctx, object, contents, facts); err != nil {
 		return 0, err
 	}
-	fresh := func() ([]lifecycle.Content, error) { return j.freshFacts(ctx, object) }
-	if err := lifecycle.KeepSnapshot(ctx, j.View, object, facts, fresh); err != nil {
+	fresh := func() ([]lifecycle.Content, error) { return r.freshFacts(ctx, object) }
+	if err := lifecycle.KeepSnapshot(ctx, r.View, object, facts, fresh); err != nil {
 		return 0, err
 	}
 
 	for i := range contents {
-		err = errors.Join(err, j.report(ctx, &contents[i], object))
+		err = errors.Join(err, r.report(ctx, &contents[i], object))
 	}
 	if err != nil {
 		return 0, err
 	}
 	wantedByGroup := len(contents) == 0 && len(facts) > 0 && !facts[0].Released
 	needsCopy := func(c content) bool { return backup.In(&c) == nil }
-	return j.tidy(ctx, object, slices.ContainsFunc(contents, needsCopy) || wantedByGroup)
+	return r.tidy(ctx, object, slices.ContainsFunc(contents, needsCopy) || wantedByGroup)
 }
 
 // lostAt returns when a snapshot's node counts as lost, and whether that node is gone at all.
-func (j job) lostAt(ctx context.Context, object *api.LocalPathSnapshot) (at time.Time, gone bool) {
-	since := j.GoneSince(ctx, kube.NodeIDOf(object))
+func (r reconciler) lostAt(ctx context.Context, object *api.LocalPathSnapshot) (at time.Time, gone bool) {
+	since := r.GoneSince(ctx, kube.NodeIDOf(object))
 	return since.Add(volume.DefaultPolicy().NodeLossGrace), !since.IsZero()
 }
 
 // tidy removes an object that has done its work, or whose refusal has stood long enough.
-func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent bool) (time.Duration, error) {
+func (r reconciler) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent bool) (time.Duration, error) {
 	phase := object.Status.Phase
-	lostAt, gone := j.lostAt(ctx, object)
+	lostAt, gone := r.lostAt(ctx, object)
 	switch {
-	case phase == api.PhaseDeleted && !hasContent && j.HasSparesToOrder(ctx, object.Spec.Handle, true, object.Status.Incarnation):
+	case phase == api.PhaseDeleted && !hasContent && r.HasSparesToOrder(ctx, object.Spec.Handle, true, object.Status.Incarnation):
 		return time.Second, nil
 	case phase == api.PhaseDeleted && !hasContent:
-		return 0, kube.Remove(ctx, j.Logging("Removed a snapshot's object", "its data is deleted"), object)
+		return 0, kube.Remove(ctx, r.Logging("Removed a snapshot's object", "its data is deleted"), object)
 	case isFinal(object) && hasContent:
 		return cluster.RemindInterval, nil
 	case phase == api.PhaseRefused:
 		if wait := refusalRetry - time.Since(object.CreationTimestamp.Time); wait > 0 && hasContent {
 			return wait, nil
 		}
-		return 0, kube.Remove(ctx, j.Logging("Removed a snapshot's object", "its refusal has stood long enough"), object)
+		return 0, kube.Remove(ctx, r.Logging("Removed a snapshot's object", "its refusal has stood long enough"), object)
 	case object.Spec.Order != nil && hasContent && gone:
 		return max(time.Until(lostAt), time.Second), nil
 	case object.Status.Reason == api.ReasonStoreNew:
@@ -107,18 +107,18 @@ func (j job) tidy(ctx context.Context, object *api.LocalPathSnapshot, hasContent
 }
 
 // freshFacts lists all contents, since the API server cannot select by handle, and a second one may have just been made.
-func (j job) freshFacts(ctx context.Context, object *api.LocalPathSnapshot) ([]lifecycle.Content, error) {
+func (r reconciler) freshFacts(ctx context.Context, object *api.LocalPathSnapshot) ([]lifecycle.Content, error) {
 	var list snapshotv1.VolumeSnapshotContentList
-	if err := j.Server.List(ctx, &list); err != nil {
+	if err := r.Server.List(ctx, &list); err != nil {
 		return nil, err
 	}
-	return j.factsOf(ctx, object, slices.DeleteFunc(list.Items, func(c content) bool { return handleOf(&c) != object.Spec.Handle }))
+	return r.factsOf(ctx, object, slices.DeleteFunc(list.Items, func(c content) bool { return handleOf(&c) != object.Spec.Handle }))
 }
 
 // factsOf lets a group's content stand for a member that has none of its own.
-func (j job) factsOf(ctx context.Context, object *api.LocalPathSnapshot, contents []content) ([]lifecycle.Content, error) {
+func (r reconciler) factsOf(ctx context.Context, object *api.LocalPathSnapshot, contents []content) ([]lifecycle.Content, error) {
 	if len(contents) == 0 {
-		group, err := j.groupContentOf(ctx, object)
+		group, err := r.groupContentOf(ctx, object)
 		if group == nil {
 			return nil, err
 		}
@@ -139,46 +139,46 @@ func (j job) factsOf(ctx context.Context, object *api.LocalPathSnapshot, content
 	return facts, nil
 }
 
-func (j job) report(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
+func (r reconciler) report(ctx context.Context, c *content, object *api.LocalPathSnapshot) error {
 	status := object.Status
-	lostAt, gone := j.lostAt(ctx, object)
+	lostAt, gone := r.lostAt(ctx, object)
 	switch {
 	case object.Spec.Backup != nil || isBackup(c):
-		return j.reportBackup(ctx, c, object)
+		return r.reportBackup(ctx, c, object)
 	case isReleased(c) && (object.Spec.Order == nil || status.Phase == api.PhaseDeleted || object.Spec.Order.Action == api.ActionAbandon):
-		return j.release(ctx, c, "its data is deleted, or is not to be")
+		return r.release(ctx, c, "its data is deleted, or is not to be")
 	case isReleased(c) && gone && time.Now().After(lostAt):
 		// The order stays in the object, should the node return.
-		return j.release(ctx, c, "its node is lost")
+		return r.release(ctx, c, "its node is lost")
 	case isReleased(c) && gone:
-		j.Events.Warn(snapshotOf(c), "NodeGone", "Node %s, which holds the snapshot, is gone: the deletion waits %s for it", object.Spec.NodeName, volume.DefaultPolicy().NodeLossGrace)
+		r.Events.Warn(snapshotOf(c), "NodeGone", "Node %s, which holds the snapshot, is gone: the deletion waits %s for it", object.Spec.NodeName, volume.DefaultPolicy().NodeLossGrace)
 	case status.Phase == api.PhaseRefused || status.Phase == api.PhaseUnavailable:
-		return j.reportError(ctx, c, status.Phase, problemOf(object))
+		return r.reportError(ctx, c, status.Phase, problemOf(object))
 	case status.Phase == api.PhaseReady && object.Spec.Order == nil:
-		return j.reportReady(ctx, c, object)
+		return r.reportReady(ctx, c, object)
 	case object.Spec.Order == nil:
-		return j.reportCopying(ctx, c, object)
+		return r.reportCopying(ctx, c, object)
 	}
 	return nil
 }
 
 // withoutObject asks a node for a new snapshot, or rebuilds the object of one that was taken.
-func (j job) withoutObject(ctx context.Context, handle string, contents []content) (again time.Duration, err error) {
+func (r reconciler) withoutObject(ctx context.Context, handle string, contents []content) (again time.Duration, err error) {
 	if slices.ContainsFunc(contents, func(c content) bool { return isBackup(&c) && (needsNoCopy(&c) || isReleased(&c)) }) {
-		return j.withoutCopy(ctx, contents)
+		return r.withoutCopy(ctx, contents)
 	}
 
 	problems := make([]error, len(contents))
 	for i := range contents {
 		// The cache may still show a content that has gone with its object, or not yet show that it was taken.
-		live, err := kube.Find[content](ctx, j.Server, "", contents[i].Name)
+		live, err := kube.Find[content](ctx, r.Server, "", contents[i].Name)
 		if live == nil || live.ResourceVersion != contents[i].ResourceVersion {
 			return problemRetry, err
 		}
 
-		object, problem := j.objectFor(ctx, handle, live)
+		object, problem := r.objectFor(ctx, handle, live)
 		if problem == nil {
-			return 0, j.ask(ctx, object)
+			return 0, r.ask(ctx, object)
 		}
 		if errors.Is(problem, errNotYet) {
 			return notYetRetry, nil
@@ -188,9 +188,9 @@ func (j job) withoutObject(ctx context.Context, handle string, contents []conten
 	for i := range contents {
 		again = problemRetry
 		if isReleased(&contents[i]) {
-			err = errors.Join(err, j.release(ctx, &contents[i], problems[i].Error()))
+			err = errors.Join(err, r.release(ctx, &contents[i], problems[i].Error()))
 		} else {
-			err = errors.Join(err, j.reportError(ctx, &contents[i], phaseOf(problems[i]), problems[i].Error()))
+			err = errors.Join(err, r.reportError(ctx, &contents[i], phaseOf(problems[i]), problems[i].Error()))
 		}
 	}
 	return again, err

@@ -18,12 +18,12 @@ const guardName = "localpath-stores"
 
 // guardNamespace keeps localpath's namespace from being deleted while it holds a store's Secret, which may be the only
 // copy of the password. Deleting the plain manifests would take it along.
-func (j job) guardNamespace(ctx context.Context, hasStores bool) error {
-	policies, bindings := j.admission.ValidatingAdmissionPolicies(), j.admission.ValidatingAdmissionPolicyBindings()
+func (r reconciler) guardNamespace(ctx context.Context, hasStores bool) error {
+	policies, bindings := r.admission.ValidatingAdmissionPolicies(), r.admission.ValidatingAdmissionPolicyBindings()
 	var errs [2]error
 	if hasStores {
 		options := metav1.ApplyOptions{FieldManager: volume.DriverName, Force: true}
-		_, errs[0] = policies.Apply(ctx, guardPolicy(j.Namespace), options)
+		_, errs[0] = policies.Apply(ctx, guardPolicy(r.Namespace), options)
 		spec := admission.ValidatingAdmissionPolicyBindingSpec().WithPolicyName(guardName).WithValidationActions(admissionv1.Deny)
 		_, errs[1] = bindings.Apply(ctx, admission.ValidatingAdmissionPolicyBinding(guardName).WithSpec(spec), options)
 	} else {

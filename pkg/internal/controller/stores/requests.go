@@ -11,7 +11,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-// These are the tasks that other jobs ask for. Each has a fixed name, so there is one at a time.
+// These are the tasks that other reconcilers ask for. Each has a fixed name, so there is one at a time.
 
 // InitName returns the name of the task that makes a store's catalogue.
 func InitName(store string) string { return kube.NameWithSuffix(store, "init") }

@@ -22,15 +22,15 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-type job struct {
+type reconciler struct {
 	*cluster.View
 
 	admission admissionclient.AdmissionregistrationV1Interface
 }
 
-// Add registers the jobs.
+// Add registers the reconcilers.
 func Add(mgr manager.Manager, view *cluster.View, admission admissionclient.AdmissionregistrationV1Interface) error {
-	j := job{View: view, admission: admission}
+	r := reconciler{View: view, admission: admission}
 	role := kube.Name(func(client.Object) string { return cluster.StoresRole })
 	// Only the leader runs this, so that each backup is exported once.
 	var export manager.RunnableFunc = func(context.Context) error { return metrics.Registry.Register(collector{view}) }
@@ -40,21 +40,21 @@ func Add(mgr manager.Manager, view *cluster.View, admission admissionclient.Admi
 		kube.NewController(mgr, "store-access", 1).
 			WatchesMetadata(&corev1.Secret{}, role).
 			Watches(&rbacv1.Role{}, role).
-			Complete(kube.Step(j.grant)),
+			Complete(kube.Step(r.grant)),
 		kube.NewController(mgr, "store-tasks", 1).
 			Watches(&api.LocalPathStoreTask{}, kube.Name(client.Object.GetName)).
-			Complete(kube.Step(j.step)),
+			Complete(kube.Step(r.step)),
 	)
 }
 
 // grant keeps the nodes' Role to the Secrets that are stores. It reads them from the server, so that no cache holds them.
-func (j job) grant(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	role, err := kube.Find[rbacv1.Role](ctx, j, j.Namespace, key.Name)
+func (r reconciler) grant(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	role, err := kube.Find[rbacv1.Role](ctx, r, r.Namespace, key.Name)
 	if role == nil {
 		return 0, err
 	}
 	var secrets corev1.SecretList
-	if err := j.Server.List(ctx, &secrets, client.InNamespace(j.Namespace)); err != nil {
+	if err := r.Server.List(ctx, &secrets, client.InNamespace(r.Namespace)); err != nil {
 		return 0, err
 	}
 
@@ -62,12 +62,12 @@ func (j job) grant(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	for i := range secrets.Items {
 		if secret := &secrets.Items[i]; backup.IsStore(secret) {
 			names = append(names, secret.Name)
-			j.warnOfSecret(secret)
+			r.warnOfSecret(secret)
 		}
 	}
 	slices.Sort(names)
 
-	writer := j.Logging("Set the Secrets that nodes may read", "they are the backup stores", "secrets", names)
+	writer := r.Logging("Set the Secrets that nodes may read", "they are the backup stores", "secrets", names)
 	err = kube.Change(ctx, writer, role, func() {
 		// A rule with no names would cover every Secret.
 		role.Rules = nil
@@ -75,15 +75,15 @@ func (j job) grant(ctx context.Context, key client.ObjectKey) (time.Duration, er
 			role.Rules = []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}, ResourceNames: names}}
 		}
 	})
-	return cluster.RemindInterval, errors.Join(err, j.guardNamespace(ctx, len(names) > 0))
+	return cluster.RemindInterval, errors.Join(err, r.guardNamespace(ctx, len(names) > 0))
 }
 
-func (j job) warnOfSecret(secret *corev1.Secret) {
+func (r reconciler) warnOfSecret(secret *corev1.Secret) {
 	store, err := backup.ParseStore(secret)
 	switch {
 	case err != nil:
-		j.Events.Warn(secret, "InvalidStore", "The Secret cannot be used as a store: %v", err)
+		r.Events.Warn(secret, "InvalidStore", "The Secret cannot be used as a store: %v", err)
 	case len(store.Ignored) > 0:
-		j.Events.Warn(secret, "IgnoredKeys", "The keys %q are no settings that localpath takes, and are ignored: see docs/backups.md", store.Ignored)
+		r.Events.Warn(secret, "IgnoredKeys", "The keys %q are no settings that localpath takes, and are ignored: see docs/backups.md", store.Ignored)
 	}
 }

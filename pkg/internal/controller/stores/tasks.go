@@ -83,20 +83,20 @@ func decide(f facts) decision {
 	return decision{}
 }
 
-func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	task, err := kube.Find[api.LocalPathStoreTask](ctx, j, "", key.Name)
+func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	task, err := kube.Find[api.LocalPathStoreTask](ctx, r, "", key.Name)
 	if task == nil {
 		return 0, err
 	}
-	f, err := j.gather(ctx, task)
+	f, err := r.gather(ctx, task)
 	if err != nil {
 		return 0, err
 	}
 
 	if task.Spec.Action == api.StoreForget && task.Status.Phase == api.TaskFailed {
-		secret, _ := kube.Find[corev1.Secret](ctx, j.Server, j.Namespace, task.Spec.Store)
+		secret, _ := kube.Find[corev1.Secret](ctx, r.Server, r.Namespace, task.Spec.Store)
 		if secret != nil {
-			j.Events.Warn(secret, "DeletionFailed", "Backup %s still takes room. Node %s: %s", task.Spec.Snapshot, task.Status.NodeName, task.Status.Message)
+			r.Events.Warn(secret, "DeletionFailed", "Backup %s still takes room. Node %s: %s", task.Spec.Snapshot, task.Status.NodeName, task.Status.Message)
 		}
 		if !decide(f).remove {
 			return time.Hour, nil
@@ -105,10 +105,10 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 	d := decide(f)
 	switch {
 	case d.remove:
-		return 0, kube.Remove(ctx, j.Logging("Removed a task", d.why), task)
+		return 0, kube.Remove(ctx, r.Logging("Removed a task", d.why), task)
 	case d.giveTo != "":
-		nodeName := j.NodeNameOf(ctx, d.giveTo)
-		writer := j.Logging("Gave a task to a node", d.why, "node", nodeName)
+		nodeName := r.NodeNameOf(ctx, d.giveTo)
+		writer := r.Logging("Gave a task to a node", d.why, "node", nodeName)
 		return recheck, kube.Change(ctx, writer, task, func() { assign(task, d.giveTo, nodeName) })
 	case f.uploading:
 		return time.Second, nil
@@ -116,25 +116,25 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 	return recheck, nil
 }
 
-func (j job) gather(ctx context.Context, task *api.LocalPathStoreTask) (facts, error) {
+func (r reconciler) gather(ctx context.Context, task *api.LocalPathStoreTask) (facts, error) {
 	f := facts{now: time.Now(), task: task}
-	for site := range j.Sites(ctx) {
-		if kube.IsReady(site.Node) && protocol.CheckBackups(site.Disks) == nil {
-			f.able = append(f.able, site.ID())
+	for host := range r.Sites(ctx) {
+		if kube.IsReady(host.Node) && protocol.CheckBackups(host.Disks) == nil {
+			f.able = append(f.able, host.ID())
 		}
 	}
 	slices.Sort(f.able)
-	if home := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(task.Spec.Volume)); home != nil {
+	if home := cluster.Peek[api.LocalPathVolume](ctx, r.View, topology.ObjectName(task.Spec.Volume)); home != nil {
 		f.home = kube.NodeIDOf(home)
 	}
 	if task.Spec.Action != api.StoreForget || kube.NodeIDOf(task) != "" {
 		return f, nil
 	}
 
-	local, err := kube.Find[api.LocalPathSnapshot](ctx, j, "", topology.ObjectName(task.Spec.Snapshot))
+	local, err := kube.Find[api.LocalPathSnapshot](ctx, r, "", topology.ObjectName(task.Spec.Snapshot))
 	if local != nil {
 		hasEnded := local.Status.Backup != nil || local.Status.Phase == api.PhaseDeleted || local.Status.Phase == api.PhaseRefused
-		f.uploading = !hasEnded && j.GoneSince(ctx, kube.NodeIDOf(local)).IsZero()
+		f.uploading = !hasEnded && r.GoneSince(ctx, kube.NodeIDOf(local)).IsZero()
 		if f.home == "" {
 			f.home = kube.NodeIDOf(local)
 		}

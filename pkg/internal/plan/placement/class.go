@@ -11,7 +11,11 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
+
+// Site is another name for topology.Host.
+type Site = topology.Host
 
 // Class is a StorageClass that we serve, parsed.
 type Class struct {
@@ -87,9 +91,9 @@ func (c *Class) Admits(node *corev1.Node) bool {
 		return true
 	}
 	selector := &corev1.NodeSelector{}
-	for _, topology := range c.AllowedTopologies {
+	for _, allowed := range c.AllowedTopologies {
 		var term corev1.NodeSelectorTerm
-		for _, e := range topology.MatchLabelExpressions {
+		for _, e := range allowed.MatchLabelExpressions {
 			term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: e.Key, Operator: corev1.NodeSelectorOpIn, Values: e.Values})
 		}
 		selector.NodeSelectorTerms = append(selector.NodeSelectorTerms, term)
@@ -98,19 +102,19 @@ func (c *Class) Admits(node *corev1.Node) bool {
 	return matches
 }
 
-// On returns a volume's spec as it is on a site, and the pools in which that site would make it.
-func (c *Class) On(site Site, spec volume.Spec) (volume.Spec, []volume.Offer) {
-	if !c.Admits(site.Node) || (site.Disks.Status.OS == "windows" && !spec.FitsWindows()) {
+// On returns a volume's spec as it is on a host, and the pools in which that host would make it.
+func (c *Class) On(host topology.Host, spec volume.Spec) (volume.Spec, []volume.Offer) {
+	if !c.Admits(host.Node) || (host.Disks.Status.OS == "windows" && !spec.FitsWindows()) {
 		return spec, nil
 	}
 	if c.rancher != nil {
-		spec.Pools = site.PoolsAt(c.rancher.Paths(site.Node.Name))
+		spec.Pools = host.PoolsAt(c.rancher.Paths(host.Node.Name))
 		if len(spec.Pools) == 0 {
 			return spec, nil
 		}
 	}
 	var offers []volume.Offer
-	for _, pool := range site.Disks.Status.Pools {
+	for _, pool := range host.Disks.Status.Pools {
 		if pool.Schedulable && pool.Offline == "" && spec.Allows(pool.Name) {
 			offers = append(offers, volume.Offer{Pool: pool.Name, Disk: pool.Disk, Room: volume.Room{Reservable: pool.Reservable, Free: pool.Free}})
 		}

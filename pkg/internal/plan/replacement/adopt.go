@@ -24,22 +24,22 @@ func (p Planner) planAdopt(ctx context.Context, plan *Plan, reserve bool) error 
 		return nil
 	}
 
-	site, err := rancher.Locate(ctx, p.Cache, old)
+	host, err := rancher.Locate(ctx, p.Cache, old)
 	if err != nil {
 		return err
 	}
 	if p.Foresee != nil {
-		site, err = p.Foresee(site)
+		host, err = p.Foresee(host)
 		if err != nil {
 			return err
 		}
 	}
 
-	if err := checkAdoptable(old, site); err != nil {
+	if err := checkAdoptable(old, host); err != nil {
 		return err
 	}
 
-	plan.Adoption, err = site.Adoption(old)
+	plan.Adoption, err = rancher.Adoption(host, old)
 	if err != nil {
 		return err
 	}
@@ -58,13 +58,13 @@ func (p Planner) planAdopt(ctx context.Context, plan *Plan, reserve bool) error 
 	}
 	volumeType.Record(plan.New)
 	metav1.SetMetaDataAnnotation(&plan.New.ObjectMeta, volumehelpers.AnnDynamicallyProvisioned, volume.DriverName)
-	topology.IdentityOf(site.Node).Pin(plan.New, p.Affinity)
+	topology.IdentityOf(host.Node).Pin(plan.New, p.Affinity)
 
-	plan.say("takes %s on node %s as it is", kube.HostPathOf(old), site.Node.Name)
+	plan.say("takes %s on node %s as it is", kube.HostPathOf(old), host.Node.Name)
 	return nil
 }
 
-func checkAdoptable(pv *corev1.PersistentVolume, site rancher.Site) error {
+func checkAdoptable(pv *corev1.PersistentVolume, host topology.Host) error {
 	for _, mode := range pv.Spec.AccessModes {
 		if mode != corev1.ReadWriteOnce && mode != corev1.ReadWriteOncePod {
 			return kube.Refuse("it has access mode %s, and localpath serves only ReadWriteOnce and ReadWriteOncePod", mode)
@@ -75,7 +75,7 @@ func checkAdoptable(pv *corev1.PersistentVolume, site rancher.Site) error {
 		return kube.Refuse("%w", err)
 	}
 
-	if err := protocol.Check(site.Ours); err != nil {
+	if err := protocol.Check(host.Disks); err != nil {
 		return kube.Refuse("%w", err)
 	}
 	return nil
@@ -93,7 +93,7 @@ func (p *Plan) SetVolume(object *api.LocalPathVolume) error {
 }
 
 func (p Planner) planKeepOwnership(ctx context.Context, plan *Plan) error {
-	site, err := p.siteOfOurs(ctx, plan.Old)
+	host, err := p.hostOfOurs(ctx, plan.Old)
 	if err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (p Planner) planKeepOwnership(ctx context.Context, plan *Plan) error {
 		return nil
 	}
 
-	if err := protocol.Check(site.Disks); err != nil {
+	if err := protocol.Check(host.Disks); err != nil {
 		return kube.Refuse("%w", err)
 	}
 

@@ -62,7 +62,7 @@ func (p Planner) planUndo(ctx context.Context, plan *Plan) error {
 
 // startPlain checks that a volume can be a plain PV, and starts one that needs nothing of ours. It lacks its source.
 func (p Planner) startPlain(ctx context.Context, plan *Plan) (node *corev1.Node, dir string, err error) {
-	site, err := p.siteOfOurs(ctx, plan.Old)
+	host, err := p.hostOfOurs(ctx, plan.Old)
 	if err != nil {
 		return nil, "", err
 	}
@@ -75,22 +75,22 @@ func (p Planner) startPlain(ctx context.Context, plan *Plan) (node *corev1.Node,
 		return nil, "", err
 	}
 
-	byHostname, err := p.hostnameSuffices(ctx, site.Node)
+	byHostname, err := p.hostnameSuffices(ctx, host.Node)
 	if err != nil {
 		return nil, "", err
 	}
 
 	plan.start()
-	topology.IdentityOf(site.Node).Pin(plan.New, p.Affinity)
+	topology.IdentityOf(host.Node).Pin(plan.New, p.Affinity)
 	delete(plan.New.Annotations, volumehelpers.AnnDynamicallyProvisioned)
 	delete(plan.New.Labels, api.NodeIDLabel)
 
 	if byHostname {
-		plan.New.Spec.NodeAffinity = topology.ByHostname(site.Node.Labels[corev1.LabelHostname])
+		plan.New.Spec.NodeAffinity = topology.ByHostname(host.Node.Labels[corev1.LabelHostname])
 	} else {
 		plan.say("the hostname label cannot lead this scheduler to that node, so keep its label %s", api.NodeIDLabel)
 	}
-	return site.Node, dir, nil
+	return host.Node, dir, nil
 }
 
 func (p Planner) directoryOf(ctx context.Context, pv *corev1.PersistentVolume) (string, error) {

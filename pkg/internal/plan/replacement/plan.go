@@ -17,9 +17,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
-	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -36,8 +34,8 @@ type Planner struct {
 	Foresee Foresight
 }
 
-// Foresight returns a site as it will be.
-type Foresight func(rancher.Site) (rancher.Site, error)
+// Foresight returns a host as it will be.
+type Foresight func(topology.Host) (topology.Host, error)
 
 // Plan is how one PV is to be replaced.
 type Plan struct {
@@ -184,11 +182,11 @@ func Users(ctx context.Context, server client.Reader, pv *corev1.PersistentVolum
 	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == "" }), err
 }
 
-// SiteOf returns the Node that serves an id now.
-func SiteOf(ctx context.Context, reader client.Reader, id string) (placement.Site, error) {
+// HostOf returns the Node that serves an id now.
+func HostOf(ctx context.Context, reader client.Reader, id string) (topology.Host, error) {
 	ours, err := kube.Find[api.LocalPathNode](ctx, reader, "", id)
 	if err != nil {
-		return placement.Site{}, err
+		return topology.Host{}, err
 	}
 
 	var node *corev1.Node
@@ -196,47 +194,47 @@ func SiteOf(ctx context.Context, reader client.Reader, id string) (placement.Sit
 		node, err = kube.Find[corev1.Node](ctx, reader, "", ours.Spec.NodeName)
 	}
 	if err != nil {
-		return placement.Site{}, err
+		return topology.Host{}, err
 	}
 
 	if node == nil || kube.NodeIDOf(node) != id {
-		return placement.Site{}, kube.Refuse("no node serves id %q now: bring that node back first", id)
+		return topology.Host{}, kube.Refuse("no node serves id %q now: bring that node back first", id)
 	}
-	return placement.Site{Node: node, Disks: ours}, nil
+	return topology.Host{Node: node, Disks: ours}, nil
 }
 
-// siteOfOurs returns the site of a PV that must be localpath's.
-func (p Planner) siteOfOurs(ctx context.Context, pv *corev1.PersistentVolume) (placement.Site, error) {
+// hostOfOurs returns the host of a PV that must be localpath's.
+func (p Planner) hostOfOurs(ctx context.Context, pv *corev1.PersistentVolume) (topology.Host, error) {
 	if kube.HandleOf(pv) == "" {
-		return placement.Site{}, kube.Refuse("it is not localpath's: see localpath adopt")
+		return topology.Host{}, kube.Refuse("it is not localpath's: see localpath adopt")
 	}
 	object, err := kube.Find[api.LocalPathVolume](ctx, p.Server, "", topology.ObjectName(kube.HandleOf(pv)))
 	if err != nil {
-		return placement.Site{}, err
+		return topology.Host{}, err
 	}
 	if object != nil {
 		if err := replicas.CheckSettled(ctx, p.Server, object); err != nil {
-			return placement.Site{}, err
+			return topology.Host{}, err
 		}
 	}
-	return SiteOf(ctx, p.Cache, topology.IDOf(pv))
+	return HostOf(ctx, p.Cache, topology.IDOf(pv))
 }
 
 func (p Planner) planRepin(ctx context.Context, plan *Plan) error {
-	site, err := p.siteOfOurs(ctx, plan.Old)
+	host, err := p.hostOfOurs(ctx, plan.Old)
 	if err != nil {
 		return err
 	}
 
 	plan.start()
-	topology.IdentityOf(site.Node).Pin(plan.New, p.Affinity)
+	topology.IdentityOf(host.Node).Pin(plan.New, p.Affinity)
 	if equality.Semantic.DeepEqual(plan.New.Spec, plan.Old.Spec) {
 		plan.New = nil
-		plan.say("names node %s already", site.Node.Name)
+		plan.say("names node %s already", host.Node.Name)
 		return nil
 	}
 
-	plan.say("is pinned to node %s", site.Node.Name)
+	plan.say("is pinned to node %s", host.Node.Name)
 	return nil
 }
 
