@@ -4,9 +4,11 @@ package convert
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // RequestOf writes a spec as an object carries it.
@@ -83,4 +85,12 @@ func PVOf(object *api.LocalPathVolume, subPath volume.SubPath) *corev1.Persisten
 			VolumeAttributes: volume.Attributes{SubPath: subPath, PoolUUID: status.PoolUUID, Incarnation: status.Incarnation, Epoch: status.Epoch}.Map(),
 		}},
 	}}
+}
+
+// NewVolume returns the object of a volume on a node.
+func NewVolume(handle string, node *api.LocalPathNode, stage api.Stage) *api.LocalPathVolume {
+	return &api.LocalPathVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: topology.ObjectName(handle), Labels: map[string]string{api.NodeIDLabel: node.Name}},
+		Spec:       api.VolumeSpec{DataSpec: api.DataSpec{Handle: handle, NodeName: node.Spec.NodeName, Stage: stage}},
+	}
 }

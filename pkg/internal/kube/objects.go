@@ -19,7 +19,6 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
-	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // ClaimOf returns the name of the claim behind a pod's volume, or "".
@@ -62,14 +61,6 @@ func IsReady(node *corev1.Node) bool {
 // IsBlock reports whether a volume mode is Block.
 func IsBlock(mode *corev1.PersistentVolumeMode) bool {
 	return mode != nil && *mode == corev1.PersistentVolumeBlock
-}
-
-// NewVolume returns the object of a volume on a node.
-func NewVolume(handle string, node *api.LocalPathNode, stage api.Stage) *api.LocalPathVolume {
-	return &api.LocalPathVolume{
-		ObjectMeta: metav1.ObjectMeta{Name: topology.ObjectName(handle), Labels: map[string]string{api.NodeIDLabel: node.Name}},
-		Spec:       api.VolumeSpec{DataSpec: api.DataSpec{Handle: handle, NodeName: node.Spec.NodeName, Stage: stage}},
-	}
 }
 
 // PodsUsing returns the pods that name a claim and have not ended. Selectors narrow what is read.
@@ -117,8 +108,8 @@ func SelectedNode(claim *corev1.PersistentVolumeClaim) string {
 	return claim.Annotations[volumehelpers.AnnSelectedNode]
 }
 
-// ReplicaOf returns the pod that a StatefulSet would make for an ordinal.
-func ReplicaOf(set *appsv1.StatefulSet, ordinal int) *corev1.Pod {
+// StatefulSetPod returns the pod that a StatefulSet would make for an ordinal.
+func StatefulSetPod(set *appsv1.StatefulSet, ordinal int) *corev1.Pod {
 	template := set.Spec.Template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.Namespace, pod.Name = set.Namespace, fmt.Sprintf("%s-%d", set.Name, ordinal)

@@ -87,7 +87,7 @@ func Adoption(host topology.Host, pv *corev1.PersistentVolume) (*api.LocalPathVo
 	spec.SizeLimit = volume.LimitNone
 	spec.Recipe.Class = pv.Spec.StorageClassName
 
-	object := kube.NewVolume(pv.Name, host.Disks, api.StageRequested)
+	object := convert.NewVolume(pv.Name, host.Disks, api.StageRequested)
 	object.Spec.Size = *pv.Spec.Capacity.Storage()
 	object.Spec.Request = convert.RequestOf(spec)
 	if ref := pv.Spec.ClaimRef; ref != nil {

@@ -76,7 +76,7 @@ func (a Admin) Recover(ctx context.Context, v inventory.Volume, claim client.Obj
 
 // awaitObject has the node report the volume, out of the trash if need be.
 func (r *recovery) awaitObject(ctx context.Context, node *api.LocalPathNode) (object *api.LocalPathVolume, err error) {
-	wanted := kube.NewVolume(r.volume.Name, node, api.StageBound)
+	wanted := convert.NewVolume(r.volume.Name, node, api.StageBound)
 	wanted.Spec.Claim = api.ObjectReference{Namespace: r.volume.Namespace, Name: r.volume.Claim}
 
 	undelete := wanted.DeepCopy()

@@ -19,7 +19,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/doctor"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -97,7 +96,7 @@ func (w *world) addBoundClaim(name, node string) {
 	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: storage("1Gi")}
 
 	local := &api.LocalPathNode{ObjectMeta: metav1.ObjectMeta{Name: "id-" + node}, Spec: api.NodeSpec{NodeName: node}}
-	object := add(&w.LocalVolumes, *kube.NewVolume("pv-"+name, local, api.StageBound))
+	object := add(&w.LocalVolumes, *convert.NewVolume("pv-"+name, local, api.StageBound))
 	object.Spec.Claim = api.ObjectReference{Namespace: "shop", Name: name}
 	object.Status.DataStatus = api.DataStatus{
 		Phase: api.PhaseReady, Pool: "default", Path: "/mnt/default/" + name, Form: "directory", Size: resource.MustParse("1Gi"),

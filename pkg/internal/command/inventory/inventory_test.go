@@ -12,7 +12,6 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -28,7 +27,7 @@ func healthy() objects {
 	local.Status.Pools = []api.Pool{{Name: "default", Schedulable: true, Condition: api.PoolOnline}}
 
 	ready := api.DataStatus{Phase: api.PhaseReady, Pool: "default"}
-	object := kube.NewVolume("v", &local, api.StageBound)
+	object := convert.NewVolume("v", &local, api.StageBound)
 	object.Spec.Claim, object.Status.DataStatus = api.ObjectReference{Namespace: "shop", Name: "data"}, ready
 
 	snapshot := api.LocalPathSnapshot{ObjectMeta: metav1.ObjectMeta{Name: "s", Labels: labels()}}

@@ -94,7 +94,7 @@ func (c Command) unitsOf(ctx context.Context, target Target) ([]unit, error) {
 func replicasOf(set *appsv1.StatefulSet) (units []unit) {
 	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
 	for n := range ptr.Deref(set.Spec.Replicas, 1) {
-		pod := kube.ReplicaOf(set, int(first+n))
+		pod := kube.StatefulSetPod(set, int(first+n))
 		units = append(units, unit{name: "pod/" + pod.Name, claims: kube.ClaimsOf(pod)})
 	}
 	return units

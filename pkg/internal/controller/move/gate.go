@@ -77,7 +77,7 @@ func (r *reconciler) checkReplicas(ctx context.Context, ref api.ObjectReference,
 func replicaDown(set *appsv1.StatefulSet, pods, leaving []corev1.Pod) string {
 	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
 	for n := range ptr.Deref(set.Spec.Replicas, 1) {
-		name := kube.ReplicaOf(set, int(first+n)).Name
+		name := kube.StatefulSetPod(set, int(first+n)).Name
 		isNamed := func(pod corev1.Pod) bool { return pod.Name == name }
 		isUp := func(pod corev1.Pod) bool { return isNamed(pod) && kube.IsPodReady(&pod) }
 		if !slices.ContainsFunc(leaving, isNamed) && !slices.ContainsFunc(pods, isUp) {

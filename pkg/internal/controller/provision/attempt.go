@@ -138,7 +138,7 @@ func (a attempt) create(ctx context.Context, host topology.Host, spec volume.Spe
 		return cacheLag, err
 	}
 
-	object := kube.NewVolume(spec.Name, host.Disks, api.StageRequested)
+	object := convert.NewVolume(spec.Name, host.Disks, api.StageRequested)
 	object.Spec.Claim = api.ObjectReference{Namespace: a.claim.Namespace, Name: a.claim.Name, UID: a.claim.UID}
 	object.Spec.Size, object.Spec.Request = kube.Quantity(spec.Size), convert.RequestOf(spec)
 	object.Spec.Request.Companions = a.companions()

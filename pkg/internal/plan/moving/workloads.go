@@ -56,7 +56,7 @@ func (w *workloads) usersOf(claim string) (users []user) {
 	}
 	for i := range w.sets {
 		for _, ordinal := range w.ordinalsOf(&w.sets[i]) {
-			addIfUser(kube.ReplicaOf(&w.sets[i], ordinal))
+			addIfUser(kube.StatefulSetPod(&w.sets[i], ordinal))
 		}
 	}
 	if hasPods {
