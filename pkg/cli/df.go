@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 func dfCommand() *cobra.Command {

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
-	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 // judgeMissingClaims finds the claims that a pod names and does not have.

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/doctor"
-	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 func TestParseTarget(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
-	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 // PurgeReplicas has the replicas that do not serve discarded, of the volumes and snapshots that isNamed picks.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/localpath-csi/localpath/pkg/internal/command/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 )
