@@ -75,7 +75,7 @@ controller:
   guardScaleDown: true
   # The room that cluster-autoscaler expects of a new node. 0 means that of the largest node.
   templateCapacity: "0"
-  # Let the controller delete pods and claims, which nodeLoss: recreate and restore need.
+  # Let the controller replace lost claims unasked, as nodeLoss: recreate and restore say.
   recreateLostClaims: false
   nodeSelector: {}
   tolerations:

@@ -40,7 +40,7 @@ func controllerCommand() *cobra.Command {
 	flags.Var(&options.Affinity, "hostname-affinity", "how PVs name a node whose hostname label differs from its name; split also suits a second, older scheduler")
 	flags.BoolVar(&options.GuardScaleDown, "guard-scale-down", true, "annotate nodes that hold nodeLoss: keep volumes, so that autoscalers keep them")
 	flags.Var((*sizeFlag)(&options.TemplateRoom), "template-capacity", "room that cluster-autoscaler expects of a new node (default: that of the largest node)")
-	flags.BoolVar(&options.RecreateLostClaims, "recreate-lost-claims", false, "carry out nodeLoss: recreate and restore, which need the right to delete pods and claims")
+	flags.BoolVar(&options.RecreateLostClaims, "recreate-lost-claims", false, "carry out nodeLoss: recreate and restore, which delete pods and claims unasked")
 	flags.StringVar(&options.RancherName, "rancher-provisioner", "", "also serve the classes of this provisioner, such as rancher.io/local-path")
 	flags.StringVar(&options.SnapshotClass, "snapshot-class", volumesnapshot.DefaultClass, "name of the snapshot class, with atomic: required, to make once its CRD is installed; empty makes none")
 	return cmd

@@ -21,7 +21,7 @@ type moveFlags struct {
 
 func newMoveFlags(cmd *cobra.Command) *moveFlags {
 	f := &moveFlags{connection: clusterCommand(cmd)}
-	f.waiting(cmd, 24*time.Hour, "How long to wait for a move; the cluster goes on with it after that")
+	f.waiting(cmd, 24*time.Hour, "How long to wait; the cluster goes on with the work after that")
 	cmd.Flags().BoolVar(&f.spec.EvictUnowned, "force", false, "Also evict a pod that nothing would make again")
 	cmd.Flags().DurationVar(&f.keepFor, "keep-for", time.Hour, "How long the old, fenced copy is kept; 0 frees its room at once")
 	cmd.Flags().DurationVar(&f.maxDowntime, "max-downtime", time.Minute,
@@ -85,19 +85,19 @@ func checkGiven(cmd *cobra.Command, names ...string) error {
 func evacuateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "evacuate NODE", Short: "Move all volumes and snapshots off a node or a pool, and keep new ones away", Args: cobra.ExactArgs(1),
-		Long:    "Shows its plan, carries it out, and says whether the node or the pool's disk can be taken away. It can be run again at any point.",
+		Long:    "Shows the plan, has the controller carry it out, and says whether the node or the pool's disk can be taken away. The same command joins it again.",
 		Example: "  localpath evacuate n1.example.test --dry-run\n  localpath evacuate n1.example.test --pool old\n  localpath evacuate n1.example.test --undo",
 	}
 	f := newMoveFlags(cmd)
-	var asked moves.Evacuation
+	var asked api.EvacuationSpec
 	cmd.Flags().StringVar(&asked.Pool, "pool", "", "Empty only this pool, into the node's other pools if they have room")
-	cmd.Flags().IntVar(&asked.Parallel, "parallel", 3, "How many moves run at a time; of a StatefulSet, one does")
-	undo := cmd.Flags().Bool("undo", false, "Let new volumes land there again; nothing is moved back")
+	cmd.Flags().Int32Var(&asked.Parallel, "parallel", 3, "How many moves run at a time; of a StatefulSet, one does")
+	undo := cmd.Flags().Bool("undo", false, "Stop, and let new volumes land there again; nothing is moved back")
 	cmd.ValidArgsFunction = f.completing("Node")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		command, spec, err := f.parsed()
-		asked.Node, asked.Spec = args[0], spec
+		asked.Node, asked.MoveOptions = args[0], spec.MoveOptions
 		switch err := errors.Join(err, checkGiven(cmd, "pool")); {
 		case err != nil:
 			return err

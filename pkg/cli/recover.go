@@ -10,10 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/command/moves"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
@@ -128,21 +127,22 @@ func releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "release NODE | pvc/NAME", Short: "Give up lost volumes, so that their pods start again from their backups", Args: cobra.ExactArgs(1),
 		Long: "Replaces each claim that has a volume on the node, or the one whose data is gone, together with its pod's other claims. " +
-			"Each is restored from its backup, and they start empty only if none of them has one. A StatefulSet goes one replica at a time. What is left of the data stays on the node, where import finds it.",
+			"Each is restored from its backup, and they start empty only if none of them has one. A StatefulSet goes one replica at a time. What is left of the data stays on the node, where import finds it. " +
+			"The controller does the work, and the same command joins it again.",
 		Example: "  localpath release n2.example.test --dry-run\n  localpath release -n shop pvc/data-db-0",
 	}
 	c := clusterCommand(cmd).changing(cmd)
 	empty := cmd.Flags().Bool("empty", false, "Start empty even where there is a backup")
 	cmd.ValidArgsFunction = c.completing("Node")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		how := admin.Releasing{Start: heal.FromBackups, Stored: backups.Command{Admin: c.Admin}.InAllStores}
-		if *empty {
-			how.Start = heal.Empty
-		}
+		spec := api.ReleaseSpec{Empty: *empty}
 		if claim, isClaim := strings.CutPrefix(args[0], "pvc/"); isClaim {
-			return c.ReleaseClaim(cmd.Context(), c.claimKey(claim), how)
+			key := c.claimKey(claim)
+			spec.Claim = api.ObjectReference{Namespace: key.Namespace, Name: key.Name}
+		} else {
+			spec.Node = strings.TrimPrefix(args[0], "node/")
 		}
-		return c.Release(cmd.Context(), strings.TrimPrefix(args[0], "node/"), how)
+		return c.Release(cmd.Context(), spec, backups.Command{Admin: c.Admin}.ListStore)
 	}
 	return cmd
 }

@@ -59,7 +59,9 @@ func TestTheControllerCanChangeOnlyItsMarksOnANode(t *testing.T) {
 		return controller.Patch(context.Background(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n1}}, merge(text))
 	}
 	require.NoError(t, patch(`{"metadata":{"labels":{"`+api.NodeIDLabel+`":null},"annotations":{"karpenter.sh/do-not-disrupt":"x"}}}`))
+	require.NoError(t, patch(`{"spec":{"unschedulable":true},"metadata":{"annotations":{"localpath.io/cordoned":"true"}}}`))
 	for _, text := range []string{
+		`{"spec":{"taints":[{"key":"x","effect":"NoExecute"}]}}`, `{"metadata":{"annotations":{"localpath.io/cordoned":"true"}}}`,
 		`{"spec":{"unschedulable":true}}`, `{"metadata":{"labels":{"role":"x"}}}`, `{"metadata":{"labels":{"kubernetes.io/os":null}}}`,
 		`{"metadata":{"annotations":{"note":"x"}}}`, `{"metadata":{"finalizers":["example.test/x"]}}`,
 		`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Node","name":"x","uid":"x"}]}}`,

@@ -58,15 +58,19 @@ func TestANodeIsEvacuated(t *testing.T) {
 	watching.Go(func() {
 		wait.UntilWithContext(ctx, func(context.Context) { fewest = min(fewest, s.kubelet.running()) }, time.Millisecond)
 	})
-	t.Log("It is interrupted, and run again.")
+	t.Log("The command and the controller are killed, and the command joins the same request again.")
 	first := h.StartProcess(t, h.Binary(), "evacuate", a.name, "--kubeconfig", s.Kubeconfig())
 	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, first.Log(), "Finishing") })
 	first.Kill()
+	s.controller.Kill()
+	s.refused("a request with other options has not ended", "evacuate", a.name, "--force")
+	s.controller = s.StartController()
 	output, err := s.CLI("evacuate", a.name, "--timeout", h.Patience.String())
 	stop()
 	watching.Wait()
 	require.Equal(t, 2, fewest, "one replica is down at a time")
 	require.ErrorContains(t, err, "CANNOT be taken away")
+	require.Contains(t, output, "Joining the request")
 	require.Contains(t, output, "PV plain keeps data at /opt/plain")
 
 	s.Remove(plain)
@@ -114,4 +118,40 @@ func TestAPoolIsEvacuatedFromADrainedNode(t *testing.T) {
 	s.run("evacuate", a.name)
 	require.Equal(t, b, s.ready("db-0"))
 	require.Equal(t, b.ID, s.Bound("data-db-0").Labels[api.NodeIDLabel])
+}
+
+func TestAnEvacuationOutlivesItsCommandAndTheDeletedNodeIsForgotten(t *testing.T) {
+	s, a, b := start(t)
+	s.statefulSet("db", 2, a, []h.Claim{template("data", "localpath")})
+
+	command := h.StartProcess(t, h.Binary(), "evacuate", a.name, "--keep-for=0", "--kubeconfig", s.Kubeconfig())
+	h.Eventually(t, func(c *assert.CollectT) { s.Read(c, a.name, &api.LocalPathEvacuation{}) })
+	command.Kill()
+	s.Kubectl(t, "wait", "--for=condition=Ready", "localpathevacuation/"+a.name, "--timeout", h.Patience.String())
+	require.Equal(t, []*node{b, b}, []*node{s.ready("db-0"), s.ready("db-1")})
+	require.Contains(t, s.controller.Log(), "it is in node "+a.name)
+
+	var disks api.LocalPathNode
+	h.Eventually(t, func(c *assert.CollectT) {
+		disks = api.LocalPathNode{}
+		s.Read(c, a.ID, &disks)
+		assert.Empty(c, disks.Status.Replicas)
+	})
+	s.awaitNothingLeft()
+	a.Kill()
+	s.Remove(a.Node)
+	s.AwaitGone(&disks)
+	require.NotContains(t, s.Localpath("df")+s.Localpath("ls", "-A"), a.name)
+}
+
+func TestUndoingAnEvacuationStopsIt(t *testing.T) {
+	s, a, _ := start(t)
+	s.Claim("idle", "localpath", "32Mi", h.On(a.name))
+	s.Volume(s.Bound("idle"))
+	s.controller.Kill()
+
+	_, err := s.CLI("evacuate", a.name, "--timeout=1s")
+	require.ErrorContains(t, err, "The cluster goes on with the work")
+	s.run("evacuate", a.name, "--undo")
+	require.Empty(t, s.Kubectl(t, "get", "localpathevacuations", "-o", "name"))
 }

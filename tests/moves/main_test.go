@@ -55,6 +55,7 @@ func newSite(t *testing.T) *site {
 			output, _ := s.Try("kubectl", "get", "localpathmoves,localpathreplicas,localpathvolumes,pv", "-o", "wide")
 			t.Log(output)
 		}
+		require.NoError(t, s.DeleteAllOf(context.Background(), &api.LocalPathEvacuation{}))
 		require.NoError(t, s.DeleteAllOf(context.Background(), &api.LocalPathMove{}))
 	})
 	return s

@@ -4,6 +4,374 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathevacuations.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathEvacuation
+    listKind: LocalPathEvacuationList
+    plural: localpathevacuations
+    shortNames:
+    - lpe
+    singular: localpathevacuation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.node
+      name: Node
+      type: string
+    - jsonPath: .spec.pool
+      name: Pool
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          LocalPathEvacuation asks the controller to close a node or a pool to new volumes, and to move all that is there.
+          Once it is deleted no further move begins. The node stays closed and cordoned until localpath evacuate --undo.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: EvacuationSpec is what is asked. A larger MaxDowntime also
+              reaches the moves that are running.
+            properties:
+              evictUnowned:
+                description: EvictUnowned lets the controller evict a pod that nothing
+                  would make again.
+                type: boolean
+              keepFor:
+                description: KeepFor is how long the fenced copies are kept. The default
+                  is an hour.
+                pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                type: string
+              maxDowntime:
+                description: |-
+                  MaxDowntime is the longest that the last pass may be expected to take. A move that would need longer keeps
+                  copying, and leaves its pods alone. The default is a minute.
+                pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                type: string
+              node:
+                description: Node is a Node's name, or its id.
+                minLength: 1
+                type: string
+              parallel:
+                default: 3
+                description: Parallel is how many moves run at a time. Of a StatefulSet,
+                  one does.
+                format: int32
+                minimum: 1
+                type: integer
+              pool:
+                description: Pool is the one pool to empty. Without it the whole node
+                  is emptied, and cordoned.
+                type: string
+            required:
+            - node
+            type: object
+            x-kubernetes-validations:
+            - message: 'the node and the pool cannot change: delete it and make another'
+              rule: 'self.node == oldSelf.node && (has(self.pool) ? self.pool : '''')
+                == (has(oldSelf.pool) ? oldSelf.pool : '''')'
+          status:
+            description: EvacuationStatus is the controller's plan, and how far that
+              has come. Done means that the node or disk can be taken away.
+            properties:
+              conditions:
+                description: Conditions has Ready, which is true once the phase is
+                  Done.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              left:
+                description: Left says what is still there at the end, and what to
+                  do about it.
+                items:
+                  type: string
+                type: array
+              message:
+                description: Message says what the work waits for, or how it ended.
+                type: string
+              moves:
+                description: Moves are those of the present plan, and those of earlier
+                  plans that did not end well.
+                items:
+                  description: EvacuationMove is one LocalPathMove that an evacuation
+                    needs.
+                  properties:
+                    handles:
+                      items:
+                        type: string
+                      type: array
+                    message:
+                      description: Message says how the move ended.
+                      type: string
+                    name:
+                      description: Name is that of the LocalPathMove. UID is set once
+                        that exists.
+                      type: string
+                    phase:
+                      description: WorkPhase says how far a request, or one part of
+                        it, has come.
+                      type: string
+                    serving:
+                      description: Serving are the claims that had a Ready pod at
+                        the start. The move is Done when each has one again.
+                      items:
+                        description: 'ObjectReference names one object for good: a
+                          namesake has another UID.'
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                          uid:
+                            description: |-
+                              UID is a type that holds unique ID values, including UUIDs.  Because we
+                              don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                              intent and helps make sure that UIDs and names do not get conflated.
+                            type: string
+                        type: object
+                      type: array
+                    spec:
+                      description: MoveSpec is what is asked. All that it names must
+                        be on one node. Of a move that has begun, only MaxDowntime
+                        can be changed.
+                      properties:
+                        awayFromPool:
+                          description: AwayFromPool is a pool to leave. Unless Node
+                            is set, another pool of the same node is tried before
+                            another node.
+                          type: string
+                        claims:
+                          description: Claims are of one namespace. To another node,
+                            the other claims of their pods go with them.
+                          items:
+                            description: 'ObjectReference names one object for good:
+                              a namesake has another UID.'
+                            properties:
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                              uid:
+                                description: |-
+                                  UID is a type that holds unique ID values, including UUIDs.  Because we
+                                  don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                                  intent and helps make sure that UIDs and names do not get conflated.
+                                type: string
+                            type: object
+                          maxItems: 100
+                          type: array
+                          x-kubernetes-validations:
+                          - message: 'a request cannot change: delete it and make
+                              another'
+                            rule: self == oldSelf
+                        evictUnowned:
+                          description: EvictUnowned lets the controller evict a pod
+                            that nothing would make again.
+                          type: boolean
+                        keepFor:
+                          description: KeepFor is how long the fenced copies are kept.
+                            The default is an hour.
+                          pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                          type: string
+                        leaveSnapshots:
+                          description: LeaveSnapshots leaves the volumes' snapshots
+                            where they are.
+                          type: boolean
+                        maxDowntime:
+                          description: |-
+                            MaxDowntime is the longest that the last pass may be expected to take. A move that would need longer keeps
+                            copying, and leaves its pods alone. The default is a minute.
+                          pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                          type: string
+                        node:
+                          description: Node is the destination's name. With neither
+                            this nor Pool, the controller chooses another node.
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'a request cannot change: delete it and make
+                              another'
+                            rule: self == oldSelf
+                        pool:
+                          description: Pool is the destination's pool. With no Node,
+                            it is a pool of the same node.
+                          type: string
+                          x-kubernetes-validations:
+                          - message: 'a request cannot change: delete it and make
+                              another'
+                            rule: self == oldSelf
+                        snapshots:
+                          description: Snapshots are the handles of snapshots to move
+                            without their volume.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                          x-kubernetes-validations:
+                          - message: 'a request cannot change: delete it and make
+                              another'
+                            rule: self == oldSelf
+                        volumes:
+                          description: Volumes are the handles of volumes that have
+                            no claim.
+                          items:
+                            type: string
+                          maxItems: 100
+                          type: array
+                          x-kubernetes-validations:
+                          - message: 'a request cannot change: delete it and make
+                              another'
+                            rule: self == oldSelf
+                        waitForReplicas:
+                          description: WaitForReplicas evicts a StatefulSet's pod
+                            only while all of its other replicas are Ready.
+                          type: boolean
+                      type: object
+                    statefulSets:
+                      description: StatefulSets are those whose pods are evicted.
+                      items:
+                        description: 'ObjectReference names one object for good: a
+                          namesake has another UID.'
+                        properties:
+                          name:
+                            type: string
+                          namespace:
+                            type: string
+                          uid:
+                            description: |-
+                              UID is a type that holds unique ID values, including UUIDs.  Because we
+                              don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                              intent and helps make sure that UIDs and names do not get conflated.
+                            type: string
+                        type: object
+                      type: array
+                    subject:
+                      description: Subject names the data for a person. Handles are
+                        those of all the volumes and snapshots that go together.
+                      type: string
+                    uid:
+                      description: |-
+                        UID is a type that holds unique ID values, including UUIDs.  Because we
+                        don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                        intent and helps make sure that UIDs and names do not get conflated.
+                      type: string
+                  required:
+                  - handles
+                  - name
+                  - phase
+                  - subject
+                  type: object
+                type: array
+              nodeID:
+                description: NodeID is the id that the node had at the start. A later
+                  namesake is not evacuated.
+                type: string
+              phase:
+                description: WorkPhase says how far a request, or one part of it,
+                  has come.
+                type: string
+              since:
+                description: Since is when the phase began. The controller deletes
+                  the object an hour after its end.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
   name: localpathmoves.localpath.io
 spec:
   group: localpath.io
@@ -870,6 +1238,202 @@ spec:
                     type: string
                 type: object
             type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathreleases.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathRelease
+    listKind: LocalPathReleaseList
+    plural: localpathreleases
+    singular: localpathrelease
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          LocalPathRelease asks the controller to give up lost volumes: their claims are replaced, and their pods start again
+          elsewhere. What is left of the data stays on its node. Deleting the request stops the work where it is, and the same
+          request, made again, goes on from there.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ReleaseSpec is what is asked.
+            properties:
+              claim:
+                description: Claim is one whose data or node is gone. Its pod's other
+                  claims on that node are replaced with it.
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  uid:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                type: object
+              empty:
+                description: Empty starts the new claims empty, even where there is
+                  a backup.
+                type: boolean
+              node:
+                description: Node is the name or id of a node that is gone, or Ready
+                  and cordoned. All of its claims are replaced.
+                minLength: 1
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - message: 'a request cannot change: delete it and make another'
+              rule: self == oldSelf
+            - message: give either a node or a claim
+              rule: has(self.node) != has(self.claim)
+          status:
+            description: ReleaseStatus is the controller's plan, and how far that
+              has come.
+            properties:
+              claims:
+                items:
+                  description: ReleasedClaim is one claim that a release replaces.
+                  properties:
+                    fromBackup:
+                      description: FromBackup means that the new claim must not start
+                        empty.
+                      type: boolean
+                    message:
+                      description: Message says what becomes of the claim, or why
+                        it is not replaced.
+                      type: string
+                    phase:
+                      description: WorkPhase says how far a request, or one part of
+                        it, has come.
+                      type: string
+                    pv:
+                      description: PV is the name of the claim's old PV.
+                      type: string
+                  required:
+                  - message
+                  - phase
+                  - pv
+                  type: object
+                type: array
+              conditions:
+                description: Conditions has Ready, which is true once the phase is
+                  Done.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              message:
+                description: Message says what the work waits for, or how it ended.
+                type: string
+              phase:
+                description: WorkPhase says how far a request, or one part of it,
+                  has come.
+                type: string
+              since:
+                description: Since is when the phase began. The controller deletes
+                  the object an hour after its end.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
         type: object
     served: true
     storage: true

@@ -11,16 +11,18 @@ metadata:
 rules:
   - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathreplicas, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [localpath.io], resources: [localpathrollbacks], verbs: [get, list, watch, delete]}
-  - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathrollbacks, localpathevacuations, localpathreleases], verbs: [get, list, watch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements/status, localpathrollbacks/status, localpathmoves/status], verbs: [patch]}
-  - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [localpath.io], resources: [localpathevacuations/status, localpathreleases/status], verbs: [patch]}
+  - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, patch]}
+  # Create and delete are for replacing the claim of a lost volume.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   # Delete is for a replacement that asks for its pods to be restarted.
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   # For a move, and a rollback that asks the same.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
@@ -37,10 +39,8 @@ rules:
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotclasses], verbs: [list, watch, create]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents], verbs: [get, list, watch, patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents/status], verbs: [patch]}
-  {{- if .Values.controller.recreateLostClaims }}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [get]}
-  {{- end }}
+  # To see whether the driver still runs on a node that is evacuated.
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list]}
   # To see which pods a move takes down, and whether they may go.
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}

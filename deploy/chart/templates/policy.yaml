@@ -57,16 +57,28 @@ spec:
       expression: '[oldObject, object].map(o, o.metadata.?labels.orValue({}))'
     - name: annotations
       expression: '[oldObject, object].map(o, o.metadata.?annotations.orValue({}))'
+    - name: specs
+      expression: '[oldObject, object].map(o, dyn(o).?spec.orValue({}))'
+    - name: cordoned
+      expression: variables.specs.map(spec, spec.?unschedulable.orValue(false))
+    - name: marked
+      expression: variables.annotations.map(side, "localpath.io/cordoned" in side)
     - name: ours
-      expression: '["localpath.io/scale-down-guard", "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"]'
+      expression: '["localpath.io/cordoned", "localpath.io/scale-down-guard", "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"]'
   validations:
     - expression: >-
-        object.spec == oldObject.spec &&
+        variables.specs.all(side, side.all(k, k == "unschedulable" || variables.specs[0][?k] == variables.specs[1][?k])) &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences &&
         variables.labels.all(side, side.all(k, k == "topology.localpath.io/node" || variables.labels[0][?k] == variables.labels[1][?k])) &&
         variables.annotations.all(side, side.all(k, k in variables.ours || variables.annotations[0][?k] == variables.annotations[1][?k]))
-      message: the controller may change only localpath's label and the autoscalers' annotations
+      message: the controller may change only localpath's label, its cordon and the autoscalers' annotations
+    # The mark is set along with a cordon, and only a cordon that has it can be lifted.
+    - expression: >-
+        (variables.cordoned[0] == variables.cordoned[1] && variables.marked[0] == variables.marked[1]) ||
+        (!variables.cordoned[0] && variables.cordoned[1] && variables.marked[1]) ||
+        (variables.marked[0] && !variables.cordoned[1] && !variables.marked[1])
+      message: the controller may change only a cordon that is marked as its own
 ---
 # While there is a backup store, the controller keeps a policy that guards this namespace, and that outlasts an uninstall.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -26,6 +26,8 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&LocalPathSnapshot{}, &LocalPathSnapshotList{},
 		&LocalPathNode{}, &LocalPathNodeList{},
 		&LocalPathReplacement{}, &LocalPathReplacementList{},
+		&LocalPathEvacuation{}, &LocalPathEvacuationList{},
+		&LocalPathRelease{}, &LocalPathReleaseList{},
 		&LocalPathRollback{}, &LocalPathRollbackList{},
 		&LocalPathMove{}, &LocalPathMoveList{},
 		&LocalPathReplica{}, &LocalPathReplicaList{},

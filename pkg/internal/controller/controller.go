@@ -15,12 +15,14 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller/capacity"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/evacuate"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/inherit"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/move"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodeloss"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodes"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/provision"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/release"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/replace"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/replica"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/resize"
@@ -40,7 +42,7 @@ type Options struct {
 	GuardScaleDown bool
 	// TemplateRoom is the room shown to cluster-autoscaler for a new node. 0 means that of the largest node.
 	TemplateRoom int64
-	// RecreateLostClaims lets the controller delete the pods and claims of lost volumes.
+	// RecreateLostClaims lets the controller replace the claims of lost volumes without a LocalPathRelease.
 	RecreateLostClaims bool
 	// RancherName is the provisioner name of rancher's to serve too, or "".
 	RancherName string
@@ -107,6 +109,8 @@ func addReconcilers(ctx context.Context, mgr manager.Manager, view *cluster.View
 		replace.Add(mgr, view, options.Affinity),
 		nodes.Add(mgr, view, options.GuardScaleDown),
 		nodeloss.Add(mgr, view, options.RecreateLostClaims),
+		evacuate.Add(mgr, view),
+		release.Add(mgr, view),
 		resize.Add(mgr, view),
 		snapshot.Add(mgr, view, options.SnapshotClass),
 		rollback.Add(ctx, mgr, view, options.SnapshotClass),

@@ -56,6 +56,7 @@ func Mapper() meta.RESTMapper {
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeRoot, "VolumeGroupSnapshotContent", "VolumeGroupSnapshotClass")
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeNamespace, "VolumeGroupSnapshot")
 	add(schema.GroupVersion{Group: "localpath.io", Version: "v1"}, meta.RESTScopeRoot,
+		"LocalPathEvacuation", "LocalPathRelease",
 		"LocalPathVolume", "LocalPathSnapshot", "LocalPathNode", "LocalPathReplacement", "LocalPathRollback",
 		"LocalPathMove", "LocalPathReplica", "LocalPathStoreTask")
 	add(CRDKind.GroupVersion(), meta.RESTScopeRoot, CRDKind.Kind)

@@ -140,6 +140,7 @@ func (c *Cluster) NewBareSpace(t testing.TB) *Space {
 			assert.Zero(ct, len(pvs.Items)+len(claims.Items))
 		})
 		for _, kind := range []client.Object{
+			&api.LocalPathEvacuation{}, &api.LocalPathRelease{},
 			&api.LocalPathReplacement{}, &api.LocalPathReplica{}, &api.LocalPathStoreTask{},
 			&api.LocalPathVolume{}, &api.LocalPathSnapshot{}, &api.LocalPathNode{},
 		} {

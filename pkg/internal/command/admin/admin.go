@@ -1,18 +1,16 @@
-// Package admin makes the command line's changes, with its user's own rights. For a PV's replacement it asks the
-// controller and waits. All else can be interrupted at any step, and finishes when it is run again. It deletes no data but what is in the trash.
+// Package admin makes the command line's changes, with its user's own rights. For a PV's replacement or a release it
+// asks the controller and waits. All else can be interrupted at any step, and finishes when it is run again. It deletes no data but what is in the trash.
 package admin
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -58,19 +56,4 @@ func (a Admin) Until(ctx context.Context, step func() error) error {
 		case <-time.After(pollInterval):
 		}
 	}
-}
-
-// DisksNamed finds a LocalPathNode by its id, or by the name of the Node that it is or was bound to.
-func (a Admin) DisksNamed(ctx context.Context, name string) ([]api.LocalPathNode, error) {
-	var all api.LocalPathNodeList
-	if err := a.List(ctx, &all); err != nil {
-		return nil, err
-	}
-	found := slices.DeleteFunc(all.Items, func(node api.LocalPathNode) bool {
-		return node.Name != name && node.Spec.NodeName != name
-	})
-	if len(found) == 0 {
-		return nil, fmt.Errorf("no node that runs localpath has the name or id %q: give it whole, as in kubectl get localpathnodes", name)
-	}
-	return found, nil
 }

@@ -10,11 +10,12 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 // presentNode returns the LocalPathNode of a name or id. Of several that have had a name, it is the one that is not gone.
 func (a Admin) presentNode(ctx context.Context, name string) (*api.LocalPathNode, error) {
-	found, err := a.DisksNamed(ctx, name)
+	found, err := inventory.DisksNamed(ctx, a, name)
 	if err != nil {
 		return nil, err
 	}

@@ -24,10 +24,10 @@ func (c Command) Check(ctx context.Context, namespace, name string) error {
 		return fmt.Errorf("%s: %w", name, err)
 	case status.Reason == api.ReasonBackupDamaged:
 		damage := fmt.Errorf("%s: %w\nOther backups of its claim may share the damage. Take a new backup, which mends repository %s first; "+
-			"until then none of them is pruned", name, failureOf(status), b.Volume)
+			"until then none of them is pruned", name, backup.FailureOf(status), b.Volume)
 		return errors.Join(damage, backup.NoteCheck(ctx, c, backup.HandleOf(b), true))
 	case status.Phase != api.TaskDone:
-		return fmt.Errorf("%s: %w", name, failureOf(status))
+		return fmt.Errorf("%s: %w", name, backup.FailureOf(status))
 	}
 	c.Say("%s is whole: node %s has read all of its data from store %s, and every block has its hash", name, status.NodeName, b.Store)
 	return backup.NoteCheck(ctx, c, backup.HandleOf(b), false)

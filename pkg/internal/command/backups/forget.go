@@ -35,7 +35,7 @@ func (c Command) Forget(ctx context.Context, namespace, text string) error {
 	case err != nil:
 		return err
 	case status.Phase != api.TaskDone:
-		return failureOf(status)
+		return backup.FailureOf(status)
 	case len(status.Backups) == 0 && len(contents) == 0:
 		return fmt.Errorf("store %s has no backup with the handle %s: see localpath backups --store %[1]s -o wide", handle.Store, handle)
 	}
@@ -54,7 +54,7 @@ func (c Command) Forget(ctx context.Context, namespace, text string) error {
 	}
 	spec.Action = api.StoreForget
 	status, err = c.run(ctx, spec)
-	return cmp.Or(err, failureOf(status))
+	return cmp.Or(err, backup.FailureOf(status))
 }
 
 // unboundContentsOf returns the contents that name a backup, and fails if one of them has a VolumeSnapshot.

@@ -141,9 +141,9 @@ func (c Command) read(ctx context.Context, s Selection) (api.StoreTaskStatus, er
 	}
 	status, err := c.run(ctx, spec)
 	if err == nil && status.Reason == api.ReasonStoreNew {
-		return status, fmt.Errorf("%w: if backups were made, correct RESTIC_REPOSITORY to what it was then", failureOf(status))
+		return status, fmt.Errorf("%w: if backups were made, correct RESTIC_REPOSITORY to what it was then", backup.FailureOf(status))
 	}
-	return status, cmp.Or(err, failureOf(status))
+	return status, cmp.Or(err, backup.FailureOf(status))
 }
 
 // InStore lists what a store holds. With an error, the rows are those that could be read.
@@ -155,42 +155,10 @@ func (c Command) InStore(ctx context.Context, s Selection) (rows []Row, err erro
 	if status.More > 0 {
 		c.Say("%d older backups are not shown: give -n, or --before", status.More)
 	}
-	return sortRows(rows), errors.Join(err, explainUnreadable(status.Unreadable))
+	return sortRows(rows), errors.Join(err, backup.ExplainUnreadable(status.Unreadable))
 }
 
-func explainUnreadable(repositories []api.UnreadableRepository) (err error) {
-	for _, r := range repositories {
-		what := "the catalogue"
-		if r.Claim.Name != "" {
-			what = fmt.Sprintf("the backups of claim %s/%s in repository %s", r.Claim.Namespace, r.Claim.Name, r.Volume)
-		}
-		err = errors.Join(err, fmt.Errorf("%s cannot all be read: %s", what, r.Message))
-	}
-	return err
-}
-
-// InAllStores returns a namespace's backups from each store that a class names.
-func (c Command) InAllStores(ctx context.Context, namespace string) (found []api.Backup, err error) {
-	var classes snapshotv1.VolumeSnapshotClassList
-	if err := c.List(ctx, &classes); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	stores := map[string]bool{}
-	for i := range classes.Items {
-		store := backup.StoreOf(&classes.Items[i])
-		if store == "" || stores[store] {
-			continue
-		}
-		stores[store] = true
-
-		status, err := c.read(ctx, Selection{Store: store, Namespace: namespace})
-		if status.Reason == api.ReasonStoreNew {
-			continue
-		}
-		if err := errors.Join(err, explainUnreadable(status.Unreadable)); err != nil {
-			return nil, err
-		}
-		found = append(found, status.Backups...)
-	}
-	return found, nil
+// ListStore has a node list a namespace's backups in a store, and returns its answer, which may be a failure.
+func (c Command) ListStore(ctx context.Context, store, namespace string) (api.StoreTaskStatus, error) {
+	return c.run(ctx, api.StoreTaskSpec{Store: store, Action: api.StoreList, Namespace: namespace})
 }

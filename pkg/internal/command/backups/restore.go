@@ -99,7 +99,7 @@ func (c Command) plan(ctx context.Context, r Restoration) (plans []restored, err
 		isNamedAlone := len(r.Claims) == 1 && r.Claims[0] == u.Claim.Name
 		return len(r.Claims) > 0 && (isNamedAlone || !slices.Contains(r.Claims, u.Claim.Name))
 	})
-	if err := explainUnreadable(unreadable); err != nil {
+	if err := backup.ExplainUnreadable(unreadable); err != nil {
 		return nil, fmt.Errorf("%w\nNothing is restored. To go on with what can be read, name the other claims; "+
 			"and name such a claim by itself, to get its newest backup that can be read", err)
 	}

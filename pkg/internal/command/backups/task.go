@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -58,13 +57,6 @@ func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTask
 		return api.StoreTaskStatus{}, err
 	}
 	return task.Status, nil
-}
-
-func failureOf(status api.StoreTaskStatus) error {
-	if status.Phase == api.TaskDone {
-		return nil
-	}
-	return fmt.Errorf("node %s: %s", status.NodeName, status.Message)
 }
 
 // Test has a node try a store. Ignored are the keys of its Secret that mean nothing, if the user may read that.

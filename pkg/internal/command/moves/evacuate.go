@@ -1,183 +1,164 @@
 package moves
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
-	"github.com/localpath-csi/localpath/pkg/internal/protocol"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/evacuation"
 )
 
-// What is made while the first round runs, such as a snapshot, is left to a later one.
-const maxRounds = 3
-
-// Evacuation is a node, or one of its pools, that is to be emptied.
-type Evacuation struct {
-	Node string
-	// Pool is "" for the whole node.
-	Pool     string
-	Parallel int
-	// Spec has what all of its moves share.
-	Spec api.MoveSpec
-}
-
-// evacuation is one that has been checked.
-type evacuation struct {
-	Command
-	Evacuation
-	nodeID string
-}
-
-func (e evacuation) what() string {
-	if e.Pool == "" {
-		return "node " + e.Node
-	}
-	return "pool " + e.Pool + " of node " + e.Node
-}
-
-func (e evacuation) covers(pool string) bool { return e.Pool == "" || pool == e.Pool }
-
-func (c Command) evacuationOf(ctx context.Context, asked Evacuation) (evacuation, *api.LocalPathNode, error) {
-	if err := c.checkAPI(ctx); err != nil {
-		return evacuation{}, nil, err
-	}
-	found, err := c.DisksNamed(ctx, asked.Node)
-	if err != nil {
-		return evacuation{}, nil, err
-	}
-	at := slices.IndexFunc(found, func(node api.LocalPathNode) bool { return node.Spec.GoneSince == nil })
-	if at < 0 {
-		return evacuation{}, nil, fmt.Errorf("node %[1]s is gone, so nothing can be read from it: bring it back, or see localpath doctor node/%[1]s", asked.Node)
-	}
-
-	node := &found[at]
-	var names []string
-	for _, pool := range node.Status.Pools {
-		names = append(names, pool.Name)
-	}
-	if asked.Pool != "" && !slices.Contains(names, asked.Pool) && !slices.Contains(node.Spec.ClosedPools, asked.Pool) {
-		return evacuation{}, nil, fmt.Errorf("node %s has no pool %q, but only: %s", node.Spec.NodeName, asked.Pool, strings.Join(names, ", "))
-	}
-	asked.Node = node.Spec.NodeName
-	return evacuation{Command: c, Evacuation: asked, nodeID: node.Name}, node, nil
-}
-
-// Reopen lets new volumes land on a node or in a pool again. It moves nothing back.
-func (c Command) Reopen(ctx context.Context, asked Evacuation) error {
-	e, node, err := c.evacuationOf(ctx, asked)
+// Evacuate has the controller empty a node or a pool. It fails unless that can then be taken away.
+func (c Command) Evacuate(ctx context.Context, spec api.EvacuationSpec) error {
+	e, err := c.findEvacuation(ctx, spec)
 	if err != nil {
 		return err
 	}
-	if node.Spec.Closed && e.Pool != "" {
-		return fmt.Errorf("the whole of node %s is closed: leave out --pool", e.Node)
+	refused, err := c.showPlan(ctx, e)
+	if err != nil {
+		return err
 	}
-	if !c.DryRun {
-		err = e.changeNode(ctx, func(spec *api.NodeSpec) {
-			spec.Closed, spec.ClosedPools = false, slices.DeleteFunc(spec.ClosedPools, e.covers)
-		})
-		err = cmp.Or(err, e.uncordon(ctx))
+	if c.DryRun {
+		return c.foretell(ctx, e, refused)
 	}
-	if err == nil {
-		c.Say("New volumes may land in %s again. Moves that are running go on.", e.what())
+
+	spec.Node = e.Node()
+	request := &api.LocalPathEvacuation{Spec: spec}
+	request.Name = spec.Node
+	if spec.Pool != "" {
+		// Not every pool's name would do for an object.
+		request.Name = kube.NameWithSuffix(spec.Node, "pool-"+kube.Digest(spec.Pool)[:8])
+	}
+	isSame := func(earlier *api.LocalPathEvacuation) bool {
+		asked := earlier.Spec
+		asked.MaxDowntime = spec.MaxDowntime
+		return equality.Semantic.DeepEqual(asked, spec)
+	}
+	if err := admin.Submit(ctx, c.Admin, request, isSame); err != nil {
+		return err
+	}
+	// A move that waits for its budget asks for the same command with a larger one.
+	before := request.DeepCopy()
+	request.Spec = spec
+	if err := c.Patch(ctx, request, client.MergeFrom(before)); err != nil {
+		return err
+	}
+	c.Say("No new volume lands in %s from now on. To undo that: localpath evacuate %s --undo", e.What(), strings.TrimSuffix(spec.Node+" --pool "+spec.Pool, " --pool "))
+
+	shown := map[string]*progress{}
+	return admin.Follow(ctx, c.Admin, request, func() { c.showProgress(ctx, request.Status, shown) })
+}
+
+func (c Command) findEvacuation(ctx context.Context, spec api.EvacuationSpec) (evacuation.Evacuation, error) {
+	if err := c.checkAPI(ctx); err != nil {
+		return evacuation.Evacuation{}, err
+	}
+	return evacuation.Find(ctx, c.Client, spec.Node, spec)
+}
+
+// showPlan returns how many moves it has had to refuse.
+func (c Command) showPlan(ctx context.Context, e evacuation.Evacuation) (refused int, err error) {
+	moves, err := e.Plan(ctx, c.planner(), nil)
+	for _, move := range moves {
+		switch {
+		case move.Phase == api.WorkRefused:
+			refused++
+			c.Say("%s CANNOT MOVE: %s", move.Subject, move.Message)
+		case move.UID != "":
+			c.Say("%s is on its way already", move.Subject)
+		default:
+			c.show(move.Plan)
+		}
+	}
+	return refused, err
+}
+
+// foretell ends a dry run.
+func (c Command) foretell(ctx context.Context, e evacuation.Evacuation, refused int) error {
+	c.Say("New volumes would be kept out of %s.", e.What())
+	if e.Spec.Pool == "" {
+		c.Say("The node would be cordoned.")
+	}
+	verdict, err := e.Judge(ctx, nil, true)
+	for _, line := range slices.Concat(verdict.Notes, verdict.Blockers) {
+		c.Say("%s", line)
+	}
+	if refused > 0 {
+		err = errors.Join(err, fmt.Errorf("%d of the volumes and snapshots could not be moved", refused))
+	}
+	if len(verdict.Blockers) > 0 {
+		err = errors.Join(err, errors.New(e.Conclusion(verdict)))
 	}
 	return err
 }
 
-func (e evacuation) changeNode(ctx context.Context, change func(*api.NodeSpec)) error {
-	return e.Until(ctx, func() error {
-		node, err := kube.Find[api.LocalPathNode](ctx, e, "", e.nodeID)
-		if node == nil {
-			return errors.Join(err, fmt.Errorf("LocalPathNode %s cannot be read", e.nodeID))
+// showProgress says what is new. Shown has, by a move's name, what has been said of it.
+func (c Command) showProgress(ctx context.Context, status api.EvacuationStatus, shown map[string]*progress) {
+	for _, planned := range status.Moves {
+		if shown[planned.Name] == nil {
+			shown[planned.Name] = &progress{}
 		}
-		return kube.Change(ctx, e, node, func() { change(&node.Spec) })
-	})
+		var line string
+		switch planned.Phase {
+		case api.WorkRunning:
+			move, _ := kube.Find[api.LocalPathMove](ctx, c, "", planned.Name)
+			if move != nil && move.Status.Phase != "" && move.Status.Ended == nil {
+				line = shown[planned.Name].next(move.Status, time.Now())
+			}
+		case api.WorkDone, api.WorkFailed:
+			line = shown[planned.Name].unlessSaid(fmt.Sprintf("%s: %s", planned.Phase, planned.Message))
+		}
+		if line != "" {
+			c.Say("%s: %s", planned.Subject, line)
+		}
+	}
+	for _, line := range status.Left {
+		c.Say("%s", line)
+	}
 }
 
-// close returns once the node itself says that it takes no new volumes.
-func (e evacuation) close(ctx context.Context) error {
-	err := e.changeNode(ctx, func(spec *api.NodeSpec) {
-		if e.Pool == "" {
-			spec.Closed = true
-		} else if !slices.Contains(spec.ClosedPools, e.Pool) {
-			spec.ClosedPools = append(spec.ClosedPools, e.Pool)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return e.Until(ctx, func() error {
-		node, err := kube.Find[api.LocalPathNode](ctx, e, "", e.nodeID)
-		if node != nil && slices.ContainsFunc(node.Status.Pools, func(pool api.Pool) bool { return pool.Schedulable && e.covers(pool.Name) }) {
-			return admin.Waiting("the driver on node %s to stop taking volumes", e.Node)
-		}
-		return err
-	})
-}
-
-func (e evacuation) read(ctx context.Context) (*inventory.Cluster, error) {
-	return inventory.ReadInstalled(ctx, e, inventory.LocalNodes, inventory.LocalVolumes, inventory.LocalSnapshots, inventory.Nodes, inventory.PVs)
-}
-
-// Evacuate closes a node or a pool, and moves all that is there. It fails unless that can then be taken away.
-func (c Command) Evacuate(ctx context.Context, asked Evacuation) error {
-	e, node, err := c.evacuationOf(ctx, asked)
-	if err != nil {
-		return err
-	}
-	if err := protocol.CheckTransfers(node); err != nil {
-		return err
-	}
-
-	// problems has, by handle, why data has not been moved.
-	problems := map[string]string{}
-	var failures error
-	for round := range maxRounds {
-		units, err := e.plan(ctx, problems)
+// Reopen stops an evacuation, and lets new volumes land on the node or in the pool again. It moves nothing back.
+func (c Command) Reopen(ctx context.Context, spec api.EvacuationSpec) error {
+	return c.Until(ctx, func() error {
+		e, err := c.findEvacuation(ctx, spec)
 		if err != nil {
 			return err
 		}
-		if c.DryRun {
-			c.Say("New volumes would be kept out of %s.", e.what())
-			if e.Pool == "" {
-				c.Say("The node would be cordoned.")
-			}
-			return errors.Join(errorIfAny(problems), e.judge(ctx, problems))
+		if e.Disks.Spec.Closed && spec.Pool != "" {
+			return fmt.Errorf("the whole of node %s is closed: leave out --pool", e.Node())
 		}
-		if round == 0 {
-			c.Say("No new volume lands in %s from now on. To undo that: localpath evacuate %s --undo", e.what(), strings.TrimSuffix(e.Node+" --pool "+e.Pool, " --pool "))
-			if err := e.close(ctx); err != nil {
+		if !c.DryRun {
+			if err := c.withdraw(ctx, e); err != nil {
 				return err
 			}
-			if err := e.cordon(ctx); err != nil {
-				return err
-			}
-		} else if len(units) == 0 {
-			break
 		}
-
-		failures = errors.Join(failures, e.run(ctx, units, problems))
-		if ctx.Err() != nil {
-			return errors.Join(failures, ctx.Err())
-		}
-	}
-	verdict := e.judge(ctx, problems)
-	if verdict != nil {
-		// A pod whose volume has stayed must be able to start there again.
-		verdict = errors.Join(verdict, e.uncordon(ctx))
-	}
-	return errors.Join(failures, verdict)
+		c.Say("New volumes may land in %s again. Moves that are running go on.", e.What())
+		return nil
+	})
 }
 
-func errorIfAny(problems map[string]string) error {
-	if len(problems) == 0 {
-		return nil
+// withdraw deletes the requests first, since the controller would close the node again for them.
+func (c Command) withdraw(ctx context.Context, e evacuation.Evacuation) error {
+	var all api.LocalPathEvacuationList
+	err := client.IgnoreNotFound(c.List(ctx, &all))
+	for i := range all.Items {
+		request := &all.Items[i]
+		isOfNode := request.Status.NodeID == e.Disks.Name || request.Spec.Node == e.Disks.Name || request.Spec.Node == e.Node()
+		if isOfNode && e.Covers(request.Spec.Pool) {
+			err = errors.Join(err, kube.DeleteByUID(ctx, c, request))
+		}
 	}
-	return fmt.Errorf("%d of the volumes and snapshots could not be moved", len(problems))
+	if err != nil {
+		return err
+	}
+	return e.Reopen(ctx)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -111,7 +112,7 @@ func choose(cluster *inventory.Cluster, named []api.MoveMember, request api.Repl
 		facts := cluster.ReplicasOf(data.Handle, data.Snapshot)
 		best := facts.Best()
 		if best == nil {
-			return nil, fmt.Errorf("%s has no fenced or whole replica on a Ready node: see localpath doctor, and kubectl get localpathreplicas", describe(data))
+			return nil, fmt.Errorf("%s has no fenced or whole replica on a Ready node: see localpath doctor, and kubectl get localpathreplicas", moving.Describe(data))
 		}
 		if why := facts.WhyNot(best, request); why != "" {
 			return nil, fmt.Errorf("%s does not fail over, since %s", describeReplica(cluster, best), why)
@@ -137,7 +138,7 @@ func describeReplica(cluster *inventory.Cluster, r *api.LocalPathReplica) string
 	if object := cluster.LocalVolume(r.Spec.Handle); object != nil {
 		member.Claim = object.Spec.Claim
 	}
-	return describe(member)
+	return moving.Describe(member)
 }
 
 // askOfReplicas fails for a replica whose role or epoch has changed since it was shown to the user.

@@ -8,12 +8,10 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -21,17 +19,15 @@ const (
 	pollInterval = 200 * time.Millisecond
 	// progressInterval is how often a first pass is told of.
 	progressInterval = 2 * time.Second
-	// podPatience bounds the wait for a successor, which is no longer the move's doing.
-	podPatience = 5 * time.Minute
 )
 
-// seeThrough waits for a move's end, and then for its pods. The prefix tells several moves apart.
-func (c Command) seeThrough(ctx context.Context, move *api.LocalPathMove, prefix string) error {
-	serving, err := c.servingClaims(ctx, move)
+// seeThrough waits for a move's end, and then for its pods.
+func (c Command) seeThrough(ctx context.Context, move *api.LocalPathMove) error {
+	serving, err := moving.ServingClaims(ctx, c, move.Spec)
 	if err != nil {
 		return err
 	}
-	if err := c.follow(ctx, move, prefix); err != nil {
+	if err := c.follow(ctx, move); err != nil {
 		return err
 	}
 
@@ -42,54 +38,38 @@ func (c Command) seeThrough(ctx context.Context, move *api.LocalPathMove, prefix
 	case status.Phase == api.MoveFailed || status.Phase == api.MoveRefused:
 		return errors.New(status.Message)
 	case !status.Committed:
-		c.Say("%sNothing is moved: %s.", prefix, status.Message)
+		c.Say("Nothing is moved: %s.", status.Message)
 		return nil
 	}
-	c.Say("%sDone: %s is on node %s, in pool %s.", prefix, describe(status.Members[0]), status.To.Name, status.Members[0].To.Name)
-	return c.awaitPods(ctx, serving, prefix)
+	c.Say("Done: %s is on node %s, in pool %s.", moving.Describe(status.Members[0]), status.To.Name, status.Members[0].To.Name)
+	return c.awaitPods(ctx, serving)
 }
 
-// servingClaims returns those of a request's claims that a Ready pod uses, which its owner will make again.
-func (c Command) servingClaims(ctx context.Context, move *api.LocalPathMove) (claims []api.ObjectReference, err error) {
-	for _, claim := range move.Spec.Claims {
-		pods, err := kube.PodsUsing(ctx, c, claim.Namespace, claim.Name)
-		if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return kube.IsPodReady(&pod) && metav1.GetControllerOf(&pod) != nil }) {
-			claims = append(claims, claim)
-		}
-	}
-	return claims, nil
-}
-
-func (c Command) awaitPods(ctx context.Context, claims []api.ObjectReference, prefix string) error {
+func (c Command) awaitPods(ctx context.Context, claims []api.ObjectReference) error {
 	waiter := c.Admin
-	waiter.Patience, waiter.Say = min(c.Patience, podPatience), func(string, ...any) {}
+	waiter.Patience, waiter.Say = min(c.Patience, moving.PodPatience), func(string, ...any) {}
 	var told []string
 	for _, claim := range claims {
 		err := waiter.Until(ctx, func() error {
-			pods, err := kube.PodsUsing(ctx, c, claim.Namespace, claim.Name)
-			at := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return kube.IsPodReady(&pod) })
-			if at < 0 {
+			pod, err := moving.ReadyPod(ctx, c, claim)
+			if pod == nil {
 				return cmp.Or(err, admin.Waiting("a pod"))
 			}
-			if !slices.Contains(told, pods[at].Name) {
-				told = append(told, pods[at].Name)
-				c.Say("%sPod %s is Ready on node %s.", prefix, pods[at].Name, pods[at].Spec.NodeName)
+			if !slices.Contains(told, pod.Name) {
+				told = append(told, pod.Name)
+				c.Say("Pod %s is Ready on node %s.", pod.Name, pod.Spec.NodeName)
 			}
 			return nil
 		})
 		if err != nil {
-			return fmt.Errorf("the data has moved, but no pod of claim %[1]s has been seen Ready again: see localpath doctor -n %[2]s pvc/%[1]s",
-				claim.Name, claim.Namespace)
+			return moving.NoPodError(claim)
 		}
 	}
 	return nil
 }
 
 // follow reads the request's last state into it.
-func (c Command) follow(ctx context.Context, move *api.LocalPathMove, prefix string) error {
+func (c Command) follow(ctx context.Context, move *api.LocalPathMove) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Patience)
 	defer cancel()
 
@@ -104,7 +84,7 @@ func (c Command) follow(ctx context.Context, move *api.LocalPathMove, prefix str
 		case err != nil:
 			line = shown.unlessSaid(fmt.Sprintf("the API server does not answer: %v", err))
 		case now == nil || now.UID != move.UID:
-			return errors.New("someone has deleted the request. That cancels the move, unless it was committed: see localpath ls")
+			return moving.ErrDeleted
 		case now.Status.Ended != nil:
 			*move = *now
 			return nil
@@ -114,7 +94,7 @@ func (c Command) follow(ctx context.Context, move *api.LocalPathMove, prefix str
 			line = shown.unlessSaid("waiting for the controller: see that deployment " + c.Namespace + "/localpath-controller runs")
 		}
 		if line != "" {
-			c.Say("%s%s", prefix, line)
+			c.Say("%s", line)
 		}
 
 		select {

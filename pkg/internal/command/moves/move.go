@@ -72,7 +72,7 @@ func (c Command) Move(ctx context.Context, request Request) error {
 		c.Say("To follow it: kubectl get localpathmove %s --watch", move.Name)
 		return nil
 	}
-	return c.seeThrough(ctx, move, "")
+	return c.seeThrough(ctx, move)
 }
 
 func (c Command) specOf(ctx context.Context, request Request) (spec api.MoveSpec, err error) {
@@ -129,17 +129,9 @@ func (c Command) claimsOf(ctx context.Context, target snapshots.Target) (refs []
 	return refs, nil
 }
 
-// nameFor is the same for all requests that begin with the same data, so that a second run finds the first.
-func nameFor(spec api.MoveSpec) string {
-	if len(spec.Claims) > 0 {
-		return kube.NameWithSuffix(spec.Claims[0].Namespace+"."+spec.Claims[0].Name, "move")
-	}
-	return "move-" + kube.Digest(append(spec.Volumes, spec.Snapshots...)...)[:12]
-}
-
 // running returns an earlier request for the same work that has not ended, or nil.
 func (c Command) running(ctx context.Context, spec api.MoveSpec) (*api.LocalPathMove, error) {
-	earlier, err := kube.Find[api.LocalPathMove](ctx, c, "", nameFor(spec))
+	earlier, err := kube.Find[api.LocalPathMove](ctx, c, "", moving.NameFor(spec))
 	if earlier == nil || earlier.Status.Ended != nil {
 		return nil, err
 	}
@@ -169,16 +161,6 @@ func (c Command) planAndAsk(ctx context.Context, spec api.MoveSpec) (*api.LocalP
 	return c.ask(ctx, spec)
 }
 
-func describe(member api.MoveMember) string {
-	switch {
-	case member.Snapshot:
-		return "snapshot " + member.Handle
-	case member.Claim.Name != "":
-		return "claim " + member.Claim.Namespace + "/" + member.Claim.Name
-	}
-	return "volume " + member.Handle
-}
-
 func (c Command) show(plan moving.Plan) {
 	var carried int
 	for _, member := range plan.Members {
@@ -186,7 +168,7 @@ func (c Command) show(plan moving.Plan) {
 			carried++
 			continue
 		}
-		c.Say("%s goes from pool %s of node %s to pool %s of node %s", describe(member), member.From.Name, plan.From.Name, member.To.Name, plan.To.Name)
+		c.Say("%s goes from pool %s of node %s to pool %s of node %s", moving.Describe(member), member.From.Name, plan.From.Name, member.To.Name, plan.To.Name)
 	}
 	if carried > 0 {
 		c.Say("  snapshots that go along: %d", carried)
@@ -205,7 +187,7 @@ func (c Command) show(plan moving.Plan) {
 
 // ask makes the request, in place of an earlier one that has ended.
 func (c Command) ask(ctx context.Context, spec api.MoveSpec) (*api.LocalPathMove, error) {
-	move := &api.LocalPathMove{ObjectMeta: metav1.ObjectMeta{Name: nameFor(spec)}, Spec: spec}
+	move := &api.LocalPathMove{ObjectMeta: metav1.ObjectMeta{Name: moving.NameFor(spec)}, Spec: spec}
 	return move, c.Until(ctx, func() error {
 		earlier, err := kube.Find[api.LocalPathMove](ctx, c, "", move.Name)
 		switch {

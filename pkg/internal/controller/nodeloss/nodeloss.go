@@ -122,7 +122,7 @@ func (j job) act(ctx context.Context, pv *corev1.PersistentVolume, f facts) (tim
 		j.Events.Warn(claim, "NodeGone", "Node %[1]s, which holds the volume, is gone, and the claim waits for it. "+
 			"If it will not return, run localpath release %[1]s, which restores each claim that has a backup, and starts the others empty", node)
 	case mayNotReplace:
-		j.Events.Warn(claim, "VolumeLost", "The volume is lost and has nodeLoss: %s, but the controller may not delete pods and claims: "+
+		j.Events.Warn(claim, "VolumeLost", "The volume is lost and has nodeLoss: %s, but the controller may not replace claims unasked: "+
 			"install it with controller.recreateLostClaims, or run: localpath release -n %s pvc/%s", f.policy.NodeLoss, claim.Namespace, claim.Name)
 	case inGrace:
 		successor := "with an empty one"

@@ -1,5 +1,5 @@
 // Package nodes binds each node id to one Node, and keeps our label and the autoscalers' annotations on Nodes true.
-// It touches no volume.
+// It forgets a gone node that holds nothing, and touches no volume.
 package nodes
 
 import (
@@ -26,7 +26,7 @@ type reconciler struct {
 // Add registers the reconciler. With guardScaleDown, autoscalers are told to keep the nodes that hold data.
 func Add(mgr manager.Manager, view *cluster.View, guardScaleDown bool) error {
 	r := &reconciler{View: view, guardScaleDown: guardScaleDown}
-	return errors.Join(r.addBinding(mgr), r.addMarks(mgr))
+	return errors.Join(r.addBinding(mgr), r.addMarks(mgr), r.addForgetting(mgr))
 }
 
 // idAskedBy returns the id that a Node name has asked for last, or "".

@@ -36,6 +36,12 @@ func Find(ctx context.Context, c client.Client, handle backup.Handle) (*api.Loca
 	return ask(ctx, c, taskOn(handle, "find", api.StoreList))
 }
 
+// List has a namespace's backups listed for a request, and returns the task if that request has asked before.
+func List(ctx context.Context, c client.Client, asker client.Object, store, namespace string) (*api.LocalPathStoreTask, error) {
+	name := "list-" + kube.Digest(string(asker.GetUID()), store, namespace)
+	return ask(ctx, c, newTask(name, api.StoreTaskSpec{Store: store, Action: api.StoreList, Namespace: namespace}))
+}
+
 func taskOn(handle backup.Handle, verb string, action api.StoreAction) *api.LocalPathStoreTask {
 	spec := api.StoreTaskSpec{Store: handle.Store, Action: action, Volume: handle.Volume, Snapshot: handle.Snapshot}
 	return newTask(verb+"-"+kube.Digest(handle.String()), spec)

@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
+)
+
+// Request is an object whose work the controller does.
+type Request[T any] interface {
+	kube.Object[T]
+	Progress() *api.Progress
+}
+
+func kindOf[T any]() string { return strings.ToLower(reflect.TypeFor[T]().Name()) }
+
+// Submit makes a request, in place of an earlier one that has ended. If the same work is running, it reads that
+// request into the given one instead.
+func Submit[T any, P Request[T]](ctx context.Context, a Admin, request P, isSame func(earlier P) bool) error {
+	err := a.Until(ctx, func() error {
+		earlier, err := kube.Find[T, P](ctx, a, "", request.GetName())
+		switch {
+		case err != nil:
+			return err
+		case earlier == nil:
+			return a.Create(ctx, request)
+		case earlier.Progress().Phase.HasEnded():
+			return cmp.Or(kube.DeleteByUID(ctx, a, earlier), Waiting("the earlier request to go"))
+		case !isSame(earlier):
+			return fmt.Errorf("a request with other options has not ended: wait for that, or stop it with kubectl delete %s %s",
+				kindOf[T](), earlier.GetName())
+		}
+		a.Say("Joining the request that was made at %s", earlier.GetCreationTimestamp().Format("15:04:05"))
+		*request = *earlier
+		return nil
+	})
+	if apierrors.IsNotFound(err) {
+		return fmt.Errorf("the cluster has no %s API: install or upgrade localpath", kindOf[T]())
+	}
+	return err
+}
+
+// Follow reads a request again and again, and calls show each time. It fails unless the request ends as Done.
+func Follow[T any, P Request[T]](ctx context.Context, a Admin, request P, show func()) error {
+	err := a.Until(ctx, func() error {
+		exists, err := kube.Refresh[T, P](ctx, a, request)
+		switch {
+		case err != nil:
+			return Waiting("the API server: %v", err)
+		case !exists:
+			return errors.New("someone has deleted the request, which stops the work: to go on, run the same command again")
+		}
+		show()
+
+		switch progress := request.Progress(); progress.Phase {
+		case "":
+			return Waiting("the controller: see that deployment %s/localpath-controller runs", a.Namespace)
+		case api.WorkRunning:
+			return Waiting("%s", strings.TrimPrefix(progress.Message, "waiting for "))
+		case api.WorkDone:
+			a.Say("%s", progress.Message)
+			return nil
+		default:
+			return errors.New(progress.Message)
+		}
+	})
+	if errors.Is(err, heal.ErrWaiting) || errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%w\nThe cluster goes on with the work. To stop it: kubectl delete %s %s", err, kindOf[T](), request.GetName())
+	}
+	return err
+}

@@ -1,0 +1,109 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+func always(*corev1.PersistentVolume) bool { return true }
+func never(*corev1.PersistentVolume) bool  { return false }
+
+func (r Release) healer(isLost, mayReplace func(*corev1.PersistentVolume) bool) heal.Healer {
+	healer := heal.Healer{Client: r.Client, IsLost: isLost, MayReplace: mayReplace, Start: heal.FromBackups}
+	if r.Spec.Empty {
+		healer.Start = heal.Empty
+	}
+	return healer
+}
+
+// scope returns the PVs that the request names, with a healer for them. It refuses what may not be given up now.
+func (r Release) scope(ctx context.Context) (heal.Healer, []corev1.PersistentVolume, error) {
+	var list corev1.PersistentVolumeList
+	if err := r.List(ctx, &list); err != nil {
+		return heal.Healer{}, nil, err
+	}
+	// An interrupted release has left marked PVs, and perhaps no claim.
+	pvs := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
+		return kube.HandleOf(&pv) == "" || pv.Spec.ClaimRef == nil || (pv.Status.Phase != corev1.VolumeBound && !isBegun(&pv))
+	})
+	if r.Spec.Node == "" {
+		return r.scopeOfClaim(ctx, pvs)
+	}
+
+	ids, err := r.releasable(ctx)
+	onNode := func(pv *corev1.PersistentVolume) bool { return slices.Contains(ids, topology.IDOf(pv)) }
+	pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool { return !onNode(&pv) })
+	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
+	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
+	return r.healer(onNode, onNode), pvs, err
+}
+
+func (r Release) scopeOfClaim(ctx context.Context, pvs []corev1.PersistentVolume) (heal.Healer, []corev1.PersistentVolume, error) {
+	claim := r.Spec.Claim
+	isNamed := func(pv corev1.PersistentVolume) bool {
+		return pv.Spec.ClaimRef.Name == claim.Name && (claim.UID == "" || pv.Spec.ClaimRef.UID == claim.UID)
+	}
+	pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool {
+		return pv.Spec.ClaimRef.Namespace != claim.Namespace || (!isBegun(&pv) && !isNamed(pv))
+	})
+	healer := r.healer(func(pv *corev1.PersistentVolume) bool { return r.checkLost(ctx, pv) == nil }, always)
+
+	at := slices.IndexFunc(pvs, isNamed)
+	switch {
+	case at < 0:
+		return healer, nil, kube.Refuse("claim %s/%s does not exist, or is not bound to a volume of %s: see localpath ls",
+			claim.Namespace, claim.Name, volume.DriverName)
+	case isBegun(&pvs[at]):
+		return healer, pvs, nil
+	}
+	return healer, pvs, r.checkLost(ctx, &pvs[at])
+}
+
+func (r Release) checkLost(ctx context.Context, pv *corev1.PersistentVolume) error {
+	node, nodeErr := kube.Find[api.LocalPathNode](ctx, r, "", topology.IDOf(pv))
+	object, err := kube.Find[api.LocalPathVolume](ctx, r, "", topology.ObjectName(kube.HandleOf(pv)))
+	if err := errors.Join(nodeErr, err); err != nil {
+		return err
+	}
+	isGone := node != nil && node.Spec.GoneSince != nil
+	if object != nil && !object.Spec.Cutover && (isGone || object.Status.Reason == api.ReasonDataMissing) {
+		return nil
+	}
+	ref := pv.Spec.ClaimRef
+	return kube.Refuse("neither the data of claim %s nor its node is known to be gone, so it is not given up: see localpath doctor -n %s pvc/%[1]s", ref.Name, ref.Namespace)
+}
+
+// releasable returns the ids to give up. If a new machine has taken the name, they are those of the old ones.
+func (r Release) releasable(ctx context.Context) (ids []string, err error) {
+	found, err := inventory.DisksNamed(ctx, r, r.Spec.Node)
+	for _, gone := range found {
+		if gone.Spec.GoneSince != nil {
+			ids = append(ids, gone.Name)
+		}
+	}
+	if err != nil || len(ids) > 0 {
+		return ids, err
+	}
+	node, err := kube.Find[corev1.Node](ctx, r, "", found[0].Spec.NodeName)
+	switch {
+	case node == nil && err == nil:
+		return nil, fmt.Errorf("%w for the controller to confirm that node %s is gone, and not renamed", heal.ErrWaiting, r.Spec.Node)
+	case node != nil && !kube.IsReady(node):
+		return nil, kube.Refuse("node %[1]s is NotReady, so its pods may still run: if it is off for good, run kubectl delete node %[1]s first", node.Name)
+	case node != nil && !node.Spec.Unschedulable:
+		return nil, kube.Refuse("node %[1]s is Ready, so the new volumes could land on it again: run kubectl cordon %[1]s first", node.Name)
+	}
+	return []string{found[0].Name}, err
+}
