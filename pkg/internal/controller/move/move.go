@@ -19,7 +19,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
-	"github.com/localpath-csi/localpath/pkg/internal/controller/cutover"
+	"github.com/localpath-csi/localpath/pkg/internal/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/controller/cutover"
+	"github.com/localpath-csi/localpath/pkg/internal/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 

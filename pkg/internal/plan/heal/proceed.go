@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
+	"github.com/localpath-csi/localpath/pkg/internal/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
@@ -64,7 +65,7 @@ func (h Healer) removeOld(ctx context.Context, pv *corev1.PersistentVolume) erro
 	// Any pod that has had a node keeps a claim from going, even one that has ended.
 	for _, pod := range usersOf(pods.Items, ref.Name) {
 		if pod.Spec.NodeName != "" {
-			err = errors.Join(err, h.removePod(ctx, &pod))
+			err = errors.Join(err, cutover.StopPods(ctx, h, cutover.Delete, "its lost claim is being replaced", pod))
 		}
 	}
 	return errors.Join(err, h.removeUnreadySnapshots(ctx, ref))
@@ -121,7 +122,7 @@ func (h Healer) awaitReplica(ctx context.Context, pv *corev1.PersistentVolume, c
 		return err
 	case claim == nil && pod != nil && time.Since(pod.CreationTimestamp.Time) > 2*time.Second:
 		// The StatefulSet made this pod while the old claim was still there. It makes claims along with a pod.
-		err = h.removePod(ctx, pod)
+		err = cutover.StopPods(ctx, h, cutover.Delete, "it was made before its lost claim had gone", *pod)
 	case pod == nil && time.Since(since) > podPatience:
 		// It is the next replica's turn.
 		return h.letGo(ctx, pv)
@@ -129,16 +130,4 @@ func (h Healer) awaitReplica(ctx context.Context, pv *corev1.PersistentVolume, c
 		return kube.DeleteByUID(ctx, h, pv)
 	}
 	return cmp.Or(err, fmt.Errorf("%w for pod %s to be replaced and Ready", ErrWaiting, name))
-}
-
-// removePod skips the grace period only where no kubelet is left to end the pod.
-func (h Healer) removePod(ctx context.Context, pod *corev1.Pod) error {
-	node, err := kube.Find[corev1.Node](ctx, h, "", pod.Spec.NodeName)
-	if err != nil {
-		return err
-	}
-	if node == nil {
-		return kube.DeleteByUID(ctx, h, pod, client.GracePeriodSeconds(0))
-	}
-	return kube.DeleteByUID(ctx, h, pod)
 }
