@@ -110,24 +110,7 @@ func (k *Keeper) CheckStillThere(source pool.Item) error {
 
 // Lock takes items' locks, in the one order that all goroutines keep.
 func (k *Keeper) Lock(ctx context.Context, refs ...record.Ref) (unlock func(), err error) {
-	refs = slices.Clone(refs)
-	slices.SortFunc(refs, func(a, b record.Ref) int { return cmp.Compare(a.String(), b.String()) })
-
-	var unlocks []func()
-	unlockAll := func() {
-		for _, unlock := range unlocks {
-			unlock()
-		}
-	}
-	for _, ref := range slices.Compact(refs) {
-		unlock, err := k.locks.Lock(ctx, ref)
-		if err != nil {
-			unlockAll()
-			return nil, err
-		}
-		unlocks = append(unlocks, unlock)
-	}
-	return unlockAll, nil
+	return k.locks.LockAll(ctx, refs)
 }
 
 // TryLock takes an item's lock if it is free.

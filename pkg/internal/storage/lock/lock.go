@@ -2,8 +2,10 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 )
 
@@ -31,6 +33,27 @@ func (s *Set[K]) Lock(ctx context.Context, key K) (unlock func(), err error) {
 		}
 	}
 	return nil, fmt.Errorf("wait for another operation on %s: %w", key, ctx.Err())
+}
+
+// LockAll waits for several keys' locks, in the one order that all goroutines keep. With an error it holds none.
+func (s *Set[K]) LockAll(ctx context.Context, keys []K) (unlockAll func(), err error) {
+	keys = slices.SortedFunc(slices.Values(keys), func(a, b K) int { return cmp.Compare(a.String(), b.String()) })
+
+	var unlocks []func()
+	unlockAll = func() {
+		for _, unlock := range unlocks {
+			unlock()
+		}
+	}
+	for _, key := range slices.Compact(keys) {
+		unlock, err := s.Lock(ctx, key)
+		if err != nil {
+			unlockAll()
+			return nil, err
+		}
+		unlocks = append(unlocks, unlock)
+	}
+	return unlockAll, nil
 }
 
 // TryLock takes a key's lock if it is free.

@@ -17,7 +17,6 @@ import (
 
 // Writers are what one pause holds still.
 type Writers struct {
-	// Cgroups must be sorted.
 	Cgroups []Cgroup
 	// Filesystems has an open file on each filesystem to freeze.
 	Filesystems []*os.File
@@ -32,7 +31,7 @@ type Writers struct {
 // The pause may end early. Work is not stopped then, but can ask. If work has not failed, the error is nil
 // only if the pause held to its end. Otherwise it is ErrLimit, ErrGone or ErrFailed, and work may not have run.
 func (p *Pauser) During(ctx context.Context, writers Writers, work func(isOver func() bool) error) (time.Duration, error) {
-	unlock, err := p.lockAll(ctx, writers.Cgroups)
+	unlock, err := p.cgroups.LockAll(ctx, writers.Cgroups)
 	if err != nil {
 		return 0, err
 	}

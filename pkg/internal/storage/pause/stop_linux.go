@@ -23,7 +23,7 @@ func (p *Pauser) Stop(ctx context.Context, name string, podUIDs []string) (bool,
 	if err != nil || len(cgroups) == 0 {
 		return false, err
 	}
-	unlock, err := p.lockAll(ctx, cgroups)
+	unlock, err := p.cgroups.LockAll(ctx, cgroups)
 	if err != nil {
 		return false, err
 	}
@@ -56,7 +56,7 @@ func (p *Pauser) Stop(ctx context.Context, name string, podUIDs []string) (bool,
 // Resume ends a stop. A pod that is stopped under another name too stays frozen.
 func (p *Pauser) Resume(ctx context.Context, name string) error {
 	cgroups := p.stoppedAs(name)
-	unlock, err := p.lockAll(ctx, cgroups)
+	unlock, err := p.cgroups.LockAll(ctx, cgroups)
 	if err != nil {
 		return err
 	}
@@ -116,25 +116,6 @@ func isBeingKilled(process string) bool {
 	}
 	pending, _ := strconv.ParseUint(string(line[1]), 16, 64)
 	return pending&(1<<(unix.SIGKILL-1)) != 0
-}
-
-// lockAll takes sorted cgroups.
-func (p *Pauser) lockAll(ctx context.Context, cgroups []Cgroup) (unlockAll func(), err error) {
-	var unlocks []func()
-	unlockAll = func() {
-		for _, unlock := range unlocks {
-			unlock()
-		}
-	}
-	for _, cgroup := range cgroups {
-		unlock, err := p.cgroups.Lock(ctx, cgroup)
-		if err != nil {
-			unlockAll()
-			return nil, err
-		}
-		unlocks = append(unlocks, unlock)
-	}
-	return unlockAll, nil
 }
 
 func (p *Pauser) stoppedAs(name string) []Cgroup {
