@@ -2,10 +2,12 @@ package provision
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
@@ -14,34 +16,39 @@ import (
 
 // A refusal stands for a while before the same node is asked again. Trying a copy again writes all of it again.
 const (
-	firstRetry = 2 * time.Second
-	lastRetry  = 5 * time.Minute
+	lastRetry = 5 * time.Minute
 	// A claim that has not been refused for this long starts over.
 	refusalMemory = 3 * lastRetry
 )
 
-// refusals counts each claim's refused attempts. A restart forgets them, so their waits start over.
+// refusals keeps each claim's latest refusal. A restart forgets them, so their waits start over.
 type refusals struct{ byClaim *cache.Expiring }
 
-type refusalCount struct {
-	count int
-	last  types.UID
-	// seen is when the last one was first seen. Its object may be much older, after a long copy.
+type refusal struct {
+	object types.UID
+	// seen is when the refusal was first seen. Its object may be much older, after a long copy.
 	seen time.Time
+	// pause is how long this refusal stands, and backoff gives that for the next.
+	pause   time.Duration
+	backoff wait.Backoff
 }
 
 func newRefusals() *refusals { return &refusals{byClaim: cache.NewExpiring()} }
 
-// note returns how many of its claim's attempts have been refused, this one included.
-func (r *refusals) note(object *api.LocalPathVolume) refusalCount {
+// note returns the same for each call on one object.
+func (r *refusals) note(object *api.LocalPathVolume) refusal {
 	stored, _ := r.byClaim.Get(object.Spec.Claim.UID)
-	counted, _ := stored.(refusalCount)
-	if counted.last != object.UID {
-		counted = refusalCount{count: counted.count + 1, last: object.UID, seen: time.Now()}
+	latest, found := stored.(refusal)
+	if !found {
+		latest.backoff = wait.Backoff{Duration: 2 * time.Second, Factor: 2, Steps: math.MaxInt, Cap: lastRetry}
+	}
+	if latest.object != object.UID {
+		latest.object, latest.seen = object.UID, time.Now()
+		latest.pause = latest.backoff.Step()
 	}
 
-	r.byClaim.Set(object.Spec.Claim.UID, counted, refusalMemory)
-	return counted
+	r.byClaim.Set(object.Spec.Claim.UID, latest, refusalMemory)
+	return latest
 }
 
 // isFinal reports whether a refusal is about the request itself, so that no node would answer otherwise.
@@ -50,14 +57,12 @@ func isFinal(reason api.Reason) bool {
 	return reason == api.ReasonTooSmall || reason == api.ReasonNotAtomic
 }
 
-// retryAfter returns how long a refusal stands. Pinned means that no other node would do.
-func retryAfter(reason api.Reason, pinned bool, count int) time.Duration {
+// retryAfter returns how long the refusal stands. Pinned means that no other node would do.
+func (r refusal) retryAfter(reason api.Reason, pinned bool) time.Duration {
 	if pinned && reason != api.ReasonNoRoom {
 		return lastRetry
 	}
-
-	const doublings = 8
-	return min(firstRetry<<min(count-1, doublings), lastRetry)
+	return r.pause
 }
 
 func (a attempt) refused(ctx context.Context, host topology.Host) (time.Duration, error) {
@@ -76,9 +81,9 @@ func (a attempt) refused(ctx context.Context, host topology.Host) (time.Duration
 	// The scheduler has a back-off of its own, and may know a node with room.
 	schedulerRetries := a.class.WaitsForPod() && !a.pinned && status.Reason == api.ReasonNoRoom
 	refusal := a.refusals.note(a.object)
-	wait := retryAfter(status.Reason, a.pinned, refusal.count) - time.Since(refusal.seen)
-	if wait > 0 && !schedulerRetries {
-		return wait, nil
+	left := refusal.retryAfter(status.Reason, a.pinned) - time.Since(refusal.seen)
+	if left > 0 && !schedulerRetries {
+		return left, nil
 	}
 
 	if a.pinned {

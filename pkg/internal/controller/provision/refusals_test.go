@@ -19,9 +19,9 @@ func TestRetriesBackOff(t *testing.T) {
 	for i := range 10 {
 		attempt.UID = types.UID(strconv.Itoa(i))
 		counts.note(attempt)
-		waits = append(waits, retryAfter(api.ReasonNoRoom, true, counts.note(attempt).count).String())
+		waits = append(waits, counts.note(attempt).retryAfter(api.ReasonNoRoom, true).String())
 	}
 	require.Equal(t, "2s 4s 8s 16s 32s 1m4s 2m8s 4m16s 5m0s 5m0s", strings.Join(waits, " "))
-	require.Equal(t, lastRetry, retryAfter(api.ReasonNoRoom, true, 1000))
-	require.Equal(t, lastRetry, retryAfter(api.ReasonUnsupported, true, 1), "another try may freeze the source again")
+	first := newRefusals().note(attempt)
+	require.Equal(t, lastRetry, first.retryAfter(api.ReasonUnsupported, true), "another try may freeze the source again")
 }
