@@ -109,8 +109,8 @@ func (w *world) apply(handle string, step replicas.Step) bool {
 			next.Labels[api.NodeIDLabel], next.Spec.NodeName, next.Spec.PoolUUID = step.To.NodeID, step.To.NodeID, step.To.PoolUUID
 		})
 	case replicas.Repoint:
-		step.To.Incarnation = incarnation
-		w.api.journals[handle] = &pv{PV: step.To, hasMoved: true}
+		step.To.Incarnation, step.To.HasMoved = incarnation, true
+		w.api.journals[handle] = &pv{PV: step.To}
 	case replicas.StopPods:
 		w.stopPod(step.Force)
 	case replicas.Wait:
@@ -206,7 +206,7 @@ func (w *world) reconcileLifecycle(handle string) {
 	f := lifecycle.Facts{Now: w.now, Volume: object}
 	if pv := w.api.pvs[handle]; pv != nil {
 		f.PVs = []lifecycle.PV{{
-			Name: handle, NodeID: pv.NodeID, PoolUUID: pv.PoolUUID, Incarnation: incarnation, HasMoved: pv.hasMoved, Reclaimed: pv.isReclaimed,
+			Name: handle, NodeID: pv.NodeID, PoolUUID: pv.PoolUUID, Incarnation: incarnation, HasMoved: pv.HasMoved, Reclaimed: pv.isReclaimed,
 		}}
 	}
 	if w.api.journals[handle] != nil {
@@ -216,7 +216,7 @@ func (w *world) reconcileLifecycle(handle string) {
 		f.Node.GoneSince = time.Unix(1, 0)
 	}
 	f.HasSpares = slices.ContainsFunc(w.cache.replicasOf(handle), func(r *api.LocalPathReplica) bool {
-		return r.Spec.Role != api.RoleServing && !r.Spec.Discard
+		return object != nil && replicas.GoesWith(object.Spec.Order, r) && !r.Spec.Discard
 	})
 
 	switch step := lifecycle.Decide(f); step.Action {

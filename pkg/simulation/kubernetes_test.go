@@ -50,7 +50,7 @@ func (w *world) runKubernetes() {
 func (w *world) isMisled(p *pod) bool {
 	return w.node(p.node).running != p.uid && slices.ContainsFunc(volumes, func(handle string) bool {
 		pv := w.api.pvs[handle]
-		return pv != nil && pv.hasMoved && pv.NodeID != p.node && len(w.api.replicasOf(handle)) == 0
+		return pv != nil && pv.HasMoved && pv.NodeID != p.node && len(w.api.replicasOf(handle)) == 0
 	})
 }
 

@@ -47,7 +47,7 @@ type etcd struct {
 
 type pv struct {
 	replicas.PV
-	hasMoved, isReclaimed bool
+	isReclaimed bool
 }
 
 type pod struct {

@@ -68,7 +68,8 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	s.Remove(b.Node)
 	s.Diagnosis("the replica that served is lost.*localpath failover -n "+s.Name+" data", "-n", s.Name, "pvc/data")
 	s.Event("data", "NeedsFailover")
-	require.Contains(t, s.run("failover", "data"), "What was written later is not in it")
+	s.refused("claim data has a copy on node "+a.name, "release", "pvc/data")
+	require.Contains(t, s.run("failover", "data"), "lacks all that was written since")
 	s.awaitServed("data", a, "old")
 	require.NoError(t, canMount(a, s.Bound("data")))
 
@@ -175,4 +176,36 @@ func TestAPodThatIsSentToTheOldNodeIsEvicted(t *testing.T) {
 	s.AwaitGone(podOn("misled", a))
 	s.Event("data", "PodOnOldNode: Pod misled")
 	require.Equal(t, b, s.ready("right"))
+}
+
+func TestAFencedCopyOutlivesTheLossOfTheDataThatServed(t *testing.T) {
+	s := newSite(t)
+	a := s.addNode(ext4(t, "default", "second"))
+	s.Claim("data", s.Class(map[string]string{"pool": "default"}), "32Mi", h.On(a.name))
+	require.NoError(t, os.WriteFile(s.Volume(s.Bound("data")).Status.Path+"/file", []byte("old"), 0o600))
+	lose := func() {
+		s.run("move", "data", "--pool", "second")
+		pv := s.Bound("data")
+		require.NoError(t, os.RemoveAll(s.Volume(pv).Status.Path))
+		require.Error(t, canMount(a, pv))
+		s.Diagnosis("localpath failover -n "+s.Name+" data", "-n", s.Name, "pvc/data")
+	}
+
+	lose()
+	s.run("failover", "data")
+	s.awaitServed("data", a, "old")
+	require.NoError(t, canMount(a, s.Bound("data")))
+	s.run("purge", "data", "--replicas")
+	s.awaitNothingLeft()
+
+	t.Log("Deleting a claim whose data is lost keeps the last copy.")
+	lose()
+	pv := s.Bound("data")
+	s.Remove(&h.Claim{ObjectMeta: s.Meta("data")})
+	s.AwaitGone(pv)
+	s.Diagnosis("localpath failover volume/" + pv.Name)
+	s.run("failover", "volume/"+pv.Name, "--force")
+	s.Listed("Unowned")
+	s.run("import", pv.Name)
+	s.awaitServed("data", a, "old")
 }

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -34,7 +33,7 @@ func (e *exam) judgeReplicas(pv *corev1.PersistentVolume, claim *corev1.Persiste
 }
 
 func (e *exam) judgeFailover(f replicas.Facts, best *api.LocalPathReplica, target string) verdict {
-	command, loss := "localpath failover "+target, "all that was written after "+best.Status.Instant.UTC().Format(time.RFC3339)
+	command, loss := "localpath failover "+target, replicas.Lacks(best)
 	if f.WhyNot(best, api.RequestPromote) == "" {
 		return blocks("the replica that served is lost, and node %s has an earlier one", best.Spec.NodeName).
 			fixedBy("bring the lost node or disk back").orGiveUp("it will not return", command, loss)
@@ -84,10 +83,10 @@ func (e *exam) judgeSpare(v inventory.Volume) []verdict {
 	case !e.IsServedElsewhere(v):
 		return harms("a copy that is %s lies at %s on node %s, and no other copy is Ready", v.State, v.Path, v.Node).
 			fixedBy("bring the other copy's node back, or see whether this one can serve with: localpath failover %s/%s --dry-run", v.Type, v.Name).
-			orGiveUp("the data is not wanted", purge, "this copy").alone()
+			orGiveUp("the data is not wanted", purge, "each of its copies that does not serve").alone()
 	case slices.ContainsFunc(e.ReplicasOf(v.Name, v.Type == inventory.TypeSnapshot).Replicas, isDiverged):
 		return harms("a failover has left a copy at %s on node %s, which may have writes that the volume lacks", v.Path, v.Node).
-			fixedBy("copy from there what you need").orGiveUp("you have it all", purge, "this copy").alone()
+			fixedBy("copy from there what you need").orGiveUp("you have it all", purge, "each of its copies that does not serve").alone()
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/client-go/util/retry"
 
@@ -49,8 +48,7 @@ func (c Command) Failover(ctx context.Context, asked Failover) error {
 		return err
 	}
 	for _, r := range chosen {
-		c.Say("%s is to be served from node %s, as it was at %s. What was written later is not in it.",
-			describeReplica(cluster, r), r.Spec.NodeName, r.Status.Instant.UTC().Format(time.RFC3339))
+		c.Say("%s is to be served from node %s, whose copy lacks %s.", describeReplica(cluster, r), r.Spec.NodeName, replicas.Lacks(r))
 	}
 	if c.DryRun {
 		return nil
@@ -84,7 +82,7 @@ func (c Command) dataOf(ctx context.Context, cluster *inventory.Cluster, asked F
 		}
 		return named, nil
 	}
-	if kind == "snapshot" && cluster.ReplicasOf(name, true).Data != nil {
+	if kind == "snapshot" && len(cluster.ReplicasOf(name, true).Replicas) > 0 {
 		return []api.MoveMember{{Handle: name, Snapshot: true}}, nil
 	}
 
@@ -163,6 +161,8 @@ func (c Command) checkPromoted(ctx context.Context, asked *api.LocalPathReplica)
 	case err != nil:
 		return err
 	case data != nil && data.IsReadyIn(replicas.PlaceOf(asked)) && data.Status.Epoch > asked.Spec.Epoch && !data.Spec.Cutover:
+		return nil
+	case data == nil && (now == nil || now.Answer().Role == api.RoleServing):
 		return nil
 	case now != nil && now.Spec.Request == "" && now.Spec.Role != api.RoleServing:
 		return fmt.Errorf("the controller has refused to promote the replica of %s: see localpath doctor", asked.Spec.Handle)

@@ -100,10 +100,10 @@ func (v *View) CanTransfer(ctx context.Context, fromID, toID string) bool {
 	return can(fromID) && can(toID)
 }
 
-// HasSparesToOrder reports whether deleted data has a replica that is yet to be ordered deleted too.
-// The data's object stays until then, as it is the only proof that the replica is not wanted.
-func (v *View) HasSparesToOrder(ctx context.Context, handle string, snapshot bool, incarnation string) bool {
-	return slices.ContainsFunc(v.Replicas(ctx, handle, snapshot), func(r *api.LocalPathReplica) bool {
-		return r.Spec.Incarnation == incarnation && r.Spec.Role != api.RoleServing && !r.Spec.Discard
+// HasSparesToOrder reports whether data has a replica that would go with it, and is yet to be ordered deleted.
+// The object of deleted data stays until then, as it is the only proof that the replica is not wanted.
+func (v *View) HasSparesToOrder(ctx context.Context, data *replicas.Data) bool {
+	return data != nil && slices.ContainsFunc(v.Replicas(ctx, data.Spec.Handle, data.IsSnapshot), func(r *api.LocalPathReplica) bool {
+		return r.Spec.Incarnation == data.Status.Incarnation && replicas.GoesWith(data.Spec.Order, r) && !r.Spec.Discard
 	})
 }

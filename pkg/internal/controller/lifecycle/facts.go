@@ -11,7 +11,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -34,7 +34,7 @@ type Facts struct {
 	// Journals are the names of the unfinished replacements of a PV of this volume. Such a PV may be absent.
 	Journals []string
 	Node     Node
-	// HasSpares is set on deleted data while another replica is yet to be ordered deleted too.
+	// HasSpares is set on data that is not Ready, while another replica is yet to be ordered deleted too.
 	HasSpares bool
 }
 
@@ -145,7 +145,7 @@ func pvFacts(pv *corev1.PersistentVolume) PV {
 		NodeID:    topology.IDOf(pv),
 		Bound:     pv.Status.Phase == corev1.VolumeBound,
 		Reclaimed: kube.IsReclaimed(pv),
-		HasMoved:  metav1.HasAnnotation(pv.ObjectMeta, replacement.MovedFromAnnotation),
+		HasMoved:  metav1.HasAnnotation(pv.ObjectMeta, replicas.MovedFromAnnotation),
 
 		ClaimManifest: pv.Annotations[backup.ManifestAnnotation],
 	}

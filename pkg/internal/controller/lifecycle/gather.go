@@ -15,6 +15,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 )
 
@@ -56,7 +57,7 @@ func gather(ctx context.Context, view *cluster.View, from source, handle string,
 		if f.isLeftBehind() {
 			return f, nil
 		}
-		f.HasSpares = object.Status.Phase == api.PhaseDeleted && view.HasSparesToOrder(ctx, handle, false, object.Status.Incarnation)
+		f.HasSpares = object.Status.Phase != api.PhaseReady && view.HasSparesToOrder(ctx, replicas.DataOf(object))
 	}
 
 	f.PVs = slices.SortedFunc(slices.Values(from.pvsWithHandle(ctx, handle)), func(a, b PV) int {

@@ -18,6 +18,7 @@ func nextOrder(f Facts) api.Order {
 	}
 	// Whoever deletes a claim whose node or disk is away mostly takes its data for lost. It may be the only current copy.
 	isAway := !f.Node.GoneSince.IsZero() || f.Node.IsNotReady || f.Volume.Status.Reason == api.ReasonPoolOffline
+	isAway = isAway || (f.Volume.Status.Reason == api.ReasonDataMissing && f.HasSpares)
 	wasAway := f.isOrdered(api.ActionDelete) && f.Volume.Spec.Order.WhileAway
 	if wasAway || (isAway && f.Volume.Status.Phase != api.PhaseDeleted) {
 		order.WhileAway, order.KeepFor.Duration = true, max(order.KeepFor.Duration, volume.KeepIfUnsure)

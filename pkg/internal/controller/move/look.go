@@ -53,7 +53,9 @@ func (r *reconciler) look(ctx context.Context, move *api.LocalPathMove) (*world,
 		}
 	}
 	w.Unwanted = cmp.Or(unwanted...)
-	w.StalledFor = r.noteStall(move, w.IsStalled())
+	// During a rollout, a node that is yet to be upgraded reports no replicas. A committed move waits for it.
+	awaitsUpgrade := status.Committed && !r.CanTransfer(ctx, status.From.ID, status.To.ID)
+	w.StalledFor = r.noteStall(move, w.IsStalled() && !awaitsUpgrade)
 	return w, r.readPods(ctx, w)
 }
 

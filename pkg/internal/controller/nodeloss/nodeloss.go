@@ -4,6 +4,7 @@ package nodeloss
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -50,6 +52,9 @@ func Add(mgr manager.Manager, view *cluster.View, allowed bool) error {
 		Watches(&corev1.PersistentVolume{}, kube.Name(client.Object.GetName), cluster.PastPending()).
 		Watches(&api.LocalPathVolume{}, kube.Names(func(ctx context.Context, v *api.LocalPathVolume) []string { return pvsOf(ctx, *v) }),
 			cluster.Changes(lossFactsOf)).
+		Watches(&api.LocalPathReplica{}, kube.Names(func(ctx context.Context, r *api.LocalPathReplica) []string {
+			return pvsOf(ctx, view.Volumes(ctx, r.Spec.Handle)...)
+		}), cluster.Changes(replicas.CanBePromoted)).
 		Watches(&api.LocalPathNode{}, kube.Names(func(ctx context.Context, node *api.LocalPathNode) []string {
 			return pvsOf(ctx, view.VolumesOn(ctx, node.Name)...)
 		}), cluster.BindingChanges()).
@@ -75,7 +80,11 @@ func (j job) factsOf(ctx context.Context, pv *corev1.PersistentVolume) facts {
 	node := cluster.Peek[corev1.Node](ctx, j.View, j.NodeNameOf(ctx, id))
 	object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(kube.HandleOf(pv)))
 	// During a cutover the PV may lead to a node that has yet to get the data.
-	if object != nil && object.Spec.Cutover {
+	// And while a replica could take over, that is better than an empty claim or a backup: the claim has an Event that says so.
+	canServe := func(r *api.LocalPathReplica) bool {
+		return replicas.CanBePromoted(r) && j.NodeState(ctx, kube.NodeIDOf(r)) != replicas.Gone
+	}
+	if (object != nil && object.Spec.Cutover) || slices.ContainsFunc(j.Replicas(ctx, kube.HandleOf(pv), false), canServe) {
 		f.goneSince = time.Time{}
 		return f
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -67,7 +67,7 @@ func (r *reconciler) evictIfMisled(ctx context.Context, key client.ObjectKey) (t
 }
 
 func hasJustLeft(pv *corev1.PersistentVolume, nodeID string, pod *corev1.Pod) bool {
-	hasLeft := nodeID != "" && pv.Annotations[replacement.MovedFromAnnotation] == nodeID && topology.IDOf(pv) != nodeID
+	hasLeft := nodeID != "" && pv.Annotations[replicas.MovedFromAnnotation] == nodeID && topology.IDOf(pv) != nodeID
 	return hasLeft && pod.CreationTimestamp.Sub(pv.CreationTimestamp.Time) < schedulerLag
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -62,6 +63,7 @@ func (r *reconciler) watch(mgr manager.Manager) error {
 		Watches(&api.LocalPathMove{}, kube.Keys(keysOfMove), cluster.Changes(phaseOf)).
 		Watches(&api.LocalPathVolume{}, kube.Keys(r.keysOfData)).
 		Watches(&api.LocalPathSnapshot{}, kube.Keys(r.keysOfData)).
+		Watches(&corev1.PersistentVolume{}, kube.Keys(keysOfPV)).
 		Watches(&corev1.ConfigMap{}, kube.Keys(keysOfJournal)).
 		Watches(&api.LocalPathNode{}, kube.Keys(r.keysOfReport), cluster.Changes(reportOf)).
 		Watches(&corev1.Node{}, kube.Keys(r.keysOfNode), cluster.Changes(func(node *corev1.Node) replicas.NodeState {
@@ -95,6 +97,14 @@ func (r *reconciler) keysOfData(ctx context.Context, object client.Object) []cli
 		return nil
 	}
 	return []client.ObjectKey{keyOf(handle, snapshot)}
+}
+
+// keysOfPV finds a PV that a cutover has left leading to a node that has never reported a copy.
+func keysOfPV(_ context.Context, pv *corev1.PersistentVolume) []client.ObjectKey {
+	if !metav1.HasAnnotation(pv.ObjectMeta, replicas.MovedFromAnnotation) {
+		return nil
+	}
+	return []client.ObjectKey{keyOf(kube.HandleOf(pv), false)}
 }
 
 func keysOfJournal(_ context.Context, stored *corev1.ConfigMap) []client.ObjectKey {

@@ -14,6 +14,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -85,7 +86,7 @@ func (r reconciler) tidy(ctx context.Context, object *api.LocalPathSnapshot, has
 	phase := object.Status.Phase
 	lostAt, gone := r.lostAt(ctx, object)
 	switch {
-	case phase == api.PhaseDeleted && !hasContent && r.HasSparesToOrder(ctx, object.Spec.Handle, true, object.Status.Incarnation):
+	case phase == api.PhaseDeleted && !hasContent && r.HasSparesToOrder(ctx, replicas.DataOf(object)):
 		return time.Second, nil
 	case phase == api.PhaseDeleted && !hasContent:
 		return 0, kube.Remove(ctx, r.Logging("Removed a snapshot's object", "its data is deleted"), object)

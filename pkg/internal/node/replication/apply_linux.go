@@ -70,12 +70,13 @@ func (e *end) apply(ctx context.Context, spec api.ReplicaSpec) (api.ReplicaStatu
 func (e *end) look(r replica.Replica) (api.ReplicaStatus, replica.ReplicaState, error) {
 	replicas := e.port.options.Store.Replicas
 	state, err := replicas.StateOf(r)
-	if state.Role == record.Fenced {
+	if state.Role == record.Fenced && !e.isFenceSynced {
 		if err := replicas.FinishFence(r); err != nil {
 			return api.ReplicaStatus{}, state, err
 		}
 		state, err = replicas.StateOf(r)
 	}
+	e.isFenceSynced = state.Role == record.Fenced
 
 	isKnown := err == nil || errors.Is(err, volume.ErrNotFound) || errors.Is(err, volume.ErrDataLost)
 	if !isKnown {

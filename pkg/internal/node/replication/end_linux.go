@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// A replica that is held or sending is reported this often, and one that has a problem is looked at this often.
+	// A replica that is held or sending is reported this often, and any other is looked at this often, since its disk may go.
 	progressInterval = time.Second
-	problemInterval  = 5 * time.Second
+	restInterval     = 5 * time.Second
 	// A connection often fails for a moment, as while the peer has yet to see its object. That is no news.
 	quietTime = 3 * time.Second
 )
@@ -34,6 +34,8 @@ type end struct {
 	uid  types.UID
 	// feed is set while the replica is held or has a follower. Only the object's steps change it.
 	feed *replica.Feed
+	// isFenceSynced spares a fenced replica a sync at each look.
+	isFenceSynced bool
 	// hasFilled is set once the source of a new volume has been sent.
 	hasFilled atomic.Bool
 	// isRefused is set once a clone has found no instant. Each further try would pause its source again.
@@ -88,7 +90,7 @@ func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
 	// After a rename, the admission policy takes our status only once the controller has caught up.
 	if object != nil && (p.options.Serving() != nil || object.Spec.NodeName != p.options.NodeName) {
 		p.endFor(name, nil)
-		return problemInterval, nil //nolint:nilerr // The agent reports why the node does not serve.
+		return restInterval, nil //nolint:nilerr // The agent reports why the node does not serve.
 	}
 	e := p.endFor(name, object)
 	if e == nil {
@@ -104,13 +106,10 @@ func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
 		return 0, err
 	}
 
-	switch {
-	case e.feed != nil || (object.Spec.Fills != nil && object.Spec.Role == api.RoleServing):
+	if e.feed != nil || (object.Spec.Fills != nil && object.Spec.Role == api.RoleServing) {
 		return progressInterval, nil
-	case applyErr != nil || status.Problem != nil:
-		return problemInterval, nil //nolint:nilerr // The status tells of it.
 	}
-	return 0, nil
+	return restInterval, nil
 }
 
 func (e *end) changed() { e.port.trigger.Pull(e.name) }

@@ -13,6 +13,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -47,7 +48,7 @@ func (r Release) scope(ctx context.Context) (heal.Healer, []corev1.PersistentVol
 	pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool { return !onNode(&pv) })
 	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
 	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
-	return r.healer(onNode, onNode), pvs, err
+	return r.healer(onNode, onNode), pvs, cmp.Or(err, r.checkNoReplicaIsLeft(ctx, pvs...))
 }
 
 func (r Release) scopeOfClaim(ctx context.Context, pvs []corev1.PersistentVolume) (heal.Healer, []corev1.PersistentVolume, error) {
@@ -68,7 +69,26 @@ func (r Release) scopeOfClaim(ctx context.Context, pvs []corev1.PersistentVolume
 	case isBegun(&pvs[at]):
 		return healer, pvs, nil
 	}
-	return healer, pvs, r.checkLost(ctx, &pvs[at])
+	return healer, pvs, cmp.Or(r.checkLost(ctx, &pvs[at]), r.checkNoReplicaIsLeft(ctx, pvs[at]))
+}
+
+// checkNoReplicaIsLeft refuses to give up a volume of which another node has a fenced or whole copy, unless it is to start empty.
+func (r Release) checkNoReplicaIsLeft(ctx context.Context, pvs ...corev1.PersistentVolume) error {
+	var all api.LocalPathReplicaList
+	if err := r.List(ctx, &all); err != nil || r.Spec.Empty {
+		return err
+	}
+	for i := range all.Items {
+		spare := &all.Items[i]
+		at := slices.IndexFunc(pvs, func(pv corev1.PersistentVolume) bool {
+			return kube.HandleOf(&pv) == spare.Spec.Handle && !isBegun(&pv) && !replicas.PVOf(&pv).LeadsTo(replicas.PlaceOf(spare))
+		})
+		if at >= 0 && replicas.CanBePromoted(spare) {
+			return kube.Refuse("claim %[1]s has a copy on node %[3]s: go on from that with localpath failover -n %[2]s %[1]s, "+
+				"or remove it first with localpath purge --replicas -n %[2]s %[1]s", pvs[at].Spec.ClaimRef.Name, pvs[at].Spec.ClaimRef.Namespace, spare.Spec.NodeName)
+		}
+	}
+	return nil
 }
 
 func (r Release) checkLost(ctx context.Context, pv *corev1.PersistentVolume) error {

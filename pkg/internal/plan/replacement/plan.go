@@ -238,16 +238,13 @@ func (p Planner) planRepin(ctx context.Context, plan *Plan) error {
 	return nil
 }
 
-// MovedFromAnnotation holds the id of the node that a PV led to before its last move.
-const MovedFromAnnotation = "localpath.io/moved-from"
-
 // EntryForMove returns the plan that points a PV to the pool and the epoch of a replica on a node. It restarts no pod.
 func EntryForMove(old *corev1.PersistentVolume, node topology.Identity, form topology.Form, replica volume.Attributes) Entry {
 	plan := Plan{Old: old.DeepCopy()}
 	plan.Old.ManagedFields = nil
 	plan.start()
 	node.Pin(plan.New, form)
-	metav1.SetMetaDataAnnotation(&plan.New.ObjectMeta, MovedFromAnnotation, topology.IDOf(old))
+	metav1.SetMetaDataAnnotation(&plan.New.ObjectMeta, replicas.MovedFromAnnotation, topology.IDOf(old))
 
 	csi := plan.New.Spec.CSI
 	if csi.VolumeAttributes == nil {

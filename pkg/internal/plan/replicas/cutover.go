@@ -3,7 +3,6 @@ package replicas
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -210,7 +209,8 @@ func (c cutover) promote() Step {
 	rival := c.find(func(r *api.LocalPathReplica) bool {
 		isPredecessor := r.Spec.Role == api.RoleFenced && r.Spec.Epoch == c.target.Spec.Epoch && areGrouped(r, c.target)
 		isUnfenced := mayServe(r) || (isPredecessor && r.Status.Role != api.RoleFenced)
-		return r != c.target && isUnfenced && !c.isOutOfReach(r, c.isForced())
+		// An earlier promotion has gone on without a replica of a lower epoch already.
+		return r != c.target && r.Spec.Epoch >= c.target.Spec.Epoch && isUnfenced && !c.isOutOfReach(r, c.isForced())
 	})
 	if rival != nil {
 		return waitFor("node " + rival.Spec.NodeName + " to fence its replica")
@@ -222,8 +222,7 @@ func (c cutover) promote() Step {
 	})
 	isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && r.Spec.Held }
 	if isAskedToServe(c.target) || c.find(isDiverged) != nil {
-		step.Notice = Notice{"FailedOver", fmt.Sprintf("The replica on node %s takes over. It shows the data as of %s, and lacks what was written later",
-			c.target.Spec.NodeName, c.target.Status.Instant.UTC().Format(time.RFC3339))}
+		step.Notice = Notice{"FailedOver", fmt.Sprintf("The replica on node %s takes over. It lacks %s", c.target.Spec.NodeName, Lacks(c.target))}
 	}
 	return step
 }

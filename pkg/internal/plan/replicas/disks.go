@@ -33,7 +33,7 @@ func (f Facts) withoutObject() *Sighting {
 
 // anyPVLeadsAway is true of a PV that a cutover has written for another place.
 func (f Facts) anyPVLeadsAway(place Place) bool {
-	return f.Data != nil && slices.ContainsFunc(f.PVs, func(pv PV) bool { return pv.Epoch > 0 && !pv.LeadsTo(place) })
+	return f.Data != nil && slices.ContainsFunc(f.PVs, func(pv PV) bool { return pv.HasMoved && !pv.LeadsTo(place) })
 }
 
 func (s Sighting) place() Place { return Place{NodeID: s.NodeID, PoolUUID: s.PoolUUID} }

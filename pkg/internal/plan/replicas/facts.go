@@ -76,6 +76,9 @@ type Sighting struct {
 	NodeID string
 }
 
+// MovedFromAnnotation holds the id of the node that a PV led to before its last cutover.
+const MovedFromAnnotation = "localpath.io/moved-from"
+
 // PV is what matters of a PersistentVolume.
 type PV struct {
 	Name string
@@ -83,6 +86,8 @@ type PV struct {
 	Place
 	Epoch       int64
 	Incarnation string
+	// HasMoved means that a cutover has written the PV.
+	HasMoved bool
 }
 
 // PVOf returns where one of our PVs leads.
@@ -91,7 +96,7 @@ func PVOf(pv *corev1.PersistentVolume) PV {
 	attributes, _ := volume.ParseAttributes(pv.Spec.CSI.VolumeAttributes)
 	return PV{
 		Name: pv.Name, Place: Place{NodeID: topology.IDOf(pv), PoolUUID: attributes.PoolUUID}, Epoch: attributes.Epoch,
-		Incarnation: attributes.Incarnation,
+		Incarnation: attributes.Incarnation, HasMoved: metav1.HasAnnotation(pv.ObjectMeta, MovedFromAnnotation),
 	}
 }
 

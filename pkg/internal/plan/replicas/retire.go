@@ -63,7 +63,13 @@ func (c cutover) isServed() bool {
 		return false
 	}
 	answer := c.target.Answer()
-	return answer.Role == api.RoleServing && answer.Epoch == c.epoch && (c.Data == nil || c.Data.IsReadyIn(c.place()))
+	if answer.Role != api.RoleServing || answer.Epoch != c.epoch {
+		return false
+	}
+	if c.Data == nil {
+		return slices.ContainsFunc(c.Sightings, func(s Sighting) bool { return s.Role == api.RoleServing && s.isOf(c.target) })
+	}
+	return c.Data.IsReadyIn(c.place())
 }
 
 // orderDiscard is the only place where a replica is ordered deleted.
@@ -74,7 +80,7 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 	switch {
 	case r.Spec.Request == api.RequestDiscard:
 		return discard("an admin has asked for that")
-	case c.Data.isDeleted():
+	case c.Data.isDeleted() && GoesWith(c.Data.Spec.Order, r):
 		return discard("the data has been deleted on an order")
 	case !c.isServed() && c.Data != nil:
 		return change(r, "it may be the last good copy", func(next *api.ReplicaSpec) { next.Discard = false })
@@ -88,6 +94,12 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 		return Step{}
 	}
 	return discard("another replica serves, and this one's time is up")
+}
+
+// GoesWith reports whether a replica is to be deleted along with its data. One that may be the only copy of some writes is not.
+func GoesWith(order *api.Order, r *api.LocalPathReplica) bool {
+	mayBeLast := order != nil && order.WhileAway && r.Status.Instant != nil
+	return r.Spec.Role != api.RoleServing && !r.Spec.Diverged && !mayBeLast
 }
 
 // mayBeOffTheLine is true of a replica that turns up after more than one promotion, or after an admin's, which skips an epoch.
@@ -133,9 +145,9 @@ func (c cutover) rest() Step {
 		}
 	}
 
-	if best := c.Best(); best != nil && c.WhyNot(best, api.RequestPromote) == "" {
-		step.Notice = Notice{"NeedsFailover", fmt.Sprintf("The replica that served is lost. The one on node %s shows the data as of %s: "+
-			"to go on from that, run localpath failover", best.Spec.NodeName, best.Status.Instant.UTC().Format(time.RFC3339))}
+	if best := c.Best(); best != nil && !c.Data.isDeleted() && c.WhyNot(best, api.RequestPromote) == "" {
+		step.Notice = Notice{"NeedsFailover", fmt.Sprintf("The replica that served is lost. The one on node %s lacks %s: "+
+			"to go on from it, run localpath failover", best.Spec.NodeName, Lacks(best))}
 	}
 	return step
 }
