@@ -244,10 +244,6 @@ spec:
                             type: object
                           maxItems: 100
                           type: array
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
                         evictUnowned:
                           description: EvictUnowned lets the controller evict a pod
                             that nothing would make again.
@@ -271,18 +267,10 @@ spec:
                           description: Node is the destination's name. With neither
                             this nor Pool, the controller chooses another node.
                           type: string
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
                         pool:
                           description: Pool is the destination's pool. With no Node,
                             it is a pool of the same node.
                           type: string
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
                         snapshots:
                           description: Snapshots are the handles of snapshots to move
                             without their volume.
@@ -290,10 +278,6 @@ spec:
                             type: string
                           maxItems: 100
                           type: array
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
                         volumes:
                           description: Volumes are the handles of volumes that have
                             no claim.
@@ -301,10 +285,6 @@ spec:
                             type: string
                           maxItems: 100
                           type: array
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
                         waitForReplicas:
                           description: WaitForReplicas evicts a StatefulSet's pod
                             only while all of its other replicas are Ready.
@@ -454,9 +434,6 @@ spec:
                   type: object
                 maxItems: 100
                 type: array
-                x-kubernetes-validations:
-                - message: 'a request cannot change: delete it and make another'
-                  rule: self == oldSelf
               evictUnowned:
                 description: EvictUnowned lets the controller evict a pod that nothing
                   would make again.
@@ -480,16 +457,10 @@ spec:
                 description: Node is the destination's name. With neither this nor
                   Pool, the controller chooses another node.
                 type: string
-                x-kubernetes-validations:
-                - message: 'a request cannot change: delete it and make another'
-                  rule: self == oldSelf
               pool:
                 description: Pool is the destination's pool. With no Node, it is a
                   pool of the same node.
                 type: string
-                x-kubernetes-validations:
-                - message: 'a request cannot change: delete it and make another'
-                  rule: self == oldSelf
               snapshots:
                 description: Snapshots are the handles of snapshots to move without
                   their volume.
@@ -497,23 +468,33 @@ spec:
                   type: string
                 maxItems: 100
                 type: array
-                x-kubernetes-validations:
-                - message: 'a request cannot change: delete it and make another'
-                  rule: self == oldSelf
               volumes:
                 description: Volumes are the handles of volumes that have no claim.
                 items:
                   type: string
                 maxItems: 100
                 type: array
-                x-kubernetes-validations:
-                - message: 'a request cannot change: delete it and make another'
-                  rule: self == oldSelf
               waitForReplicas:
                 description: WaitForReplicas evicts a StatefulSet's pod only while
                   all of its other replicas are Ready.
                 type: boolean
             type: object
+            x-kubernetes-validations:
+            - message: 'claims cannot change: delete the request and make another'
+              rule: 'has(self.claims) ? has(oldSelf.claims) && self.claims == oldSelf.claims
+                : !has(oldSelf.claims)'
+            - message: 'volumes cannot change: delete the request and make another'
+              rule: 'has(self.volumes) ? has(oldSelf.volumes) && self.volumes == oldSelf.volumes
+                : !has(oldSelf.volumes)'
+            - message: 'snapshots cannot change: delete the request and make another'
+              rule: 'has(self.snapshots) ? has(oldSelf.snapshots) && self.snapshots
+                == oldSelf.snapshots : !has(oldSelf.snapshots)'
+            - message: 'node cannot change: delete the request and make another'
+              rule: 'has(self.node) ? has(oldSelf.node) && self.node == oldSelf.node
+                : !has(oldSelf.node)'
+            - message: 'pool cannot change: delete the request and make another'
+              rule: 'has(self.pool) ? has(oldSelf.pool) && self.pool == oldSelf.pool
+                : !has(oldSelf.pool)'
           status:
             description: MoveStatus is the controller's plan, and how far that has
               come.

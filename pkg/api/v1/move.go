@@ -19,6 +19,11 @@ type LocalPathMove struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
 
+	// +kubebuilder:validation:XValidation:rule="has(self.claims) ? has(oldSelf.claims) && self.claims == oldSelf.claims : !has(oldSelf.claims)",message="claims cannot change: delete the request and make another"
+	// +kubebuilder:validation:XValidation:rule="has(self.volumes) ? has(oldSelf.volumes) && self.volumes == oldSelf.volumes : !has(oldSelf.volumes)",message="volumes cannot change: delete the request and make another"
+	// +kubebuilder:validation:XValidation:rule="has(self.snapshots) ? has(oldSelf.snapshots) && self.snapshots == oldSelf.snapshots : !has(oldSelf.snapshots)",message="snapshots cannot change: delete the request and make another"
+	// +kubebuilder:validation:XValidation:rule="has(self.node) ? has(oldSelf.node) && self.node == oldSelf.node : !has(oldSelf.node)",message="node cannot change: delete the request and make another"
+	// +kubebuilder:validation:XValidation:rule="has(self.pool) ? has(oldSelf.pool) && self.pool == oldSelf.pool : !has(oldSelf.pool)",message="pool cannot change: delete the request and make another"
 	Spec MoveSpec `json:"spec"`
 	// +optional
 	Status MoveStatus `json:"status,omitzero"`
@@ -29,26 +34,21 @@ type MoveSpec struct {
 	// Claims are of one namespace. To another node, the other claims of their pods go with them.
 	// +optional
 	// +kubebuilder:validation:MaxItems=100
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Claims []ObjectReference `json:"claims,omitempty"`
 	// Volumes are the handles of volumes that have no claim.
 	// +optional
 	// +kubebuilder:validation:MaxItems=100
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Volumes []string `json:"volumes,omitempty"`
 	// Snapshots are the handles of snapshots to move without their volume.
 	// +optional
 	// +kubebuilder:validation:MaxItems=100
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Snapshots []string `json:"snapshots,omitempty"`
 
 	// Node is the destination's name. With neither this nor Pool, the controller chooses another node.
 	// +optional
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Node string `json:"node,omitempty"`
 	// Pool is the destination's pool. With no Node, it is a pool of the same node.
 	// +optional
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a request cannot change: delete it and make another"
 	Pool string `json:"pool,omitempty"`
 	// AwayFromPool is a pool to leave. Unless Node is set, another pool of the same node is tried before another node.
 	// +optional
