@@ -143,6 +143,26 @@ func TestAnEvacuationOutlivesItsCommandAndTheDeletedNodeIsForgotten(t *testing.T
 	require.NotContains(t, s.Localpath("df")+s.Localpath("ls", "-A"), a.name)
 }
 
+func TestAnEvacuationTakesALargerBudgetAndSurvivesACancelledMove(t *testing.T) {
+	s, a, b := start(t)
+	for _, name := range []string{"db", "mq"} {
+		s.statefulSet(name, 1, a, []h.Claim{template("data", "localpath")})
+		// So many files take a pass some milliseconds on any machine.
+		h.Run(t, "sh", "-ec", `cd "$0"; seq 2000 | xargs touch`, s.Volume(s.Bound("data-"+name+"-0")).Status.Path)
+	}
+
+	_, err := s.CLI("evacuate", a.name, "--max-downtime=1us", "--timeout=1s")
+	require.ErrorContains(t, err, "The cluster goes on with the work")
+	s.awaitMessage("data-db-0", "the budget is 1µs")
+	s.awaitMessage("data-mq-0", "the budget is 1µs")
+	s.Remove(s.moveOf("data-mq-0"))
+
+	output, err := s.CLI("evacuate", a.name, "--max-downtime=1m", "--timeout", h.Patience.String())
+	require.ErrorContains(t, err, "CANNOT be taken away")
+	require.Contains(t, output, "data-mq-0 is still here: someone has deleted the request")
+	require.Equal(t, []*node{b, a}, []*node{s.ready("db-0"), s.ready("mq-0")})
+}
+
 func TestUndoingAnEvacuationStopsIt(t *testing.T) {
 	s, a, _ := start(t)
 	s.Claim("idle", "localpath", "32Mi", h.On(a.name))

@@ -30,7 +30,11 @@ type Release struct {
 
 // Plan says what becomes of each claim: it is Running, or Refused. After heal.ErrWaiting, plan again.
 func (r Release) Plan(ctx context.Context) (claims []api.ReleasedClaim, err error) {
-	healer, asked, err := r.scope(ctx)
+	healer, err := r.check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	asked, err := r.asked(ctx, healer)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +104,7 @@ func (r Release) Step(ctx context.Context, claim api.ReleasedClaim) error {
 	}
 
 	// A claim may wait for hours for its turn. Its node may have come back meanwhile, or its backup have gone.
-	healer, _, err := r.scope(ctx)
+	healer, err := r.check(ctx)
 	if err != nil {
 		return err
 	}

@@ -28,47 +28,54 @@ func (r Release) healer(isLost, mayReplace func(*corev1.PersistentVolume) bool) 
 	return healer
 }
 
-// scope returns the PVs that the request names, with a healer for them. It refuses what may not be given up now.
-func (r Release) scope(ctx context.Context) (heal.Healer, []corev1.PersistentVolume, error) {
-	var list corev1.PersistentVolumeList
-	if err := r.List(ctx, &list); err != nil {
-		return heal.Healer{}, nil, err
-	}
-	// An interrupted release has left marked PVs, and perhaps no claim.
-	pvs := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
-		return kube.HandleOf(&pv) == "" || pv.Spec.ClaimRef == nil || (pv.Status.Phase != corev1.VolumeBound && !isBegun(&pv))
-	})
-	if r.Spec.Node == "" {
-		return r.scopeOfClaim(ctx, pvs)
+// check returns a healer for what the request names, and refuses if that may not be given up now.
+func (r Release) check(ctx context.Context) (heal.Healer, error) {
+	if r.Spec.Node != "" {
+		ids, err := r.releasable(ctx)
+		onNode := func(pv *corev1.PersistentVolume) bool { return slices.Contains(ids, topology.IDOf(pv)) }
+		return r.healer(onNode, onNode), err
 	}
 
-	ids, err := r.releasable(ctx)
-	onNode := func(pv *corev1.PersistentVolume) bool { return slices.Contains(ids, topology.IDOf(pv)) }
-	pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool { return !onNode(&pv) })
-	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
-	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
-	return r.healer(onNode, onNode), pvs, err
+	healer := r.healer(func(pv *corev1.PersistentVolume) bool { return r.checkLost(ctx, pv) == nil }, always)
+	pvs, err := r.pvsWhere(ctx, r.isOfClaim)
+	if err == nil && len(pvs) == 0 {
+		return healer, kube.Refuse("claim %s/%s does not exist, or is not bound to a volume of %s: see localpath ls",
+			r.Spec.Claim.Namespace, r.Spec.Claim.Name, volume.DriverName)
+	}
+	for i := range pvs {
+		if !isBegun(&pvs[i]) {
+			err = cmp.Or(err, r.checkLost(ctx, &pvs[i]))
+		}
+	}
+	return healer, err
 }
 
-func (r Release) scopeOfClaim(ctx context.Context, pvs []corev1.PersistentVolume) (heal.Healer, []corev1.PersistentVolume, error) {
-	claim := r.Spec.Claim
-	isNamed := func(pv corev1.PersistentVolume) bool {
-		return pv.Spec.ClaimRef.Name == claim.Name && (claim.UID == "" || pv.Spec.ClaimRef.UID == claim.UID)
-	}
-	pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool {
-		return pv.Spec.ClaimRef.Namespace != claim.Namespace || (!isBegun(&pv) && !isNamed(pv))
-	})
-	healer := r.healer(func(pv *corev1.PersistentVolume) bool { return r.checkLost(ctx, pv) == nil }, always)
+func (r Release) isOfClaim(pv *corev1.PersistentVolume) bool {
+	ref, claim := pv.Spec.ClaimRef, r.Spec.Claim
+	return ref.Namespace == claim.Namespace && ref.Name == claim.Name && (claim.UID == "" || ref.UID == claim.UID)
+}
 
-	at := slices.IndexFunc(pvs, isNamed)
-	switch {
-	case at < 0:
-		return healer, nil, kube.Refuse("claim %s/%s does not exist, or is not bound to a volume of %s: see localpath ls",
-			claim.Namespace, claim.Name, volume.DriverName)
-	case isBegun(&pvs[at]):
-		return healer, pvs, nil
+// asked returns the PVs to plan for. An interrupted release has left marked PVs, and perhaps no claim.
+func (r Release) asked(ctx context.Context, healer heal.Healer) ([]corev1.PersistentVolume, error) {
+	if r.Spec.Node != "" {
+		return r.pvsWhere(ctx, healer.IsLost)
 	}
-	return healer, pvs, r.checkLost(ctx, &pvs[at])
+	return r.pvsWhere(ctx, func(pv *corev1.PersistentVolume) bool {
+		return r.isOfClaim(pv) || (isBegun(pv) && pv.Spec.ClaimRef.Namespace == r.Spec.Claim.Namespace)
+	})
+}
+
+// pvsWhere picks among our PVs that are bound, or are being replaced.
+func (r Release) pvsWhere(ctx context.Context, isWanted func(*corev1.PersistentVolume) bool) ([]corev1.PersistentVolume, error) {
+	var list corev1.PersistentVolumeList
+	err := r.List(ctx, &list)
+	pvs := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
+		hasClaim := pv.Spec.ClaimRef != nil && (pv.Status.Phase == corev1.VolumeBound || isBegun(&pv))
+		return kube.HandleOf(&pv) == "" || !hasClaim || !isWanted(&pv)
+	})
+	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
+	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
+	return pvs, err
 }
 
 func (r Release) checkLost(ctx context.Context, pv *corev1.PersistentVolume) error {
