@@ -30,7 +30,11 @@ type Release struct {
 
 // Plan says what becomes of each claim: it is Running, or Refused. After heal.ErrWaiting, plan again.
 func (r Release) Plan(ctx context.Context) (claims []api.ReleasedClaim, err error) {
-	healer, asked, err := r.scope(ctx)
+	healer, err := r.check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	asked, err := r.asked(ctx, healer)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +60,8 @@ func (r Release) Plan(ctx context.Context) (claims []api.ReleasedClaim, err erro
 			plan, err = healer.Plan(ctx, pv)
 			err = cmp.Or(searched[ref.Namespace], err)
 		}
+		err = cmp.Or(r.checkNoReplicaIsLeft(ctx, pv), err)
+
 		// Only a store is waited for. A claim whose fellow has no PV must not hold up all the others.
 		lacksPV := errors.Is(err, heal.ErrWaiting) && searched[ref.Namespace] == nil
 		switch {
@@ -100,7 +106,7 @@ func (r Release) Step(ctx context.Context, claim api.ReleasedClaim) error {
 	}
 
 	// A claim may wait for hours for its turn. Its node may have come back meanwhile, or its backup have gone.
-	healer, _, err := r.scope(ctx)
+	healer, err := r.check(ctx)
 	if err != nil {
 		return err
 	}

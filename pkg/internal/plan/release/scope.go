@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -29,63 +30,68 @@ func (r Release) healer(isLost, mayReplace func(*corev1.PersistentVolume) bool) 
 	return healer
 }
 
-// scope returns the PVs that the request names, with a healer for them. It refuses what may not be given up now.
-func (r Release) scope(ctx context.Context) (heal.Healer, []corev1.PersistentVolume, error) {
-	var list corev1.PersistentVolumeList
-	if err := r.List(ctx, &list); err != nil {
-		return heal.Healer{}, nil, err
-	}
-	// An interrupted release has left marked PVs, and perhaps no claim.
-	pvs := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
-		return kube.HandleOf(&pv) == "" || pv.Spec.ClaimRef == nil || (pv.Status.Phase != corev1.VolumeBound && !isBegun(&pv))
-	})
-	if r.Spec.Node == "" {
-		return r.scopeOfClaim(ctx, pvs)
+// check returns a healer for what the request names, and refuses if that may not be given up now.
+func (r Release) check(ctx context.Context) (heal.Healer, error) {
+	if r.Spec.Node != "" {
+		ids, err := r.releasable(ctx)
+		onNode := func(pv *corev1.PersistentVolume) bool { return slices.Contains(ids, topology.IDOf(pv)) }
+		return r.healer(onNode, onNode), err
 	}
 
-	ids, err := r.releasable(ctx)
-	onNode := func(pv *corev1.PersistentVolume) bool { return slices.Contains(ids, topology.IDOf(pv)) }
-	pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool { return !onNode(&pv) })
+	healer := r.healer(func(pv *corev1.PersistentVolume) bool { return r.checkLost(ctx, pv) == nil }, always)
+	pvs, err := r.pvsWhere(ctx, r.isOfClaim)
+	if err == nil && len(pvs) == 0 {
+		return healer, kube.Refuse("claim %s/%s does not exist, or is not bound to a volume of %s: see localpath ls",
+			r.Spec.Claim.Namespace, r.Spec.Claim.Name, volume.DriverName)
+	}
+	for i := range pvs {
+		if !isBegun(&pvs[i]) {
+			err = cmp.Or(err, r.checkLost(ctx, &pvs[i]))
+		}
+	}
+	return healer, err
+}
+
+func (r Release) isOfClaim(pv *corev1.PersistentVolume) bool {
+	ref, claim := pv.Spec.ClaimRef, r.Spec.Claim
+	return ref.Namespace == claim.Namespace && ref.Name == claim.Name && (claim.UID == "" || ref.UID == claim.UID)
+}
+
+// asked returns the PVs to plan for. An interrupted release has left marked PVs, and perhaps no claim.
+func (r Release) asked(ctx context.Context, healer heal.Healer) ([]corev1.PersistentVolume, error) {
+	if r.Spec.Node != "" {
+		return r.pvsWhere(ctx, healer.IsLost)
+	}
+	return r.pvsWhere(ctx, func(pv *corev1.PersistentVolume) bool {
+		return r.isOfClaim(pv) || (isBegun(pv) && pv.Spec.ClaimRef.Namespace == r.Spec.Claim.Namespace)
+	})
+}
+
+// pvsWhere picks among our PVs that are bound, or are being replaced.
+func (r Release) pvsWhere(ctx context.Context, isWanted func(*corev1.PersistentVolume) bool) ([]corev1.PersistentVolume, error) {
+	var list corev1.PersistentVolumeList
+	err := r.List(ctx, &list)
+	pvs := slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool {
+		hasClaim := pv.Spec.ClaimRef != nil && (pv.Status.Phase == corev1.VolumeBound || isBegun(&pv))
+		return kube.HandleOf(&pv) == "" || !hasClaim || !isWanted(&pv)
+	})
 	// Under OrderedReady, a replica cannot come back before the ones ahead of it.
 	slices.SortFunc(pvs, func(a, b corev1.PersistentVolume) int { return cmp.Compare(a.Spec.ClaimRef.Name, b.Spec.ClaimRef.Name) })
-	return r.healer(onNode, onNode), pvs, cmp.Or(err, r.checkNoReplicaIsLeft(ctx, pvs...))
+	return pvs, err
 }
 
-func (r Release) scopeOfClaim(ctx context.Context, pvs []corev1.PersistentVolume) (heal.Healer, []corev1.PersistentVolume, error) {
-	claim := r.Spec.Claim
-	isNamed := func(pv corev1.PersistentVolume) bool {
-		return pv.Spec.ClaimRef.Name == claim.Name && (claim.UID == "" || pv.Spec.ClaimRef.UID == claim.UID)
-	}
-	pvs = slices.DeleteFunc(pvs, func(pv corev1.PersistentVolume) bool {
-		return pv.Spec.ClaimRef.Namespace != claim.Namespace || (!isBegun(&pv) && !isNamed(pv))
-	})
-	healer := r.healer(func(pv *corev1.PersistentVolume) bool { return r.checkLost(ctx, pv) == nil }, always)
-
-	at := slices.IndexFunc(pvs, isNamed)
-	switch {
-	case at < 0:
-		return healer, nil, kube.Refuse("claim %s/%s does not exist, or is not bound to a volume of %s: see localpath ls",
-			claim.Namespace, claim.Name, volume.DriverName)
-	case isBegun(&pvs[at]):
-		return healer, pvs, nil
-	}
-	return healer, pvs, cmp.Or(r.checkLost(ctx, &pvs[at]), r.checkNoReplicaIsLeft(ctx, pvs[at]))
-}
-
-// checkNoReplicaIsLeft refuses to give up a volume of which another node has a fenced or whole copy, unless it is to start empty.
-func (r Release) checkNoReplicaIsLeft(ctx context.Context, pvs ...corev1.PersistentVolume) error {
+// checkNoReplicaIsLeft refuses to give up a volume that has a fenced or whole copy elsewhere, unless it is to start empty.
+func (r Release) checkNoReplicaIsLeft(ctx context.Context, pv *corev1.PersistentVolume) error {
 	var all api.LocalPathReplicaList
-	if err := r.List(ctx, &all); err != nil || r.Spec.Empty {
+	err := r.List(ctx, &all, client.MatchingLabels{replicas.DataLabel: replicas.Key(kube.HandleOf(pv), false)})
+	if err != nil || r.Spec.Empty {
 		return err
 	}
 	for i := range all.Items {
-		spare := &all.Items[i]
-		at := slices.IndexFunc(pvs, func(pv corev1.PersistentVolume) bool {
-			return kube.HandleOf(&pv) == spare.Spec.Handle && !isBegun(&pv) && !replicas.PVOf(&pv).LeadsTo(replicas.PlaceOf(spare))
-		})
-		if at >= 0 && replicas.CanBePromoted(spare) {
+		spare, claim := &all.Items[i], pv.Spec.ClaimRef
+		if replicas.CanBePromoted(spare) && !replicas.PVOf(pv).LeadsTo(replicas.PlaceOf(spare)) {
 			return kube.Refuse("claim %[1]s has a copy on node %[3]s: go on from that with localpath failover -n %[2]s %[1]s, "+
-				"or remove it first with localpath purge --replicas -n %[2]s %[1]s", pvs[at].Spec.ClaimRef.Name, pvs[at].Spec.ClaimRef.Namespace, spare.Spec.NodeName)
+				"or remove it first with localpath purge --replicas -n %[2]s %[1]s", claim.Name, claim.Namespace, spare.Spec.NodeName)
 		}
 	}
 	return nil
