@@ -22,7 +22,7 @@ suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres mariadb stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_losses() { prepare cluster helm snapshot-controller kubernetes=1.34.3 && go_test -v ./losses; }
 suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
-suite_upgrade() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v ./upgrade; }
+suite_upgrade() { prepare cluster snapshot-controller stores kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }
 suite_bench() { prepare cluster disks fio rsync sqlite postgres snapshot-controller stores kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
 

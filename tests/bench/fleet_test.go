@@ -73,7 +73,7 @@ func BenchmarkFleet(b *testing.B) {
 		require.Contains(b, traffic.Received(), model.Name)
 		atMost(b, float64(strings.Count(traffic.Received(), fleetMark)), 0, "mentions-of-others")
 	})
-	b.Run("beside the last release", func(b *testing.B) { compareWithRelease(b, s, controller.Process, 1, 45*time.Second) })
+	b.Run("beside the first release", func(b *testing.B) { compareWithRelease(b, s, controller.Process, 1, 45*time.Second) })
 }
 
 // provision hands a claim to the controller as the controller manager would, and returns its PV.

@@ -50,11 +50,11 @@ func BenchmarkIdleCPU(b *testing.B) {
 	atMost(b, 100*(idle/60_000+walk/restMillis), 1, "percent-of-a-core")
 }
 
-// compareWithRelease starts a process as the last release and as this code, in turns, and lets each come to rest.
+// compareWithRelease starts a process as the first release and as this code, in turns, and lets each come to rest.
 func compareWithRelease(b *testing.B, s *h.Space, p *h.Process, rounds int, rest time.Duration) {
 	b.Helper()
-	h.Run(b, h.Project("tests", "setup.sh"), "release="+h.ReleasedCommit)
-	released := filepath.Join(s.State, "tools", "release-"+h.ReleasedCommit, "bin", "localpath")
+	h.Run(b, h.Project("tests", "setup.sh"), "release="+h.FirstRelease)
+	released := filepath.Join(s.State, "tools", "release-"+h.FirstRelease, "bin", "localpath")
 
 	var anon, resident [2]samples
 	for range rounds {

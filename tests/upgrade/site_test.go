@@ -22,6 +22,7 @@ var nodes = []node{{"n1", "n1.dc1.example.test"}, {"n2", "n2.dc1.example.test"}}
 
 const (
 	rancherPath = "/mnt/rancher"
+	poolPaths   = "/var/lib/localpath " + rancherPath
 
 	pools = `config.yaml=pools:
   default: {path: /var/lib/localpath, requireMount: false}
@@ -43,18 +44,18 @@ patches:
 // A release is a source tree in which make image has run.
 type release struct{ dir, tag string }
 
-// site is the cluster, and the two releases that take turns on it.
+// site is the cluster, and the releases that take turns on it.
 type site struct {
 	*h.Cluster
 
-	released, current release
-	// cli is the command line that goes with the running controller.
-	cli string
+	first, last, current release
+	// installed is the one whose controller runs, and whose command line is used.
+	installed release
 }
 
 func newSite(t *testing.T) *site {
 	t.Helper()
-	h.Run(t, h.Project("tests", "setup.sh"), "release="+h.ReleasedCommit)
+	h.Run(t, h.Project("tests", "setup.sh"), "release="+h.FirstRelease, "release="+h.LastRelease)
 	// Kubernetes' own rate limits would set the pace of this test.
 	t.Setenv("CLUSTER_QPS", "500")
 	cluster := h.UpFor(t, h.Latest, len(nodes))
@@ -64,12 +65,11 @@ func newSite(t *testing.T) *site {
 	image := regexp.MustCompile(`image: localhost/localpath:(\S+)`).FindSubmatch(manifests)
 	require.NotNil(t, image)
 
-	s := &site{
-		Cluster:  cluster,
-		released: release{filepath.Join(cluster.State, "tools", "release-"+h.ReleasedCommit), h.ReleasedCommit},
-		current:  release{h.Project(), string(image[1])},
+	built := func(commit string) release {
+		return release{filepath.Join(cluster.State, "tools", "release-"+commit), commit}
 	}
-	for _, r := range []release{s.released, s.current} {
+	s := &site{Cluster: cluster, first: built(h.FirstRelease), last: built(h.LastRelease), current: release{h.Project(), string(image[1])}}
+	for _, r := range []release{s.first, s.last, s.current} {
 		s.Do(t, "load-image", filepath.Join(r.dir, "dist", "localpath.tar"))
 	}
 
@@ -79,16 +79,16 @@ func newSite(t *testing.T) *site {
 	return s
 }
 
-// apply installs one release's manifests with either's image. Of the pods, only the controller's are replaced.
-func (s *site) apply(t *testing.T, manifests, image release) {
+// apply installs a release's manifests. Of the pods, only the controller's are replaced.
+func (s *site) apply(t *testing.T, r release) {
 	t.Helper()
 	dir := h.TempDir(t)
-	deploy, err := filepath.Rel(dir, filepath.Join(manifests.dir, "deploy"))
+	deploy, err := filepath.Rel(dir, filepath.Join(r.dir, "deploy"))
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), fmt.Appendf(nil, overlay, deploy, image.tag), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "kustomization.yaml"), fmt.Appendf(nil, overlay, deploy, r.tag), 0o600))
 
 	s.Kubectl(t, "apply", "-k", dir)
-	s.cli = filepath.Join(image.dir, "bin", "localpath")
+	s.installed = r
 
 	// A node pod that was deleted before this would come back from the old template.
 	s.Kubectl(t, "-n", h.System, "wait", "daemonset/localpath-node", "--timeout=3m", "--for=jsonpath={.status.observedGeneration}="+
@@ -150,6 +150,6 @@ func (s *site) nodePod(t require.TestingT, n node) corev1.Pod {
 }
 
 func (s *site) localpath(args ...string) error {
-	_, err := h.Output(h.Command(s.cli, append(args, "--kubeconfig", s.Kubeconfig())...))
+	_, err := h.Output(h.Command(filepath.Join(s.installed.dir, "bin", "localpath"), append(args, "--kubeconfig", s.Kubeconfig())...))
 	return err
 }

@@ -6,9 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
@@ -28,14 +30,11 @@ type tenant struct {
 	node node
 
 	resident *h.Pod
-	// kinds are the resident's claims. The release has made each, and a snapshot of the same name.
+	// kinds are the resident's claims.
 	kinds  []*volume
 	inline *volume
-	// trashed is in the trash between stages.
-	trashed *volume
-	// newest, and its snapshot, were made in the stage before.
-	newest *volume
-	stage  int
+	// trashed is in the trash during the upgrade, and unmounted is in no pod.
+	trashed, unmounted *volume
 }
 
 func newTenant(t *testing.T, site *site, n node) *tenant {
@@ -54,8 +53,9 @@ func newTenant(t *testing.T, site *site, n node) *tenant {
 			{name: "subpath", class: s.Class(map[string]string{"subPathExpr": "tenants/$(TENANT)"}), size: "16Mi"},
 			{name: "adopted", class: "localpath", size: "16Mi"},
 		},
-		inline:  &volume{name: "inline"},
-		trashed: &volume{name: "trashed", class: s.Class(map[string]string{"keepDeleted": "1h"}), size: "16Mi"},
+		inline:    &volume{name: "inline"},
+		unmounted: &volume{name: "unmounted", class: "localpath-strict", size: "16Mi"},
+		trashed:   &volume{name: "trashed", class: s.Class(map[string]string{"keepDeleted": "1h"}), size: "16Mi"},
 	}
 }
 
@@ -76,59 +76,79 @@ func (u *tenant) fill() {
 		}
 	}
 	u.claim(u.trashed)
-	u.claimNewest()
+	u.claim(u.unmounted)
 
 	u.startPod("resident", u.kinds, h.Mounting(u.inline.name, corev1.VolumeSource{
 		CSI: &corev1.CSIVolumeSource{Driver: h.DriverName, VolumeAttributes: map[string]string{"size": "16Mi"}},
 	}))
-	visitor := u.startPod("visitor", []*volume{u.trashed, u.newest})
+	visitor := u.startPod("visitor", []*volume{u.trashed, u.unmounted})
 	u.resident = u.Running("resident")
 	u.Running(visitor.Name)
 
 	u.write("resident", u.residentVolumes()...)
-	u.write(visitor.Name, u.trashed, u.newest)
-	u.snapshot(append(slices.Clone(u.kinds), u.newest)...)
+	u.write(visitor.Name, u.trashed, u.unmounted)
+	u.snapshot(u.kinds...)
+	// The first release took no groups.
+	if u.site.installed != u.site.first {
+		require.NoError(u.T, u.site.localpath("snapshot", "-n", u.Name, "pod/"+visitor.Name))
+	}
 
 	u.Remove(visitor)
 	u.deleteClaims(u.trashed)
 }
 
-// work checks all the data, and uses each feature on what the stages before have left.
-func (u *tenant) work() {
-	u.stage++
-	u.requireResidentUndisturbed()
-
-	previous := u.newest
-	var restored []*volume
-	for _, source := range append(slices.Clone(u.kinds), previous) {
-		restored = append(restored, u.restore(source))
+func (u *tenant) backUp(claims ...string) {
+	u.T.Helper()
+	for _, name := range claims {
+		require.NoError(u.T, u.site.localpath("backup", "-n", u.Name, name))
 	}
-	u.claimNewest()
-	u.undelete(u.trashed)
-	u.grow(u.kinds[0], fmt.Sprintf("%dMi", 16+u.stage))
+}
 
-	// A mount outlives any driver, so only a new pod shows that this one can still serve the volumes.
-	known := slices.Concat(u.kinds, restored, []*volume{previous, u.trashed})
-	visitor := u.startPod("visitor", append(slices.Clone(known), u.newest))
+// workOnOldNode leaves a claim and a snapshot waiting for the node's upgrade. All else goes on.
+func (u *tenant) workOnOldNode() {
+	tooOld := "node " + u.node.name + " is too old.*upgrade daemonset/localpath-node"
+	u.Claim("waiting", "localpath", "16Mi", h.On(u.node.name))
+	u.Snapshot("waiting", u.unmounted.name, "required")
+	u.Event("waiting", "NodeTooOld: .*"+tooOld)
+	u.Event("waiting", "SnapshotFailed: it waits, .*"+tooOld)
+	require.ErrorContains(u.T, u.site.localpath("move", "-n", u.Name, u.unmounted.name), "is too old")
+
+	u.grow(u.kinds[0], "17Mi")
+	visitor := u.startPod("visitor", []*volume{u.unmounted})
 	u.Running(visitor.Name)
-	u.requireIntact(visitor.Name, known...)
-
-	u.write(visitor.Name, u.newest)
-	u.snapshot(u.newest)
-
+	u.requireIntact(visitor.Name, u.unmounted)
 	u.Remove(visitor)
-	u.deleteClaims(append(restored, previous, u.trashed)...)
 	u.requireResidentUndisturbed()
 }
 
-// moveOut ends the resident, so that its volumes are unmounted at last, and reads them from the disk.
-func (u *tenant) moveOut() {
+// work uses all that the earlier release has left.
+func (u *tenant) work() {
+	u.requireResidentUndisturbed()
+	restored := u.restoreAll()
+	u.undelete(u.trashed)
+	u.grow(u.kinds[0], "18Mi")
+
+	// A mount outlives any driver, so only a new pod shows that this one can still serve the volumes.
+	known := slices.Concat(u.kinds, restored, []*volume{u.unmounted, u.trashed})
+	visitor := u.startPod("visitor", known)
+	u.Running(visitor.Name)
+	u.requireIntact(visitor.Name, known...)
+	u.Remove(visitor)
+	u.Kubectl(u.T, "-n", u.Name, "wait", "--for=jsonpath={.status.phase}=Bound", "pvc", "--all", "--timeout=3m")
+
+	// Once the resident has ended, its volumes are unmounted at last, and are read from the disk.
 	u.requireResidentUndisturbed()
 	u.Remove(u.resident)
-
 	u.startPod("heir", u.kinds)
 	u.Running("heir")
 	u.requireIntact("heir", u.kinds...)
+}
+
+func (u *tenant) leave() {
+	trashed := u.Bound(u.trashed.name)
+	deleteAll(u.Space)
+	u.AwaitGone(trashed)
+	u.runWhenPossible("purge", trashed.Name)
 }
 
 func (u *tenant) residentVolumes() []*volume { return append(slices.Clone(u.kinds), u.inline) }
@@ -150,14 +170,6 @@ func (u *tenant) claim(v *volume, changes ...func(*h.Claim)) {
 		changes = append(changes, h.Block)
 	}
 	u.Claim(v.name, v.class, v.size, changes...)
-}
-
-// claimNewest alternates between directories and images, so that each release is handed both by the other.
-func (u *tenant) claimNewest() {
-	u.T.Helper()
-	class := []string{"localpath", "localpath-strict"}[(u.stage+slices.Index(nodes, u.node))%2]
-	u.newest = &volume{name: fmt.Sprint("new-", u.stage), class: class, size: "16Mi"}
-	u.claim(u.newest)
 }
 
 func (u *tenant) adopt(v *volume) {
@@ -191,12 +203,24 @@ func (u *tenant) snapshot(volumes ...*volume) {
 	}
 }
 
-func (u *tenant) restore(source *volume) *volume {
+// restoreAll makes a claim from each of the tenant's snapshots and backups.
+func (u *tenant) restoreAll() (restored []*volume) {
 	u.T.Helper()
-	restored := *source
-	restored.name = "from-" + source.name
-	u.claim(&restored, h.From("VolumeSnapshot", source.name))
-	return &restored
+	sources := map[string]*volume{}
+	for _, v := range slices.Concat(u.kinds, []*volume{u.trashed, u.unmounted}) {
+		sources[v.name] = v
+	}
+
+	var snapshots snapshotv1.VolumeSnapshotList
+	require.NoError(u.T, u.List(u.T.Context(), &snapshots, client.InNamespace(u.Name)))
+	require.Greater(u.T, len(snapshots.Items), len(u.kinds))
+	for i, snapshot := range snapshots.Items {
+		v := *sources[*snapshot.Spec.Source.PersistentVolumeClaimName]
+		v.name = fmt.Sprintf("from-%s-%d", v.name, i)
+		u.claim(&v, h.From("VolumeSnapshot", snapshot.Name))
+		restored = append(restored, &v)
+	}
+	return restored
 }
 
 func (u *tenant) grow(v *volume, size string) {

@@ -1,9 +1,12 @@
 package harness
 
-// ReleasedCommit is the last release.
-const ReleasedCommit = "aadc3d3"
+// The commits of the releases whose data must open.
+const (
+	FirstRelease = "aadc3d3"
+	LastRelease  = "3ae57a3"
+)
 
-// HasRelease is false in a shallow clone.
-func HasRelease() bool {
-	return Command("git", "-C", Project(), "cat-file", "-e", ReleasedCommit+"^{commit}").Run() == nil
+// HasReleases is false in a shallow clone.
+func HasReleases() bool {
+	return Command("git", "-C", Project(), "cat-file", "-e", FirstRelease+"^{commit}").Run() == nil
 }
