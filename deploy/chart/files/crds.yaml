@@ -215,101 +215,10 @@ spec:
                         type: object
                       type: array
                     spec:
-                      description: MoveSpec is what is asked. All that it names must
-                        be on one node. Of a move that has begun, only MaxDowntime
-                        can be changed.
-                      properties:
-                        awayFromPool:
-                          description: AwayFromPool is a pool to leave. Unless Node
-                            is set, another pool of the same node is tried before
-                            another node.
-                          type: string
-                        claims:
-                          description: Claims are of one namespace. To another node,
-                            the other claims of their pods go with them.
-                          items:
-                            description: 'ObjectReference names one object for good:
-                              a namesake has another UID.'
-                            properties:
-                              name:
-                                type: string
-                              namespace:
-                                type: string
-                              uid:
-                                description: |-
-                                  UID is a type that holds unique ID values, including UUIDs.  Because we
-                                  don't ONLY use UUIDs, this is an alias to string.  Being a type captures
-                                  intent and helps make sure that UIDs and names do not get conflated.
-                                type: string
-                            type: object
-                          maxItems: 100
-                          type: array
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
-                        evictUnowned:
-                          description: EvictUnowned lets the controller evict a pod
-                            that nothing would make again.
-                          type: boolean
-                        keepFor:
-                          description: KeepFor is how long the fenced copies are kept.
-                            The default is an hour.
-                          pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
-                          type: string
-                        leaveSnapshots:
-                          description: LeaveSnapshots leaves the volumes' snapshots
-                            where they are.
-                          type: boolean
-                        maxDowntime:
-                          description: |-
-                            MaxDowntime is the longest that the last pass may be expected to take. A move that would need longer keeps
-                            copying, and leaves its pods alone. The default is a minute.
-                          pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
-                          type: string
-                        node:
-                          description: Node is the destination's name. With neither
-                            this nor Pool, the controller chooses another node.
-                          type: string
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
-                        pool:
-                          description: Pool is the destination's pool. With no Node,
-                            it is a pool of the same node.
-                          type: string
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
-                        snapshots:
-                          description: Snapshots are the handles of snapshots to move
-                            without their volume.
-                          items:
-                            type: string
-                          maxItems: 100
-                          type: array
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
-                        volumes:
-                          description: Volumes are the handles of volumes that have
-                            no claim.
-                          items:
-                            type: string
-                          maxItems: 100
-                          type: array
-                          x-kubernetes-validations:
-                          - message: 'a request cannot change: delete it and make
-                              another'
-                            rule: self == oldSelf
-                        waitForReplicas:
-                          description: WaitForReplicas evicts a StatefulSet's pod
-                            only while all of its other replicas are Ready.
-                          type: boolean
+                      description: Spec is that of the LocalPathMove. It has no schema
+                        here, since that schema's rules cannot be applied in a list.
                       type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     statefulSets:
                       description: StatefulSets are those whose pods are evicted.
                       items:

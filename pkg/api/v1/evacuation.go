@@ -64,7 +64,11 @@ type EvacuationMove struct {
 	Name string `json:"name"`
 	// +optional
 	UID types.UID `json:"uid,omitempty"`
+	// Spec is that of the LocalPathMove. It has no schema here, since that schema's rules cannot be applied in a list.
 	// +optional
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=object
+	// +kubebuilder:pruning:PreserveUnknownFields
 	Spec MoveSpec `json:"spec,omitzero"`
 	// Subject names the data for a person. Handles are those of all the volumes and snapshots that go together.
 	Subject string   `json:"subject"`
