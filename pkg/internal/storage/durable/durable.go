@@ -8,28 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"reflect"
-	"strings"
 )
 
-// Added fields do not raise a document's format: a release preserves the top-level fields that it does not know.
-const (
-	// Version is the usual format.
-	Version = 1
-	// GuardedVersion is that of a document with a field that the first release must not ignore. It refuses such a one.
-	GuardedVersion = 2
-)
-
-// Guarded is a document that at times needs GuardedVersion.
-type Guarded interface{ IsGuarded() bool }
+// version is the format that is written. Format 1 has only fewer fields, so it is read in the same way.
+const version = 2
 
 // TempSuffix ends the name of a document that is being written.
 const TempSuffix = ".tmp"
-
-const versionKey = "version"
-
-// ErrNewer marks a document that only a later release can read.
-var ErrNewer = errors.New("written by a newer release")
 
 // Load reads a document.
 func Load[T any](path string) (T, error) {
@@ -44,7 +29,7 @@ func Load[T any](path string) (T, error) {
 	return document, nil
 }
 
-// Decode parses a document, and refuses one of another format.
+// Decode parses a document, and refuses one of a later format.
 func Decode[T any](data []byte) (document T, err error) {
 	var header struct {
 		Version int `json:"version"`
@@ -53,8 +38,8 @@ func Decode[T any](data []byte) (document T, err error) {
 	switch {
 	case err != nil:
 		return document, err
-	case header.Version > GuardedVersion:
-		return document, fmt.Errorf("%w (format %d; this one reads %d): upgrade localpath", ErrNewer, header.Version, GuardedVersion)
+	case header.Version > version:
+		return document, fmt.Errorf("written by a newer release (format %d; this one reads %d): upgrade localpath", header.Version, version)
 	case header.Version < 1:
 		return document, errors.New("it has no format version")
 	}
@@ -63,7 +48,7 @@ func Decode[T any](data []byte) (document T, err error) {
 }
 
 // Save replaces a document by temp file, fsync and rename. It never makes the directory,
-// so nothing is written where a disk has gone.
+// so nothing is written where a disk has gone. It never replaces a document that is damaged or of a later format.
 func Save[T any](path string, document T) error { return SaveAfter(path, document, nothing) }
 
 func nothing() error { return nil }
@@ -71,41 +56,24 @@ func nothing() error { return nil }
 // SaveAfter is Save for a document that must not count until something else is durable. That sync comes after the
 // temp file's, whose journal commit has then done its work too.
 func SaveAfter[T any](path string, document T, syncOther func() error) error {
-	fields, err := foreignFields(path, reflect.TypeFor[T]())
-	if err != nil {
+	if _, err := Load[struct{}](path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+
 	own, err := json.Marshal(document)
 	if err != nil {
 		return err
 	}
+	fields := map[string]json.RawMessage{"version": fmt.Append(nil, version)}
 	if err := json.Unmarshal(own, &fields); err != nil {
 		return err
 	}
 
-	version := Version
-	if guarded, ok := any(&document).(Guarded); ok && guarded.IsGuarded() {
-		version = GuardedVersion
-	}
-	fields[versionKey] = fmt.Append(nil, version)
 	data, err := json.MarshalIndent(fields, "", " ")
 	if err != nil {
 		return err
 	}
 	return writeAfter(path, append(data, '\n'), syncOther)
-}
-
-// foreignFields returns the stored fields that the document's type does not have.
-func foreignFields(path string, document reflect.Type) (map[string]json.RawMessage, error) {
-	fields, err := Load[map[string]json.RawMessage](path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return map[string]json.RawMessage{}, nil
-	}
-	for _, field := range reflect.VisibleFields(document) {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		delete(fields, name)
-	}
-	return fields, err
 }
 
 // WriteFile replaces a file atomically and durably.

@@ -17,9 +17,9 @@ const (
 	StagingDir   = volume.OwnDir + "/staging"
 	TrashDir     = volume.OwnDir + "/trash"
 	FrozenDir    = volume.OwnDir + "/frozen"
-	// RollbackDir is made when it is first needed. It is apart from StagingDir, which the first release would empty.
+	// RollbackDir is made when it is first needed. It is apart from StagingDir, which the janitor empties.
 	RollbackDir = volume.OwnDir + "/rollback"
-	// MovesDir holds the spare copies. The first release never looks there.
+	// MovesDir holds the spare copies.
 	MovesDir = volume.OwnDir + "/moves"
 )
 

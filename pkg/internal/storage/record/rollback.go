@@ -42,10 +42,6 @@ type Contents struct {
 	Torn    string `json:"torn,omitempty"`
 }
 
-// IsGuarded implements durable.Guarded. The first release would mount a volume whose group is half rolled back,
-// or a spare copy.
-func (r *Record) IsGuarded() bool { return r.Rollback != nil || r.Replica != nil }
-
 // AtStage returns a copy whose rollback is at another stage.
 func (r *Record) AtStage(stage RollbackStage) *Record {
 	return r.With(func(next *Record) {

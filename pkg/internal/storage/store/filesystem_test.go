@@ -46,7 +46,7 @@ func TestAPoolOnAnotherFilesystemWaitsForTheOrderThatNamesIt(t *testing.T) {
 	n.comeFromElsewhere()
 	n.expect(nil)
 	lapsed := n.awaitChange(false).Name
-	require.Empty(t, n.Pools()[0].Outage, "the first release's accept-disk must find nothing to accept")
+	require.Empty(t, n.Pools()[0].Outage, "accept-disk without --keep-volumes must find nothing to accept")
 
 	n.remove(gone.Path)
 	n.restart()
@@ -86,28 +86,4 @@ func TestAPoolOfTheFirstReleaseIsRememberedWhereItIsFirstSeen(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, identity)
 	require.Equal(t, []string{identity, identity}, []string{marker.Filesystem, n.Pools()[0].Filesystem})
-}
-
-func TestTheFirstReleaseKeepsTheRememberedFilesystem(t *testing.T) {
-	n := newNode(t, "a")
-	n.fill(spec("v"))
-	n.comeFromElsewhere()
-	n.Close()
-
-	// That release writes these fields anew, as it knows them.
-	type firstFormat struct {
-		ID    string `json:"id"`
-		Pools []struct {
-			Name string `json:"name"`
-			Path string `json:"path"`
-			UUID string `json:"uuid"`
-			Held bool   `json:"held"`
-		} `json:"pools"`
-	}
-	file, err := durable.Load[firstFormat](n.path("state", "node.json"))
-	require.NoError(t, err)
-	require.NoError(t, durable.Save(n.path("state", "node.json"), file))
-
-	n.restart()
-	require.ErrorIs(t, n.Pools()[0].Offline, volume.ErrFilesystemChanged)
 }

@@ -39,13 +39,29 @@ func TestFormat1Opens(t *testing.T) {
 	require.NoError(t, err)
 	n.requireIntact(undeleted)
 
-	// Writing a record again loses no field, not even one of a later release.
+	// Writing a record again raises its format, and loses no field that this release knows.
 	for _, id := range []volume.ID{"v", "image"} {
 		i, _ := n.index.LookUp(Ref{ID: id})
 		require.NoError(t, n.keeper.Save(&i, i.Record))
-		want, _ := os.ReadFile(filepath.Join("testdata/format1/a", record.VolumesDir, string(id)+record.Suffix))
-		got, _ := os.ReadFile(i.RecordPath())
-		require.JSONEq(t, string(want), string(got))
+		want, err := durable.Load[map[string]any](filepath.Join("testdata/format1/a", record.VolumesDir, string(id)+record.Suffix))
+		require.NoError(t, err)
+		want["version"] = 2.0
+		delete(want, "fromALaterRelease")
+		got, err := durable.Load[map[string]any](i.RecordPath())
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}
+}
+
+func TestADocumentThatCannotBeReadIsNotReplaced(t *testing.T) {
+	path := newNode(t, "a").path("document.json")
+	for _, text := range []string{`{"version":3}`, "{"} {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+
+		require.Error(t, durable.Save(path, record.Marker{}))
+		left, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.Equal(t, text, string(left))
 	}
 }
 
@@ -63,7 +79,7 @@ func FuzzStateAndMarker(f *testing.F) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "node.json"), text, 0o600))
 		_, stateErr := state.Load(dir)
 		_, markerErr := durable.Decode[record.Marker](text)
-		if json.Unmarshal(text, &header) != nil || header.Version != durable.Version {
+		if json.Unmarshal(text, &header) != nil || (header.Version != 1 && header.Version != 2) {
 			require.Error(t, stateErr)
 			require.Error(t, markerErr)
 		}

@@ -165,24 +165,17 @@ func TestARollbackThatIsCutShortAnywhereLeavesWhollyOldOrWhollyNewData(t *testin
 	require.Greater(t, outcomes["old"], 4)
 }
 
-func TestAHeldVolumeTakesNoChangeAndIsRefusedByTheFirstFormat(t *testing.T) {
+func TestAHeldVolumeTakesNoChange(t *testing.T) {
 	n := readyToSwap(t)
 	n.restart()
 	ref := Ref{ID: "wal"}
-	version := func() string {
-		text, err := os.ReadFile(ref.PathIn(n.path("b")))
-		require.NoError(t, err)
-		return string(text)
-	}
 
 	require.ErrorIs(t, n.tryPublish(t.Context(), "wal", PublishRequest{Target: n.path("target")}), pool.ErrHeld)
 	require.ErrorIs(t, n.Delete(t.Context(), ref, Order{}), pool.ErrHeld)
 	_, err := n.Grow(t.Context(), "wal", 2*volume.MiB)
 	require.ErrorIs(t, err, pool.ErrHeld)
-	require.Contains(t, version(), `"version": 2`)
 
 	require.NoError(t, n.Rollbacks.EndRollback(t.Context(), "data", "r"))
-	require.Contains(t, version(), `"version": 1`)
 	require.Equal(t, []string{"new", "new"}, n.readPair())
 }
 
