@@ -69,12 +69,6 @@ type Device interface {
 	Detach(data Data, readOnly bool) error
 }
 
-// Cached is a kind that holds writes in a cache of its own before they reach the pool.
-type Cached interface {
-	// Flush moves what has been written into the pool.
-	Flush(data Data) error
-}
-
 // File is a kind that keeps a volume in one allocated file.
 type File interface {
 	// File returns the file's path.
@@ -83,6 +77,11 @@ type File interface {
 	Allocate(data Data) error
 	// Mend makes the file whole if work on it was cut short. It comes before a copy.
 	Mend(data Data) error
+	// Flush moves what has been written from the volume's own cache into the file.
+	Flush(data Data) error
+	// Resume looks after what an earlier process has left in the kernel.
+	// It is called once for each volume that has been published, when its pool is first read.
+	Resume(data Data) error
 }
 
 // Freezer is a File with a filesystem of its own, which is frozen to hold its writers still.
@@ -91,10 +90,4 @@ type Freezer interface {
 	BeforeFreeze(data Data) (*os.File, error)
 	// AfterFreeze removes that note.
 	AfterFreeze(data Data) error
-}
-
-// Resumer is a kind that leaves something in the kernel which a new process must look after.
-type Resumer interface {
-	// Resume is called once for each volume that has been published, when its pool is first read.
-	Resume(data Data) error
 }

@@ -90,13 +90,12 @@ func (f *Follower) run(ctx context.Context, writers mirror.Writers) (err error) 
 
 // bringUpToDate has a volume's directory show all that has been written to it.
 func (s Source) bringUpToDate() error {
-	if file, isFile := s.Kind.(backend.File); isFile {
-		if err := file.Mend(s.Data); err != nil {
-			return err
-		}
+	file, isFile := s.Kind.(backend.File)
+	if !isFile {
+		return nil
 	}
-	if cached, isCached := s.Kind.(backend.Cached); isCached {
-		return cached.Flush(s.Data)
+	if err := file.Mend(s.Data); err != nil {
+		return err
 	}
-	return nil
+	return file.Flush(s.Data)
 }

@@ -110,8 +110,8 @@ func (m *member) writers(paused bool) mirror.Writers {
 
 // flush moves what the source's device or own filesystem has cached into its file. The source's lock must be held.
 func (m *member) flush() error {
-	if cached, ok := m.Kind.(backend.Cached); ok && m.hold != noWriters {
-		return cached.Flush(m.Data)
+	if file, isFile := m.Kind.(backend.File); isFile && m.hold != noWriters {
+		return file.Flush(m.Data)
 	}
 	return nil
 }

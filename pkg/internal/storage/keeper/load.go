@@ -145,8 +145,8 @@ func (k *Keeper) resume(i pool.Item) {
 	}
 
 	var err error
-	if resumer, ok := i.Backend().(backend.Resumer); ok {
-		err = resumer.Resume(i.Data())
+	if file, ok := i.Backend().(backend.File); ok {
+		err = file.Resume(i.Data())
 	}
 	if err := errors.Join(err, i.DetachUnused(), i.GuardPins()); err != nil {
 		k.Log.Warn("Cannot tidy up after an earlier run", "item", i.Ref.String(), "err", err)

@@ -13,7 +13,6 @@ type Backend struct{ image.Raw }
 var (
 	_ backend.Limited = Backend{}
 	_ backend.Device  = Backend{}
-	_ backend.Cached  = Backend{}
 	_ backend.File    = Backend{}
 )
 
@@ -32,5 +31,5 @@ func (b Backend) Detach(data backend.Data, readOnly bool) error {
 	return image.Of(data).Detach(readOnly)
 }
 
-// Flush implements backend.Cached.
+// Flush implements backend.File.
 func (Backend) Flush(data backend.Data) error { return image.Of(data).Flush() }

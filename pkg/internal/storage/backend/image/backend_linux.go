@@ -63,7 +63,7 @@ func (Raw) Allocate(data backend.Data) error { return Of(data).Allocate() }
 // Mend implements backend.File.
 func (Raw) Mend(data backend.Data) error { return Of(data).Mend() }
 
-// Resume implements backend.Resumer.
+// Resume implements backend.File.
 func (r Raw) Resume(data backend.Data) error {
 	found, err := durable.Exists(r.File(data))
 	if !found {
@@ -79,9 +79,7 @@ var (
 	_ backend.Limited    = Backend{}
 	_ backend.Filesystem = Backend{}
 	_ backend.File       = Backend{}
-	_ backend.Cached     = Backend{}
 	_ backend.Freezer    = Backend{}
-	_ backend.Resumer    = Backend{}
 )
 
 // Make implements backend.Backend.
@@ -128,10 +126,10 @@ func (Backend) BeforeFreeze(data backend.Data) (*os.File, error) {
 // AfterFreeze implements backend.Freezer.
 func (Backend) AfterFreeze(data backend.Data) error { return os.Remove(freezeNote(data)) }
 
-// Flush implements backend.Cached.
+// Flush implements backend.File.
 func (Backend) Flush(data backend.Data) error { return Of(data).SyncFilesystem() }
 
-// Resume implements backend.Resumer.
+// Resume implements backend.File.
 func (b Backend) Resume(data backend.Data) error {
 	return errors.Join(b.Raw.Resume(data), undoFreeze(data))
 }
