@@ -5,11 +5,13 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -28,7 +30,7 @@ func (Raw) Make(_ context.Context, data backend.Data, _ volume.Owner) error {
 	if err := os.Mkdir(data.Dir, 0o700); err != nil {
 		return err
 	}
-	if err := Of(data).Create(); err != nil {
+	if err := Of(data).allocate(os.O_CREATE); err != nil {
 		return err
 	}
 	if data.Allocated != nil {
@@ -49,19 +51,19 @@ func (Raw) Capacity(data backend.Data) int64 { return data.Size }
 func (Raw) Enforced(backend.Data) bool { return true }
 
 // Grow implements backend.Limited.
-func (Raw) Grow(ctx context.Context, data backend.Data) error { return Of(data).Grow(ctx) }
+func (Raw) Grow(ctx context.Context, data backend.Data) error { return Of(data).grow(ctx) }
 
 // Filled implements backend.Limited. Every block is allocated, so the pool cannot be what has run out.
-func (Raw) Filled(_ backend.Data, err error) bool { return errors.Is(err, syscall.ENOSPC) }
+func (Raw) Filled(_ backend.Data, err error) bool { return errors.Is(err, unix.ENOSPC) }
 
 // File implements backend.File.
 func (Raw) File(data backend.Data) string { return Of(data).Path }
 
 // Allocate implements backend.File.
-func (Raw) Allocate(data backend.Data) error { return Of(data).Allocate() }
+func (Raw) Allocate(data backend.Data) error { return Of(data).allocate(0) }
 
 // Mend implements backend.File.
-func (Raw) Mend(data backend.Data) error { return Of(data).Mend() }
+func (Raw) Mend(data backend.Data) error { return Of(data).mend() }
 
 // Resume implements backend.File.
 func (r Raw) Resume(data backend.Data) error {
@@ -69,7 +71,7 @@ func (r Raw) Resume(data backend.Data) error {
 	if !found {
 		return err
 	}
-	return Of(data).Protect()
+	return Of(data).protect()
 }
 
 // Backend keeps a volume as a filesystem in an image.
@@ -87,7 +89,7 @@ func (b Backend) Make(ctx context.Context, data backend.Data, owner volume.Owner
 	if err := b.Raw.Make(ctx, data, owner); err != nil {
 		return err
 	}
-	if err := Of(data).Format(ctx, data.Journal, owner); err != nil {
+	if err := Of(data).format(ctx, data.Journal, owner); err != nil {
 		return err
 	}
 	return b.Allocate(data)
@@ -98,7 +100,7 @@ func (Backend) Capacity(data backend.Data) int64 { return data.Size + data.Size/
 
 // WithRoot implements backend.Filesystem.
 func (Backend) WithRoot(data backend.Data, work func(root string) error) error {
-	return Of(data).WithData(work)
+	return Of(data).withRoot(func(root string) error { return work(filepath.Join(root, dataDir)) })
 }
 
 // Stats implements backend.Filesystem.
@@ -112,8 +114,12 @@ func freezeNote(data backend.Data) string {
 }
 
 // BeforeFreeze implements backend.Freezer.
-func (Backend) BeforeFreeze(data backend.Data) (*os.File, error) {
-	root, err := Of(data).OpenRoot()
+func (Backend) BeforeFreeze(data backend.Data) (root *os.File, err error) {
+	// The filesystem stays mounted until the file is closed.
+	err = Of(data).withRoot(func(path string) (err error) {
+		root, err = os.Open(path)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +133,7 @@ func (Backend) BeforeFreeze(data backend.Data) (*os.File, error) {
 func (Backend) AfterFreeze(data backend.Data) error { return os.Remove(freezeNote(data)) }
 
 // Flush implements backend.File.
-func (Backend) Flush(data backend.Data) error { return Of(data).SyncFilesystem() }
+func (Backend) Flush(data backend.Data) error { return Of(data).ifAttached(unix.Syncfs) }
 
 // Resume implements backend.File.
 func (b Backend) Resume(data backend.Data) error {
@@ -139,7 +145,7 @@ func undoFreeze(data backend.Data) error {
 	if !noted {
 		return err
 	}
-	if err := Of(data).Thaw(); err != nil {
+	if err := Of(data).ifAttached(pause.ThawFilesystem); err != nil {
 		return err
 	}
 	return os.Remove(freezeNote(data))

@@ -12,17 +12,11 @@ import (
 // checksum, and synced data has been lost in a power cut. So a new image is made without copy-on-write. That can be
 // chosen only while a file is empty, so an image that has it is served through the page cache instead.
 
-// bearsDirectIO reports whether the file at a path may be written with direct IO.
-func bearsDirectIO(path string) (bool, error) {
-	copies, err := disk.CopiesOnWrite(path)
-	return !copies, err
-}
-
-// Protect turns direct IO off on a device that an earlier release attached with it, if the file cannot bear it.
+// protect turns direct IO off on a device that an earlier release attached with it, if the file cannot bear it.
 // Pods that use the device notice nothing.
-func (i Image) Protect() error {
-	safe, err := bearsDirectIO(i.Path)
-	if safe || err != nil {
+func (i Image) protect() error {
+	copiesOnWrite, err := disk.CopiesOnWrite(i.Path)
+	if !copiesOnWrite || err != nil {
 		return err
 	}
 

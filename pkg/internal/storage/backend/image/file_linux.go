@@ -10,12 +10,8 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// Create makes the file, or completes a copy of another, with every block allocated.
-func (i Image) Create() error { return i.allocate(os.O_CREATE) }
-
-// Allocate brings the file to its length, and fills the holes that a discard has punched. It changes no contents.
-func (i Image) Allocate() error { return i.allocate(0) }
-
+// allocate brings the file to its length, and fills the holes that a discard has punched. It changes no contents.
+// The flags are added to those that the file is opened with.
 func (i Image) allocate(flags int) error {
 	file, err := os.OpenFile(i.Path, os.O_RDWR|flags, 0o600)
 	if err != nil {
@@ -36,16 +32,6 @@ func (i Image) allocate(flags int) error {
 		}
 	}
 	return file.Sync()
-}
-
-// Allocated returns how much of its length the file has on disk. That stays less than all of it on ZFS,
-// whose fallocate checks for room and then sets none aside.
-func (i Image) Allocated() (int64, error) {
-	var stat unix.Stat_t
-	if err := unix.Stat(i.Path, &stat); err != nil {
-		return 0, &os.PathError{Op: "stat", Path: i.Path, Err: err}
-	}
-	return min(stat.Blocks*512, i.Length), nil
 }
 
 func fillHoles(fd int, stat *unix.Stat_t, length int64) error {

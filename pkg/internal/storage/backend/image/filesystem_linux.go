@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/directory"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -23,12 +22,12 @@ const (
 	dataDir = "data"
 )
 
-// Format gives a new image its filesystem. It is called only on a file that no record names yet.
-func (i Image) Format(ctx context.Context, journal int64, owner volume.Owner) error {
+// format gives a new image its filesystem. It is called only on a file that no record names yet.
+func (i Image) format(ctx context.Context, journal int64, owner volume.Owner) error {
 	if err := i.mkfs(ctx, journal); err != nil {
 		return err
 	}
-	return i.withRoot(func(_ loop, root string) error {
+	return i.withRoot(func(root string) error {
 		if err := directory.MakeRoot(filepath.Join(root, dataDir), owner); err != nil {
 			return err
 		}
@@ -36,13 +35,9 @@ func (i Image) Format(ctx context.Context, journal int64, owner volume.Owner) er
 	})
 }
 
-// WithData runs work on the directory that pods see, mounting the image for that long.
-func (i Image) WithData(work func(dir string) error) error {
-	return i.withRoot(func(_ loop, root string) error { return work(filepath.Join(root, dataDir)) })
-}
-
-func (i Image) withRoot(work func(device loop, root string) error) error {
-	if err := i.Mend(); err != nil {
+// withRoot mounts the image for the length of work.
+func (i Image) withRoot(work func(root string) error) error {
+	if err := i.mend(); err != nil {
 		return err
 	}
 	device, err := attach(i.Path, false, blockSize)
@@ -52,29 +47,13 @@ func (i Image) withRoot(work func(device loop, root string) error) error {
 	defer device.Close()
 	// Ext4's zeroing of inode tables would punch holes in the file. A clone has its source's XFS UUID.
 	options := map[volume.FSType]string{volume.Ext4: "noinit_itable", volume.XFS: "nouuid"}[i.FSType]
-	return i.Mounter.WithFilesystem(device.Name(), i.FSType, options, func(root string) error { return work(device, root) })
+	return i.Mounter.WithFilesystem(device.Name(), i.FSType, options, work)
 }
 
-// OpenRoot opens the filesystem, which stays mounted until the file is closed.
-func (i Image) OpenRoot() (dir *os.File, err error) {
-	err = i.withRoot(func(_ loop, root string) (err error) {
-		dir, err = os.Open(root)
-		return err
-	})
-	return dir, err
-}
-
-// SyncFilesystem moves what has been written to the filesystem into the image. One with no loop device has nothing to move.
-func (i Image) SyncFilesystem() error {
+// ifAttached runs work on the filesystem, if the image has a loop device. Without one it is neither frozen nor has a cache.
+func (i Image) ifAttached(work func(fd int) error) error {
 	return withLoop(i.Path, false, func(loop) error {
-		return i.withRoot(func(_ loop, root string) error { return onDir(root, unix.Syncfs) })
-	})
-}
-
-// Thaw undoes a freeze that a killed process left. An image with no loop device cannot be frozen.
-func (i Image) Thaw() error {
-	return withLoop(i.Path, false, func(loop) error {
-		return i.withRoot(func(_ loop, root string) error { return onDir(root, pause.ThawFilesystem) })
+		return i.withRoot(func(root string) error { return onDir(root, work) })
 	})
 }
 

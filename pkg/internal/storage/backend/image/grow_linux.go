@@ -22,8 +22,8 @@ type growRequest struct {
 	maxInodePercent uint32
 }
 
-// Grow lets the image's users have the file's whole length. It can be repeated.
-func (i Image) Grow(ctx context.Context) error {
+// grow lets the image's users have the file's whole length. It can be repeated.
+func (i Image) grow(ctx context.Context) error {
 	for _, readOnly := range []bool{false, true} {
 		err := withLoop(i.Path, readOnly, func(device loop) error { return unix.IoctlSetInt(device.fd(), unix.LOOP_SET_CAPACITY, 0) })
 		if err != nil {
@@ -34,14 +34,14 @@ func (i Image) Grow(ctx context.Context) error {
 		return nil
 	}
 	// Growing a mounted filesystem goes through its journal, so it is the first choice even when no pod has it.
-	err := i.withRoot(func(_ loop, root string) error { return onDir(root, i.growMounted) })
+	err := i.withRoot(func(root string) error { return onDir(root, i.growMounted) })
 	if i.FSType == volume.Ext4 && errors.Is(err, unix.EPERM) {
 		err = i.growUnmounted(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return i.Allocate()
+	return i.allocate(0)
 }
 
 func (i Image) growMounted(fd int) error {

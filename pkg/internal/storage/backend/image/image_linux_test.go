@@ -20,14 +20,6 @@ func sparse(t *testing.T, fsType volume.FSType) Image {
 	return img
 }
 
-func TestAllocatedCountsOnlyWhatTheDiskHasGiven(t *testing.T) {
-	img := sparse(t, "")
-
-	allocated, err := img.Allocated()
-	require.NoError(t, err)
-	require.Less(t, allocated, volume.MiB)
-}
-
 // wrapTool puts a script in front of a real tool, which the script calls $tool.
 func wrapTool(t *testing.T, name, script string) {
 	t.Helper()

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 )
 
 // loop is an open loop device, which cannot be detached or reused until it is closed.
@@ -67,12 +69,13 @@ func attach(path string, readOnly bool, sectorSize uint32) (loop, error) {
 		return existing, err
 	}
 
-	direct, err := bearsDirectIO(path)
+	// Direct IO is unsafe on such a file: see protect.
+	copiesOnWrite, err := disk.CopiesOnWrite(path)
 	if err != nil {
 		return loop{}, err
 	}
 	config := unix.LoopConfig{Size: sectorSize, Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}}
-	if direct {
+	if !copiesOnWrite {
 		config.Info.Flags |= unix.LO_FLAGS_DIRECT_IO
 	}
 

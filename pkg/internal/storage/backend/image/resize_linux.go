@@ -94,8 +94,8 @@ func check(ctx context.Context, device loop) error {
 	return err
 }
 
-// Mend makes the filesystem whole if a growth was cut short. It must come before a mount or a copy.
-func (i Image) Mend() error {
+// mend makes the filesystem whole if a growth was cut short. It must come before a mount or a copy.
+func (i Image) mend() error {
 	saved, err := os.ReadFile(i.savedSuperblockPath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
