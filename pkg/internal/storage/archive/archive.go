@@ -3,7 +3,6 @@
 package archive
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"time"
@@ -57,7 +56,7 @@ func (a *Archive) Item() (pool.Item, error) {
 	rec.Kind, rec.Size, rec.FSType, rec.Journal, rec.Growing = a.Kind, a.Size, a.FSType, a.Journal, a.Growing
 
 	i := pool.Item{Record: rec, Ref: record.Ref{ID: a.ID, Snapshot: true}}
-	if err := cmp.Or(rec.Validate(i.Ref), kinds.Validate(rec)); err != nil {
+	if err := kinds.Validate(rec, i.Ref); err != nil {
 		return pool.Item{}, volume.Errorf(volume.ErrInvalid, "the description of backup %s cannot be used: %w", a.ID, err)
 	}
 	return i, nil

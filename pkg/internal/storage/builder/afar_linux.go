@@ -1,7 +1,6 @@
 package builder
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -54,7 +53,7 @@ func HearOffer(from *wire.Receiver, ref record.Ref) (wire.Offer, error) {
 	if err != nil {
 		return offer, err
 	}
-	if err := cmp.Or(offer.Record.Validate(ref), kinds.Validate(&offer.Record)); err != nil {
+	if err := kinds.Validate(&offer.Record, ref); err != nil {
 		return offer, volume.Errorf(volume.ErrInvalid, "the record that was sent for %s cannot be used: %w", ref, err)
 	}
 	offer.Holds.Bytes = min(max(offer.Holds.Bytes, 0), volume.MaxSize)

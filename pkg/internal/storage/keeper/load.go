@@ -9,6 +9,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
@@ -84,14 +85,14 @@ func (k *Keeper) readEntries(p *pool.Pool, call *stall.Call) (entries []index.En
 
 func loadRecord(p *pool.Pool, ref record.Ref) (*record.Record, error) {
 	path := ref.PathIn(p.Path)
-	rec, err := record.Load(path, ref)
+	rec, err := durable.Load[record.Record](path)
 	if err != nil {
 		return nil, err
 	}
-	if err := kinds.Validate(rec); err != nil {
+	if err := kinds.Validate(&rec, ref); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return rec, nil
+	return &rec, nil
 }
 
 // readEntry returns nil for an item whose deletion a crash cut short, and finishes that.
@@ -164,7 +165,7 @@ func (k *Keeper) readSpares(p *pool.Pool, entries []index.Entry) ([]index.Entry,
 	for _, spare := range spares {
 		ref, rec, err := record.LoadSpare(p.Path, spare)
 		if err == nil {
-			err = kinds.Validate(rec)
+			err = kinds.Validate(rec, ref)
 		}
 		if err != nil {
 			k.Log.Warn("Cannot read the record of a replica, which is left untouched", "err", err)

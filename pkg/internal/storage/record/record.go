@@ -85,18 +85,6 @@ func New(name string) *Record {
 // NewIncarnation returns a name that no data has had.
 func NewIncarnation() string { return strings.ToLower(rand.Text()) }
 
-// Load reads the record of a volume or snapshot, and validates it.
-func Load(path string, ref Ref) (*Record, error) {
-	rec, err := durable.Load[Record](path)
-	if err != nil {
-		return nil, err
-	}
-	if err := rec.Validate(ref); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return &rec, nil
-}
-
 // LoadTrashed reads the record of deleted data in a pool.
 func LoadTrashed(pool, incarnation string) (*Record, error) {
 	if !incarnationForm.MatchString(incarnation) {

@@ -39,7 +39,7 @@ func (s *Store) planFrom(spec volume.Spec, source *pool.Item) (*builder.Plan, er
 	if err := kinds.Shape(rec, spec, from.Record); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(rec.Validate(ref), kinds.Validate(rec)); err != nil {
+	if err := kinds.Validate(rec, ref); err != nil {
 		return nil, volume.Errorf(volume.ErrInvalid, "%w", err)
 	}
 	if err := s.checkForLostOwner(spec, rec.Path); err != nil {

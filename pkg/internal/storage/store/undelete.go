@@ -50,7 +50,7 @@ func findKept(p *pool.Pool, ref Ref, incarnation string) (*pool.Item, error) {
 		return nil, err
 	}
 
-	usable := rec.Validate(ref) == nil && kinds.Validate(rec) == nil
+	usable := kinds.Validate(rec, ref) == nil
 	if !usable || time.Now().After(rec.KeepUntil) {
 		return nil, nil
 	}

@@ -40,8 +40,11 @@ func OfLeftover(dir string) *record.Record {
 // HasQuotas reports whether a pool holds directories to their size.
 func HasQuotas(pool string) bool { return quota.Enforced(pool) }
 
-// Validate refuses a record that no backend of this release can serve.
-func Validate(rec *record.Record) error {
+// Validate refuses a record that is damaged, or that no backend of this release can serve.
+func Validate(rec *record.Record, ref record.Ref) error {
+	if err := rec.Validate(ref); err != nil {
+		return err
+	}
 	if _, known := byName[rec.Kind]; !known {
 		return fmt.Errorf("kind %q is unknown", rec.Kind)
 	}
