@@ -144,10 +144,10 @@ func (k *nodeKeeper) rememberBinding(boundTo string) error {
 
 // follow obeys the object's spec.
 func (k *nodeKeeper) follow(ctx context.Context, own *api.LocalPathNode) error {
-	k.store.AcceptOutages(own.Spec.AcceptedOutages)
-	k.store.AcceptFilesystems(own.Spec.AcceptedFilesystems)
-	k.store.ForgetPools(own.Spec.ForgottenPools)
-	k.store.ClosePools(own.Spec.Closed, own.Spec.ClosedPools)
+	k.store.Obey(store.PoolOrders{
+		AcceptedOutages: own.Spec.AcceptedOutages, AcceptedFilesystems: own.Spec.AcceptedFilesystems,
+		Forgotten: own.Spec.ForgottenPools, Closed: own.Spec.ClosedPools, AllClosed: own.Spec.Closed,
+	})
 	if err := k.store.Purge(ctx, own.Spec.Purged); err != nil {
 		k.Log.Warn("Cannot purge a deleted volume; will try again", "err", err)
 	}

@@ -37,7 +37,7 @@ func (c *filesystemChange) finish(filesystem string) {
 
 // FilesystemChange tells of a pool that is on another filesystem, or has just been accepted on one.
 type FilesystemChange struct {
-	// Name is for AcceptFilesystems.
+	// Name is for Orders.
 	Name     string
 	Accepted bool
 	Survey   Survey
@@ -60,17 +60,6 @@ func (c *filesystemChange) report() *FilesystemChange {
 		return nil
 	}
 	return &FilesystemChange{Name: c.name, Accepted: ended, Survey: *c.survey}
-}
-
-// AcceptFilesystems lets the pools that are in these changes serve their volumes from where they are now.
-func (x *Index) AcceptFilesystems(names []string) {
-	x.locked(func() {
-		for _, p := range x.pools {
-			if x.states[p].change.order(names) {
-				p.CheckDue.Send()
-			}
-		}
-	})
 }
 
 // NoteChange reports whether an admin has accepted the filesystem that the pool is seen on.

@@ -137,10 +137,10 @@ type PoolInfo struct {
 	// Offline says why the pool cannot be used, or is nil. Unread means that this is only because it is being read.
 	Offline error
 	Unread  bool
-	// Outage is set while the pool's disk is away, and names that episode for AcceptOutages.
+	// Outage is set while the pool's disk is away, and names that episode for Orders.
 	Outage string
 	Change *FilesystemChange
-	// Removal is set while the pool is no longer configured, and names that episode for ForgetPools.
+	// Removal is set while the pool is no longer configured, and names that episode for Orders.
 	// Contents is filled in only then.
 	Removal  string
 	Contents Contents

@@ -8,6 +8,40 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 )
 
+// Orders are all that an admin asks of a node's pools now. The first three name episodes.
+type Orders struct {
+	// AcceptedOutages let their pools start afresh. The volumes are lost.
+	AcceptedOutages []string
+	// AcceptedFilesystems let their pools serve their volumes from where they are now.
+	AcceptedFilesystems []string
+	// Forgotten are removals whose pools the node forgets, once they hold nothing. Nothing on their disks is touched.
+	Forgotten []string
+	// Closed keeps new volumes out of the named pools, and AllClosed out of all.
+	Closed    []string
+	AllClosed bool
+}
+
+// Obey replaces the orders that were given before.
+func (x *Index) Obey(orders Orders) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	for _, p := range x.pools {
+		ps := x.states[p]
+		ps.outage.order(orders.AcceptedOutages)
+		if ps.change.order(orders.AcceptedFilesystems) {
+			p.CheckDue.Send()
+		}
+		if ps.removal.order(orders.Forgotten) {
+			p.CheckDue.Send()
+		}
+	}
+
+	if orders.AllClosed != x.allClosed || !slices.Equal(orders.Closed, x.closed) {
+		x.allClosed, x.closed = orders.AllClosed, orders.Closed
+		x.watcher.Room()
+	}
+}
+
 // episode is one stretch of time in which a pool needs an admin's word. It is never stored, and its name is random,
 // so that an order cannot reach a later episode. The zero value is none.
 type episode struct {
@@ -34,15 +68,6 @@ type outage struct {
 	poolUUID string
 }
 
-// AcceptOutages lets the pools that are in these outages start afresh. Their volumes are lost.
-func (x *Index) AcceptOutages(names []string) {
-	x.locked(func() {
-		for _, p := range x.pools {
-			x.states[p].outage.order(names)
-		}
-	})
-}
-
 // NoteOutage reports whether an admin has given the missing disk up for lost.
 func (x *Index) NoteOutage(p *pool.Pool, poolUUID string) (accepted bool) {
 	x.mu.Lock()
@@ -57,18 +82,6 @@ func (x *Index) NoteOutage(p *pool.Pool, poolUUID string) (accepted bool) {
 
 // EndOutage takes in that the pool's disk is back.
 func (x *Index) EndOutage(p *pool.Pool) { x.locked(func() { x.states[p].outage = outage{} }) }
-
-// ForgetPools has the node forget the pools that are in these removals, once they hold nothing.
-// Nothing on their disks is touched.
-func (x *Index) ForgetPools(names []string) {
-	x.locked(func() {
-		for _, p := range x.pools {
-			if x.states[p].removal.order(names) {
-				p.CheckDue.Send()
-			}
-		}
-	})
-}
 
 // IsRemoved reports whether the pool is no longer configured.
 func (s *Status) IsRemoved() bool { return s.removal.isOn() }

@@ -49,7 +49,7 @@ func (x *Index) describeLocked(p *pool.Pool) PoolInfo {
 	ps := x.states[p]
 	info := PoolInfo{
 		Disk: ps.Disk, Offline: ps.problem(), Outage: ps.outage.name, Unread: errors.Is(ps.problem(), errUnread),
-		Schedulable: ps.Config.Schedulable && !x.isClosedLocked(p),
+		Schedulable: ps.Config.Schedulable && !x.allClosed && !slices.Contains(x.closed, p.Name),
 		Quota:       ps.Quota, Reflinks: ps.Reflinks, Promised: ps.promised + ps.trash.Stuck,
 	}
 	if info.Offline == nil && ps.space.err != nil {
@@ -115,18 +115,4 @@ func (x *Index) pendingOnLocked(diskID string) (pending int64) {
 		}
 	}
 	return pending
-}
-
-// ClosePools keeps new volumes out of the named pools, or out of all.
-func (x *Index) ClosePools(all bool, names []string) {
-	x.locked(func() {
-		if all != x.allClosed || !slices.Equal(names, x.closed) {
-			x.allClosed, x.closed = all, names
-			x.watcher.Room()
-		}
-	})
-}
-
-func (x *Index) isClosedLocked(p *pool.Pool) bool {
-	return x.allClosed || slices.Contains(x.closed, p.Name)
 }

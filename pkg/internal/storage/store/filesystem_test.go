@@ -51,11 +51,11 @@ func TestAPoolOnAnotherFilesystemWaitsForTheOrderThatNamesIt(t *testing.T) {
 	n.remove(gone.Path)
 	n.restart()
 	n.expect(map[Ref]int64{shrunk.Ref: volume.GiB, {ID: "unrecorded"}: 0})
-	n.AcceptFilesystems([]string{"", lapsed})
+	n.Obey(PoolOrders{AcceptedFilesystems: []string{"", lapsed}})
 	change := n.awaitChange(false)
 	require.ErrorIs(t, n.Delete(t.Context(), whole.Ref, Order{}), volume.ErrFilesystemChanged)
 
-	n.AcceptFilesystems([]string{change.Name})
+	n.Obey(PoolOrders{AcceptedFilesystems: []string{change.Name}})
 	survey := n.awaitChange(true).Survey
 	require.Equal(t, []int{2, 1}, []int{survey.Found, survey.Compared})
 	require.Regexp(t, "^the data of volume gone is missing.*;volume shrunk holds .* but held 1Gi.*;volume unrecorded has no record here$",

@@ -18,13 +18,13 @@ func TestLeaveToStartAfreshEndsWithItsOutage(t *testing.T) {
 	for range 3 {
 		require.NoError(t, os.Rename(n.path("a"), n.path("unmounted")))
 		for range 2 {
-			n.AcceptOutages(accepted)
+			n.Obey(PoolOrders{AcceptedOutages: accepted})
 			require.ErrorIs(t, n.Delete(t.Context(), info.Ref, Order{}), volume.ErrOffline)
 			require.NoDirExists(t, n.path("a"))
 		}
 		require.NotEmpty(t, n.Pools()[0].Outage)
 		accepted = append(accepted, n.Pools()[0].Outage)
-		n.AcceptOutages(accepted)
+		n.Obey(PoolOrders{AcceptedOutages: accepted})
 
 		require.NoError(t, os.Rename(n.path("unmounted"), n.path("a")))
 		n.requireIntact(info)

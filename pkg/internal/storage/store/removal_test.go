@@ -21,7 +21,7 @@ import (
 // orderToForget gives the order for the last pool, and has the node act on it at once.
 func (n *node) orderToForget(removal string) {
 	pools := n.index.AllPools()
-	n.ForgetPools([]string{removal})
+	n.Obey(PoolOrders{Forgotten: []string{removal}})
 	n.keeper.Watch(n.t.Context(), pools[len(pools)-1])
 }
 
@@ -65,7 +65,7 @@ func TestARemovedPoolThatIsGivenUpIsNotMadeAgain(t *testing.T) {
 	n.move("unmounted", "b")
 	n.Close() // so that only this test's calls look at the pool
 
-	n.AcceptOutages([]string{n.Pools()[1].Outage})
+	n.Obey(PoolOrders{AcceptedOutages: []string{n.Pools()[1].Outage}})
 	require.NoError(t, untilOnline(func() error { return n.Delete(t.Context(), info.Ref, Order{}) }))
 	require.NoDirExists(t, n.path("b"))
 	n.requireServed(1)

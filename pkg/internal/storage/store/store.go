@@ -37,6 +37,8 @@ type (
 	Info = index.Info
 	// PoolInfo describes a pool.
 	PoolInfo = index.PoolInfo
+	// PoolOrders are what an admin asks of the pools.
+	PoolOrders = index.Orders
 	// Watcher is told of changes.
 	Watcher = index.Watcher
 )
@@ -65,10 +67,7 @@ type Memory interface {
 	Select(wanted func(Ref) bool) []Info
 	Spares() []Info
 	Trash() []Info
-	AcceptOutages(names []string)
-	AcceptFilesystems(names []string)
-	ForgetPools(names []string)
-	ClosePools(all bool, names []string)
+	Obey(PoolOrders)
 }
 
 // Store is a node's storage. Its methods may be called concurrently, and each can be repeated after a crash.

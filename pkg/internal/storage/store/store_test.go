@@ -201,11 +201,11 @@ func TestAWipedPoolStartsAfreshOnlyIfEphemeralOrAccepted(t *testing.T) {
 	n.restart()
 	_, err := n.Get(cache.Ref, cache.PoolUUID)
 	require.ErrorIs(t, err, volume.ErrNotFound)
-	n.AcceptOutages([]string{"", kept.PoolUUID})
+	n.Obey(PoolOrders{AcceptedOutages: []string{"", kept.PoolUUID}})
 	_, err = n.Get(kept.Ref, kept.PoolUUID)
 	require.ErrorIs(t, err, volume.ErrOffline)
 
-	n.AcceptOutages([]string{n.Pools()[1].Outage})
+	n.Obey(PoolOrders{AcceptedOutages: []string{n.Pools()[1].Outage}})
 	_, err = n.Get(kept.Ref, kept.PoolUUID)
 	require.ErrorIs(t, err, volume.ErrNotFound)
 	require.NotEqual(t, kept.PoolUUID, n.fill(spec("x", "b")).PoolUUID)
