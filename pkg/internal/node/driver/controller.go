@@ -13,12 +13,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-type controllerServer struct {
-	csi.UnimplementedControllerServer
-	Options
-}
-
-func (*controllerServer) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
+func (*server) ControllerGetCapabilities(context.Context, *csi.ControllerGetCapabilitiesRequest) (*csi.ControllerGetCapabilitiesResponse, error) {
 	kinds := []csi.ControllerServiceCapability_RPC_Type{
 		csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME,
 		csi.ControllerServiceCapability_RPC_LIST_VOLUMES,
@@ -43,7 +38,7 @@ func (*controllerServer) ControllerGetCapabilities(context.Context, *csi.Control
 	return response, nil
 }
 
-func (s *controllerServer) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
+func (s *server) CreateVolume(ctx context.Context, request *csi.CreateVolumeRequest) (*csi.CreateVolumeResponse, error) {
 	spec, specErr := parseSpec(request.GetName(), request.GetParameters(), request.GetVolumeCapabilities())
 	var rangeErr, sourceErr error
 	spec.Size, spec.MaxSize, rangeErr = parseRange(request.GetCapacityRange())
@@ -63,7 +58,7 @@ func (s *controllerServer) CreateVolume(ctx context.Context, request *csi.Create
 	return &csi.CreateVolumeResponse{Volume: s.volumeOf(info)}, nil
 }
 
-func (s *controllerServer) checkCreate(request *csi.CreateVolumeRequest) error {
+func (s *server) checkCreate(request *csi.CreateVolumeRequest) error {
 	requisite := request.GetAccessibilityRequirements().GetRequisite()
 	switch {
 	case len(request.GetVolumeCapabilities()) == 0:
@@ -76,24 +71,24 @@ func (s *controllerServer) checkCreate(request *csi.CreateVolumeRequest) error {
 	return nil
 }
 
-func (s *controllerServer) isHere(topology *csi.Topology) bool {
+func (s *server) isHere(topology *csi.Topology) bool {
 	id, named := topology.GetSegments()[s.TopologyKey]
 	return !named || id == s.NodeID
 }
 
 // untilCopied repeats a call that starts a copy. If the caller gives up, the copy goes on for its next call.
-func (o Options) untilCopied(ctx context.Context, ref store.Ref, call func() error) error {
+func (s *server) untilCopied(ctx context.Context, ref store.Ref, call func() error) error {
 	for {
 		if err := call(); !errors.Is(err, volume.ErrBusy) {
 			return err
 		}
-		if err := o.Store.Wait(ctx, ref); err != nil {
+		if err := s.Store.Wait(ctx, ref); err != nil {
 			return err
 		}
 	}
 }
 
-func (s *controllerServer) volumeOf(info store.Info) *csi.Volume {
+func (s *server) volumeOf(info store.Info) *csi.Volume {
 	described := &csi.Volume{
 		VolumeId: string(info.ID), CapacityBytes: info.Size, AccessibleTopology: []*csi.Topology{s.topology()},
 		VolumeContext: volume.Attributes{SubPath: info.Recipe.SubPath, PoolUUID: info.PoolUUID, Incarnation: info.Incarnation}.Map(),
@@ -107,14 +102,14 @@ func (s *controllerServer) volumeOf(info store.Info) *csi.Volume {
 	return described
 }
 
-func (s *controllerServer) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
+func (s *server) DeleteVolume(ctx context.Context, request *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {
 	if err := required("the volume id", request.GetVolumeId()); err != nil {
 		return nil, err
 	}
 	return &csi.DeleteVolumeResponse{}, s.Store.Delete(ctx, store.Ref{ID: volume.ID(request.GetVolumeId())}, store.Order{})
 }
 
-func (s *controllerServer) ValidateVolumeCapabilities(_ context.Context, request *csi.ValidateVolumeCapabilitiesRequest) (*csi.ValidateVolumeCapabilitiesResponse, error) {
+func (s *server) ValidateVolumeCapabilities(_ context.Context, request *csi.ValidateVolumeCapabilitiesRequest) (*csi.ValidateVolumeCapabilitiesResponse, error) {
 	if len(request.GetVolumeCapabilities()) == 0 {
 		return nil, required("the list of volume capabilities", "")
 	}
@@ -135,14 +130,14 @@ func (s *controllerServer) ValidateVolumeCapabilities(_ context.Context, request
 	}}, nil
 }
 
-func (o Options) get(id string, snapshot bool) (store.Info, error) {
+func (s *server) get(id string, snapshot bool) (store.Info, error) {
 	if err := required("the id", id); err != nil {
 		return store.Info{}, err
 	}
-	return o.Store.Get(store.Ref{ID: volume.ID(id), Snapshot: snapshot}, "")
+	return s.Store.Get(store.Ref{ID: volume.ID(id), Snapshot: snapshot}, "")
 }
 
-func (s *controllerServer) ListVolumes(_ context.Context, request *csi.ListVolumesRequest) (*csi.ListVolumesResponse, error) {
+func (s *server) ListVolumes(_ context.Context, request *csi.ListVolumesRequest) (*csi.ListVolumesResponse, error) {
 	infos, next, err := page(s.Store.List(false), request.GetStartingToken(), request.GetMaxEntries())
 	response := &csi.ListVolumesResponse{NextToken: next}
 	for _, info := range infos {
@@ -151,7 +146,7 @@ func (s *controllerServer) ListVolumes(_ context.Context, request *csi.ListVolum
 	return response, err
 }
 
-func (s *controllerServer) GetCapacity(_ context.Context, request *csi.GetCapacityRequest) (*csi.GetCapacityResponse, error) {
+func (s *server) GetCapacity(_ context.Context, request *csi.GetCapacityRequest) (*csi.GetCapacityResponse, error) {
 	spec, err := parseSpec("", request.GetParameters(), request.GetVolumeCapabilities())
 	if err != nil {
 		return nil, err
@@ -166,7 +161,7 @@ func (s *controllerServer) GetCapacity(_ context.Context, request *csi.GetCapaci
 	return &csi.GetCapacityResponse{AvailableCapacity: total, MaximumVolumeSize: wrapperspb.Int64(largest)}, nil
 }
 
-func (s *controllerServer) ControllerExpandVolume(ctx context.Context, request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
+func (s *server) ControllerExpandVolume(ctx context.Context, request *csi.ControllerExpandVolumeRequest) (*csi.ControllerExpandVolumeResponse, error) {
 	if request.GetCapacityRange() == nil {
 		return nil, required("the capacity range", "")
 	}
@@ -181,10 +176,10 @@ func (s *controllerServer) ControllerExpandVolume(ctx context.Context, request *
 	return &csi.ControllerExpandVolumeResponse{CapacityBytes: info.Size, NodeExpansionRequired: info.Growing}, nil
 }
 
-func (o Options) grow(ctx context.Context, id string, wanted *csi.CapacityRange) (store.Info, error) {
+func (s *server) grow(ctx context.Context, id string, wanted *csi.CapacityRange) (store.Info, error) {
 	_, _, err := parseRange(wanted)
 	if err := cmp.Or(required("the volume id", id), err); err != nil {
 		return store.Info{}, err
 	}
-	return o.Store.Grow(ctx, volume.ID(id), wanted.GetRequiredBytes())
+	return s.Store.Grow(ctx, volume.ID(id), wanted.GetRequiredBytes())
 }

@@ -40,30 +40,41 @@ type Options struct {
 	Log     *slog.Logger
 }
 
+// server is all four of CSI's services.
+type server struct {
+	csi.UnimplementedIdentityServer
+	csi.UnimplementedControllerServer
+	csi.UnimplementedGroupControllerServer
+	csi.UnimplementedNodeServer
+	Options
+}
+
 // Serve answers CSI calls until the context ends, and lets the running ones finish.
 func Serve(ctx context.Context, listener net.Listener, options Options) error {
-	server := grpc.NewServer(grpc.UnaryInterceptor(options.intercept))
-	csi.RegisterIdentityServer(server, &identityServer{Options: options})
-	csi.RegisterControllerServer(server, &controllerServer{Options: options})
-	csi.RegisterGroupControllerServer(server, &groupServer{Options: options})
-	csi.RegisterNodeServer(server, &nodeServer{Options: options})
-	defer context.AfterFunc(ctx, server.GracefulStop)()
-	if err := server.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
+	s := &server{Options: options}
+	rpc := grpc.NewServer(grpc.UnaryInterceptor(s.intercept))
+	csi.RegisterIdentityServer(rpc, s)
+	csi.RegisterControllerServer(rpc, s)
+	csi.RegisterGroupControllerServer(rpc, s)
+	csi.RegisterNodeServer(rpc, s)
+
+	defer context.AfterFunc(ctx, rpc.GracefulStop)()
+	if err := rpc.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
 }
 
-func (o Options) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
+func (s *server) intercept(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	start, method := time.Now(), path.Base(info.FullMethod)
 	response, err := handle(ctx, request)
 	code := codeOf(err)
-	o.Observe(method, code.String(), time.Since(start))
+	s.Observe(method, code.String(), time.Since(start))
 	if err == nil {
 		return response, nil
 	}
 	// Requests are never logged, since they can hold secrets.
-	o.Log.Warn("Call failed", "method", method, "code", code.String(), "err", err)
+	s.Log.Warn("Call failed", "method", method, "code", code.String(), "err", err)
 	return nil, status.Error(code, status.Convert(err).Message())
 }
 
@@ -99,6 +110,6 @@ func codeOf(err error) codes.Code {
 	return codes.Internal
 }
 
-func (o Options) topology() *csi.Topology {
-	return &csi.Topology{Segments: map[string]string{o.TopologyKey: o.NodeID}}
+func (s *server) topology() *csi.Topology {
+	return &csi.Topology{Segments: map[string]string{s.TopologyKey: s.NodeID}}
 }

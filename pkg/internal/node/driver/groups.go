@@ -12,12 +12,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-type groupServer struct {
-	csi.UnimplementedGroupControllerServer
-	Options
-}
-
-func (*groupServer) GroupControllerGetCapabilities(
+func (*server) GroupControllerGetCapabilities(
 	context.Context, *csi.GroupControllerGetCapabilitiesRequest,
 ) (*csi.GroupControllerGetCapabilitiesResponse, error) {
 	rpc := &csi.GroupControllerServiceCapability_RPC{Type: csi.GroupControllerServiceCapability_RPC_CREATE_DELETE_GET_VOLUME_GROUP_SNAPSHOT}
@@ -25,7 +20,7 @@ func (*groupServer) GroupControllerGetCapabilities(
 	return &csi.GroupControllerGetCapabilitiesResponse{Capabilities: []*csi.GroupControllerServiceCapability{capability}}, nil
 }
 
-func (s *groupServer) CreateVolumeGroupSnapshot(
+func (s *server) CreateVolumeGroupSnapshot(
 	ctx context.Context, request *csi.CreateVolumeGroupSnapshotRequest,
 ) (*csi.CreateVolumeGroupSnapshotResponse, error) {
 	sources := request.GetSourceVolumeIds()
@@ -58,7 +53,7 @@ func groupOf(members []store.Info) *csi.VolumeGroupSnapshot {
 	return group
 }
 
-func (s *groupServer) GetVolumeGroupSnapshot(
+func (s *server) GetVolumeGroupSnapshot(
 	_ context.Context, request *csi.GetVolumeGroupSnapshotRequest,
 ) (*csi.GetVolumeGroupSnapshotResponse, error) {
 	group := volume.ID(request.GetGroupSnapshotId())
@@ -82,7 +77,7 @@ func (s *groupServer) GetVolumeGroupSnapshot(
 	return &csi.GetVolumeGroupSnapshotResponse{GroupSnapshot: groupOf(members)}, nil
 }
 
-func (s *groupServer) DeleteVolumeGroupSnapshot(
+func (s *server) DeleteVolumeGroupSnapshot(
 	ctx context.Context, request *csi.DeleteVolumeGroupSnapshotRequest,
 ) (*csi.DeleteVolumeGroupSnapshotResponse, error) {
 	if err := required("the group snapshot id", request.GetGroupSnapshotId()); err != nil {

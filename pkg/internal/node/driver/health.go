@@ -10,14 +10,14 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-func (o Options) healthOf(id string) (*csi.VolumeHealth, error) {
+func (s *server) healthOf(id string) (*csi.VolumeHealth, error) {
 	health := &csi.VolumeHealth{VolumeId: id}
 	report := func(kind csi.VolumeHealthErrorType, reason, message string) (*csi.VolumeHealth, error) {
 		health.HealthStatuses = []*csi.VolumeHealth_VolumeHealthEntry{{Status: kind, Reason: reason, Message: message}}
 		return health, nil
 	}
 
-	info, err := o.get(id, false)
+	info, err := s.get(id, false)
 	switch {
 	case errors.Is(err, volume.ErrOffline):
 		return report(csi.VolumeHealthErrorType_INACCESSIBLE, "PoolOffline", err.Error())
@@ -33,17 +33,17 @@ func (o Options) healthOf(id string) (*csi.VolumeHealth, error) {
 	return health, nil
 }
 
-func (s *controllerServer) ControllerGetVolumeHealth(_ context.Context, request *csi.ControllerGetVolumeHealthRequest) (*csi.ControllerGetVolumeHealthResponse, error) {
+func (s *server) ControllerGetVolumeHealth(_ context.Context, request *csi.ControllerGetVolumeHealthRequest) (*csi.ControllerGetVolumeHealthResponse, error) {
 	health, err := s.healthOf(request.GetVolumeId())
 	return &csi.ControllerGetVolumeHealthResponse{VolumeHealth: health}, err
 }
 
-func (s *nodeServer) NodeGetVolumeHealth(_ context.Context, request *csi.NodeGetVolumeHealthRequest) (*csi.NodeGetVolumeHealthResponse, error) {
+func (s *server) NodeGetVolumeHealth(_ context.Context, request *csi.NodeGetVolumeHealthRequest) (*csi.NodeGetVolumeHealthResponse, error) {
 	health, err := s.healthOf(request.GetVolumeId())
 	return &csi.NodeGetVolumeHealthResponse{VolumeHealth: health}, err
 }
 
-func (s *nodeServer) NodeGetStorageHealth(context.Context, *csi.NodeGetStorageHealthRequest) (*csi.NodeGetStorageHealthResponse, error) {
+func (s *server) NodeGetStorageHealth(context.Context, *csi.NodeGetStorageHealthRequest) (*csi.NodeGetStorageHealthResponse, error) {
 	var problems []string
 	for _, pool := range s.Store.Pools() {
 		if pool.Offline != nil {

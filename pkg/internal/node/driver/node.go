@@ -16,12 +16,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-type nodeServer struct {
-	csi.UnimplementedNodeServer
-	Options
-}
-
-func (*nodeServer) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
+func (*server) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilitiesRequest) (*csi.NodeGetCapabilitiesResponse, error) {
 	response := &csi.NodeGetCapabilitiesResponse{}
 	for _, kind := range []csi.NodeServiceCapability_RPC_Type{
 		csi.NodeServiceCapability_RPC_GET_VOLUME_STATS,
@@ -37,11 +32,11 @@ func (*nodeServer) NodeGetCapabilities(context.Context, *csi.NodeGetCapabilities
 	return response, nil
 }
 
-func (s *nodeServer) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
+func (s *server) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
 	return &csi.NodeGetInfoResponse{NodeId: s.NodeID, AccessibleTopology: s.topology()}, s.Cluster.Serving()
 }
 
-func (s *nodeServer) NodePublishVolume(ctx context.Context, request *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+func (s *server) NodePublishVolume(ctx context.Context, request *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
 	target, targetErr := parseTarget(request.GetTargetPath())
 	wanted, accessErr := parseCapability(request.GetVolumeCapability())
 	if err := cmp.Or(required("the volume id", request.GetVolumeId()), targetErr, accessErr, s.Cluster.Serving()); err != nil {
@@ -92,7 +87,7 @@ func checkReadOnly(options volume.MountOptions, podAsks, driverEnforces bool) er
 		"set readOnly: true beside the pod's claimName, or remove ro from the PV's mountOptions")
 }
 
-func (s *nodeServer) NodeUnpublishVolume(ctx context.Context, request *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
+func (s *server) NodeUnpublishVolume(ctx context.Context, request *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
 	target, err := parseTarget(request.GetTargetPath())
 	if err := cmp.Or(required("the volume id", request.GetVolumeId()), err); err != nil {
 		return nil, err
@@ -112,7 +107,7 @@ func parseVolumePath(id, path string) (volume.ID, string, error) {
 	return volume.IDFor(id), path, nil
 }
 
-func (s *nodeServer) NodeGetVolumeStats(_ context.Context, request *csi.NodeGetVolumeStatsRequest) (*csi.NodeGetVolumeStatsResponse, error) {
+func (s *server) NodeGetVolumeStats(_ context.Context, request *csi.NodeGetVolumeStatsRequest) (*csi.NodeGetVolumeStatsResponse, error) {
 	id, target, err := parseVolumePath(request.GetVolumeId(), request.GetVolumePath())
 	if err != nil {
 		return nil, err
@@ -126,7 +121,7 @@ func (s *nodeServer) NodeGetVolumeStats(_ context.Context, request *csi.NodeGetV
 	return &csi.NodeGetVolumeStatsResponse{Usage: usage}, err
 }
 
-func (s *nodeServer) NodeExpandVolume(ctx context.Context, request *csi.NodeExpandVolumeRequest) (*csi.NodeExpandVolumeResponse, error) {
+func (s *server) NodeExpandVolume(ctx context.Context, request *csi.NodeExpandVolumeRequest) (*csi.NodeExpandVolumeResponse, error) {
 	id, _, err := parseVolumePath(request.GetVolumeId(), request.GetVolumePath())
 	if err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-func (s *controllerServer) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
+func (s *server) CreateSnapshot(ctx context.Context, request *csi.CreateSnapshotRequest) (*csi.CreateSnapshotResponse, error) {
 	requireAtomic, err := parseSnapshotClass(request.GetParameters())
 	if err := cmp.Or(required("the name", request.GetName()), required("the source volume id", request.GetSourceVolumeId()), err); err != nil {
 		return nil, err
@@ -26,9 +26,9 @@ func (s *controllerServer) CreateSnapshot(ctx context.Context, request *csi.Crea
 	return &csi.CreateSnapshotResponse{Snapshot: snapshotOf(infos[0])}, nil
 }
 
-func (o Options) snapshot(ctx context.Context, spec store.SnapshotSpec) (infos []store.Info, err error) {
-	err = o.untilCopied(ctx, spec.Members[0].Ref(), func() (err error) {
-		infos, err = o.Store.Snapshot(ctx, spec)
+func (s *server) snapshot(ctx context.Context, spec store.SnapshotSpec) (infos []store.Info, err error) {
+	err = s.untilCopied(ctx, spec.Members[0].Ref(), func() (err error) {
+		infos, err = s.Store.Snapshot(ctx, spec)
 		return err
 	})
 	return infos, err
@@ -41,7 +41,7 @@ func snapshotOf(info store.Info) *csi.Snapshot {
 	}
 }
 
-func (s *controllerServer) DeleteSnapshot(ctx context.Context, request *csi.DeleteSnapshotRequest) (*csi.DeleteSnapshotResponse, error) {
+func (s *server) DeleteSnapshot(ctx context.Context, request *csi.DeleteSnapshotRequest) (*csi.DeleteSnapshotResponse, error) {
 	if err := required("the snapshot id", request.GetSnapshotId()); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (s *controllerServer) DeleteSnapshot(ctx context.Context, request *csi.Dele
 	return &csi.DeleteSnapshotResponse{}, s.Store.Delete(ctx, ref, store.Order{})
 }
 
-func (s *controllerServer) GetSnapshot(_ context.Context, request *csi.GetSnapshotRequest) (*csi.GetSnapshotResponse, error) {
+func (s *server) GetSnapshot(_ context.Context, request *csi.GetSnapshotRequest) (*csi.GetSnapshotResponse, error) {
 	info, err := s.get(request.GetSnapshotId(), true)
 	if err != nil {
 		return nil, err
@@ -63,7 +63,7 @@ func (s *controllerServer) GetSnapshot(_ context.Context, request *csi.GetSnapsh
 	return &csi.GetSnapshotResponse{Snapshot: snapshotOf(info)}, nil
 }
 
-func (s *controllerServer) ListSnapshots(_ context.Context, request *csi.ListSnapshotsRequest) (*csi.ListSnapshotsResponse, error) {
+func (s *server) ListSnapshots(_ context.Context, request *csi.ListSnapshotsRequest) (*csi.ListSnapshotsResponse, error) {
 	differs := func(asked string, has volume.ID) bool { return asked != "" && asked != string(has) }
 	matching := slices.DeleteFunc(s.Store.List(true), func(info store.Info) bool {
 		return differs(request.GetSnapshotId(), info.ID) || differs(request.GetSourceVolumeId(), info.Source.Volume)
