@@ -21,8 +21,8 @@ const (
 
 	// SELinuxLabel belongs to the node and the pod, and not to the data.
 	SELinuxLabel = "security.selinux"
-	// XFSACLPrefix begins the names under which XFS shows each ACL a second time, in its own form.
-	XFSACLPrefix = "trusted.SGI_ACL_"
+	// xfsACLPrefix begins the names under which XFS shows each ACL a second time, in its own form.
+	xfsACLPrefix = "trusted.SGI_ACL_"
 	// btrfsPrefix begins the names of btrfs's hints.
 	btrfsPrefix = "btrfs."
 )
@@ -69,7 +69,7 @@ func (x xattrs) names() ([]string, error) {
 		return nil, err
 	}
 	names := strings.FieldsFunc(string(buffer[:length]), func(r rune) bool { return r == 0 })
-	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, XFSACLPrefix) }), nil
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasPrefix(name, xfsACLPrefix) }), nil
 }
 
 func (x xattrs) read() ([]Xattr, error) {

@@ -25,6 +25,8 @@ type contents struct {
 
 	from int
 	to   File
+	// near is the same as to if that file is on this machine, where the kernel can fill it by itself. Otherwise it is nil.
+	near *localFile
 	stat *unix.Stat_t
 	// key names the destination's file among the sums.
 	key uint64
@@ -47,22 +49,18 @@ func (c contents) send() error {
 }
 
 // isKnownNew reports whether the destination's file has just been made, where that can be told without waiting.
-func (c contents) isKnownNew() bool {
-	near, isNear := c.to.(nearFile)
-	return isNear && near.isNew()
-}
+func (c contents) isKnownNew() bool { return c.near != nil && c.near.made }
 
 // share reports whether the destination's file now has the source's own blocks.
 func (c contents) share() (bool, error) {
-	near, isNear := c.to.(nearFile)
-	if !isNear || c.noReflinks || c.stat.Size == 0 {
+	if c.near == nil || c.noReflinks || c.stat.Size == 0 {
 		return false, nil
 	}
 	if c.isKnownNew() && c.stat.Size >= largeFile {
-		disk.MatchCopyOnWrite(near.descriptor(), c.from)
+		disk.MatchCopyOnWrite(c.near.fd, c.from)
 	}
 
-	done, err := c.sharePieces(near.descriptor())
+	done, err := c.sharePieces()
 	// OpenZFS 2.3.0 to 2.3.3 answers EAGAIN for as long as a file is being written, and may have shared a part by then.
 	isBusy := errors.Is(err, unix.EAGAIN)
 	c.noReflinks = isBusy || errors.Is(err, unix.ENOTSUP) || errors.Is(err, unix.EXDEV) || errors.Is(err, unix.ENOTTY)
@@ -80,7 +78,7 @@ func (c contents) share() (bool, error) {
 	return false, c.to.Truncate(0)
 }
 
-func (c contents) sharePieces(to int) (done int64, err error) {
+func (c contents) sharePieces() (done int64, err error) {
 	// The kernel shares a file's last block only if the other file ends there too.
 	if !c.isKnownNew() {
 		if err := c.to.Truncate(c.stat.Size); err != nil {
@@ -94,7 +92,7 @@ func (c contents) sharePieces(to int) (done int64, err error) {
 		if !c.WholeFiles && c.stat.Size-done > pieceSize {
 			piece.Src_length = uint64(max(c.holeAt(done), pieceSize))
 		}
-		if err := c.cloneRange(to, &piece); err != nil || piece.Src_length == 0 {
+		if err := c.cloneRange(c.near.fd, &piece); err != nil || piece.Src_length == 0 {
 			return done, err
 		}
 
@@ -150,8 +148,8 @@ func (c contents) sendWhole() error {
 
 // startWriteBack leaves the sync at the end little to do.
 func (c contents) startWriteBack(offset, length int64) {
-	if near, isNear := c.to.(nearFile); isNear && !c.hasPassed {
-		_ = unix.SyncFileRange(near.descriptor(), offset, length, unix.SYNC_FILE_RANGE_WRITE)
+	if c.near != nil && !c.hasPassed {
+		_ = unix.SyncFileRange(c.near.fd, offset, length, unix.SYNC_FILE_RANGE_WRITE)
 	}
 }
 
@@ -189,9 +187,9 @@ func (c contents) sendRange(offset, end int64) error {
 }
 
 func (c contents) sendSome(offset int64, length int) (int, error) {
-	if near, isNear := c.to.(nearFile); isNear && !c.noOffload {
+	if c.near != nil && !c.noOffload {
 		in, out := offset, offset
-		n, err := unix.CopyFileRange(c.from, &in, near.descriptor(), &out, length, 0)
+		n, err := unix.CopyFileRange(c.from, &in, c.near.fd, &out, length, 0)
 		refusals := []error{unix.EXDEV, unix.ENOTSUP, unix.EINVAL, unix.ENOSYS, unix.EAGAIN}
 		c.noOffload = slices.Contains(refusals, err)
 		if !c.noOffload {

@@ -48,12 +48,6 @@ type File interface {
 	SetAttributes(attributes Attributes) error
 }
 
-// nearFile is a File on this machine, which the kernel can fill by itself.
-type nearFile interface {
-	descriptor() int
-	isNew() bool
-}
-
 // Digest stands for the contents of a chunk.
 type Digest [sha256.Size]byte
 

@@ -308,10 +308,6 @@ type localFile struct {
 	made bool
 }
 
-func (f *localFile) descriptor() int { return f.fd }
-
-func (f *localFile) isNew() bool { return f.made }
-
 func (f *localFile) IsNew() (bool, error) { return f.made, nil }
 
 func (f *localFile) Digests(offset, length int64) ([]Digest, error) {
@@ -334,8 +330,8 @@ func (f *localFile) Digests(offset, length int64) ([]Digest, error) {
 
 // StartWriteBack has the disk begin on what has been written to a file of a Local, which leaves a sync little to do.
 func StartWriteBack(file File) {
-	if near, isNear := file.(nearFile); isNear {
-		_ = unix.SyncFileRange(near.descriptor(), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+	if local, isLocal := file.(*localFile); isLocal {
+		_ = unix.SyncFileRange(local.fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE)
 	}
 }
 

@@ -268,7 +268,8 @@ func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID)
 	}
 	defer func() { err = errors.Join(err, to.Close()) }()
 
-	c := contents{pass: p, from: from, to: to, stat: stat, key: sumKey(entry.Link, path)}
+	near, _ := to.(*localFile)
+	c := contents{pass: p, from: from, to: to, near: near, stat: stat, key: sumKey(entry.Link, path)}
 	hasArrived, err := p.inventory.has(from, entry.Name, stat)
 	if hasArrived {
 		p.copied.Add(stat.Size)
