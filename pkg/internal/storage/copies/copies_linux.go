@@ -6,14 +6,12 @@ import (
 	"os"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
-
-// CanShare reports whether copies on the filesystem under dir can share blocks with their sources.
-func CanShare(dir string) bool { return mirror.CanShare(dir) }
 
 // Snapshots makes each target a copy of its source, in the same form.
 func (c Copy) Snapshots(ctx context.Context) error {
@@ -95,7 +93,7 @@ func (c Copy) trySpecimens(ctx context.Context, root string) error {
 	if c.Afar != nil {
 		return nil
 	}
-	destination, err := mirror.FilesystemOf(root)
+	destination, err := disk.TypeOf(root)
 	if err != nil {
 		return err
 	}

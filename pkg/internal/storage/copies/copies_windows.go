@@ -10,9 +10,6 @@ import (
 // ErrUnsupported is the answer to every request for a copy on Windows.
 var ErrUnsupported = volume.Errorf(volume.ErrUnsupported, "a Windows node makes no snapshots or clones: use a Linux node")
 
-// CanShare is false on Windows.
-func CanShare(string) bool { return false }
-
 // Snapshots is not supported on Windows.
 func (Copy) Snapshots(context.Context) error { return ErrUnsupported }
 

@@ -38,3 +38,17 @@ func AvoidCopyOnWrite(fd int) { _ = tree.SetFlags(fd, tree.NoCOW, tree.NoCOW) }
 // MatchCopyOnWrite gives an empty file the choice of another, since btrfs shares blocks only between files that agree.
 // Where that is refused, a copy merely shares no blocks.
 func MatchCopyOnWrite(fd, other int) { _ = tree.SetFlags(fd, tree.NoCOW, tree.FlagsOf(other)) }
+
+// CanShare reports whether the filesystem under dir can share blocks between files.
+func CanShare(dir string) bool {
+	var files [2]int
+	for i := range files {
+		fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+		if err != nil {
+			return false
+		}
+		defer unix.Close(fd)
+		files[i] = fd
+	}
+	return unix.IoctlFileClone(files[0], files[1]) == nil
+}

@@ -18,3 +18,20 @@ func Statfs(path string) (Stat, error) {
 		ReadOnly: fs.Flags&unix.ST_RDONLY != 0,
 	}, nil
 }
+
+// Type is a kind of filesystem, by its magic number.
+type Type int64
+
+// TypeOf returns the kind that a path lies on.
+func TypeOf(path string) (Type, error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(path, &stat); err != nil {
+		return 0, &os.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	return Type(stat.Type), nil
+}
+
+// IsWellKnown is true of ext4, XFS and btrfs, whose finer points have been tried.
+func (t Type) IsWellKnown() bool {
+	return t == unix.EXT4_SUPER_MAGIC || t == unix.XFS_SUPER_MAGIC || t == unix.BTRFS_SUPER_MAGIC
+}

@@ -61,6 +61,9 @@ func Identity(dir string) (string, error) {
 // Frozen is false, since Windows has no freeze that lasts.
 func Frozen(string) bool { return false }
 
+// CanShare is false, since Windows makes no copies.
+func CanShare(string) bool { return false }
+
 func volumeOf(path string) (string, error) {
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {

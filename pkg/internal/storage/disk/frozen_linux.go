@@ -1,8 +1,6 @@
 package disk
 
 import (
-	"slices"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
@@ -43,7 +41,7 @@ func keepsAccessTime(fd int) bool {
 	if unix.Fstatfs(fd, &stat) != nil || stat.Flags&(unix.ST_RDONLY|unix.ST_NOATIME) != 0 {
 		return false
 	}
-	if !slices.Contains([]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC}, uint32(stat.Type)) {
+	if !Type(stat.Type).IsWellKnown() {
 		return false
 	}
 

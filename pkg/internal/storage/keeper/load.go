@@ -7,7 +7,6 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
@@ -44,7 +43,7 @@ func (k *Keeper) load(p *pool.Pool, seen sighting, call *stall.Call) error {
 
 	facts := index.Facts{
 		UUID: poolUUID, Disk: place.Disk, Filesystem: seen.filesystem,
-		Quota: kinds.HasQuotas(p.Path), Reflinks: copies.CanShare(p.Join(record.StagingDir)),
+		Quota: kinds.HasQuotas(p.Path), Reflinks: disk.CanShare(p.Join(record.StagingDir)),
 	}
 	if err := k.Index.SampleSpace(p, disk.Statfs); err != nil {
 		return err

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 )
 
 // A change is found by the ctime, which no writer can set. Three things make that harder than it seems:
@@ -30,14 +32,9 @@ func clockOf(dir string) (clock, error) {
 	if err := unix.Stat(dir, &stat); err != nil {
 		return clock{}, &os.PathError{Op: "stat", Path: dir, Err: err}
 	}
-	var fs unix.Statfs_t
-	if err := unix.Statfs(dir, &fs); err != nil {
-		return clock{}, &os.PathError{Op: "statfs", Path: dir, Err: err}
-	}
-
-	// These protect a page when they write it back. Tmpfs never does, and others have not been tried.
-	known := fs.Type == unix.EXT4_SUPER_MAGIC || fs.Type == unix.XFS_SUPER_MAGIC || fs.Type == unix.BTRFS_SUPER_MAGIC
-	return clock{wholeSeconds: stat.Ctim.Nsec == 0, seesMappedWrites: known}, nil
+	fsType, err := disk.TypeOf(dir)
+	// The well-known ones protect a page when they write it back. Tmpfs never does, and others have not been tried.
+	return clock{wholeSeconds: stat.Ctim.Nsec == 0, seesMappedWrites: fsType.IsWellKnown()}, err
 }
 
 // awaitTickAfter returns once any new change would be stamped later than the moment.

@@ -133,17 +133,3 @@ func (m *Mirror) Finish() error { return m.to.Finish(m.top) }
 
 // Close removes the scratch directory.
 func (m *Mirror) Close() error { return os.RemoveAll(m.sums.dir) }
-
-// CanShare reports whether the filesystem under dir can share blocks between files.
-func CanShare(dir string) bool {
-	var files [2]int
-	for i := range files {
-		fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
-		if err != nil {
-			return false
-		}
-		defer unix.Close(fd)
-		files[i] = fd
-	}
-	return unix.IoctlFileClone(files[0], files[1]) == nil
-}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -95,24 +96,11 @@ func (s *Specimens) List() (list []Specimen) {
 	return list
 }
 
-// Filesystem is a kind of filesystem, by its magic number.
-type Filesystem int64
-
-// FilesystemOf returns the kind that a directory lies on.
-func FilesystemOf(dir string) (Filesystem, error) {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
-	}
-	return Filesystem(stat.Type), nil
-}
-
 // SpecimensFor returns the specimens of a tree that is to go to a kind of filesystem.
 // Between two of one well-known kind it spares the walk: what their options rule out fails in the first pass.
-func SpecimensFor(dir string, destination Filesystem, pace tree.Pace) ([]Specimen, error) {
-	source, err := FilesystemOf(dir)
-	isWellKnown := source == unix.EXT4_SUPER_MAGIC || source == unix.XFS_SUPER_MAGIC || source == unix.BTRFS_SUPER_MAGIC
-	if err != nil || (isWellKnown && source == destination) {
+func SpecimensFor(dir string, destination disk.Type, pace tree.Pace) ([]Specimen, error) {
+	source, err := disk.TypeOf(dir)
+	if err != nil || (source.IsWellKnown() && source == destination) {
 		return nil, err
 	}
 	var specimens Specimens

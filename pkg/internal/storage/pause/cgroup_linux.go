@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 )
 
 // freezer is how one version of cgroups is frozen.
@@ -45,10 +47,9 @@ func (c Cgroup) freezer() freezer {
 }
 
 // magicOf returns the kind of a path's filesystem, or 0.
-func magicOf(path string) int64 {
-	var stat unix.Statfs_t
-	_ = unix.Statfs(path, &stat)
-	return stat.Type
+func magicOf(path string) disk.Type {
+	magic, _ := disk.TypeOf(path)
+	return magic
 }
 
 func (c Cgroup) holds(file, text string) (bool, error) {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
@@ -30,7 +31,7 @@ type Answer struct {
 	// Resumes means that the destination holds what an earlier connection has left.
 	Resumes bool
 	// Filesystem is the destination's kind.
-	Filesystem mirror.Filesystem
+	Filesystem disk.Type
 }
 
 // Outcome is what a finished copy is.

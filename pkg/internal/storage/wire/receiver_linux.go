@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync/atomic"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -57,7 +58,7 @@ func (r *Receiver) Fill(target Target) (Outcome, error) {
 	defer local.Close()
 
 	answer := Answer{Resumes: target.Resumes}
-	answer.Filesystem, err = mirror.FilesystemOf(target.Dir)
+	answer.Filesystem, err = disk.TypeOf(target.Dir)
 	if err != nil {
 		return Outcome{}, err
 	}
