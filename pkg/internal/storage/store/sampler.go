@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
@@ -112,18 +111,11 @@ func (m *sampler) sample(d index.DueItem, pace tree.Pace) (usage tree.Usage, err
 
 // sampleInside reads a volume's own filesystem while a pod has it mounted. The pod may end meanwhile, so it cannot fail.
 func (m *sampler) sampleInside(i pool.Item) {
-	filesystem, ok := i.Backend().(backend.Filesystem)
-	if !ok || !i.IsFile() {
+	if !i.IsFile() || i.IsDevice() {
 		return
 	}
-	live, _ := i.Live()
-	if len(live) == 0 {
-		return
-	}
-
-	stat, err := filesystem.Stats(i.Data(), live[0].Target, func() tree.Usage { return m.store.index.LastSample(i) })
-	if err == nil {
-		m.store.index.NoteInside(i, stat.Used)
+	if live, _ := i.Live(); len(live) > 0 {
+		_, _ = m.store.statsAt(i, live[0].Target)
 	}
 }
 

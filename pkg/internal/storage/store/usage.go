@@ -9,36 +9,31 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// Stats is a volume's own use. Block volumes have only a Total.
-type Stats struct {
-	disk.Stat
-
-	Block bool
-}
-
 // Stats returns the use of a volume that is published at the target. It never waits for a walk.
-func (s *Store) Stats(id volume.ID, target string) (Stats, error) {
+// A block volume has only a Total.
+func (s *Store) Stats(id volume.ID, target string) (disk.Stat, error) {
 	i, err := s.keeper.FindData(Ref{ID: id}, keeper.ToRead)
 	if err != nil {
-		return Stats{}, err
+		return disk.Stat{}, err
 	}
 	if err := checkPublishedAt(i, target); err != nil {
-		return Stats{}, err
+		return disk.Stat{}, err
 	}
+	return s.statsAt(i, target)
+}
 
+// statsAt also tells the index what a volume's own filesystem holds.
+func (s *Store) statsAt(i pool.Item, target string) (disk.Stat, error) {
 	filesystem, ok := i.Backend().(backend.Filesystem)
 	if !ok {
-		return Stats{Stat: disk.Stat{Total: i.Size}, Block: true}, nil
-	}
-	stat, err := filesystem.Stats(i.Data(), target, func() tree.Usage { return s.index.LastSample(i) })
-	if err != nil {
-		return Stats{}, err
+		return disk.Stat{Total: i.Size}, nil
 	}
 
-	if i.IsFile() {
+	stat, err := filesystem.Stats(i.Data(), target, func() tree.Usage { return s.index.LastSample(i) })
+	if err == nil && i.IsFile() {
 		s.index.NoteInside(i, stat.Used)
 	}
-	return Stats{Stat: stat}, nil
+	return stat, err
 }
 
 func checkPublishedAt(i pool.Item, target string) error {
