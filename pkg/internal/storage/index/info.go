@@ -32,8 +32,8 @@ type Info struct {
 	Replica *record.Replica
 	// KeepUntil is set on deleted data that can be brought back.
 	KeepUntil time.Time
-	// Enforced reports whether anything holds the volume to its size. Unlimited means that its class asked for that.
-	Enforced, Unlimited bool
+	// Enforced reports whether anything holds the volume to its size.
+	Enforced bool
 	// Stopped means that the volume's pods are frozen, so that it takes no room that is promised to others.
 	Stopped bool
 	// Growing means that Size is reserved but cannot be stored yet.
@@ -76,7 +76,7 @@ func (x *Index) infoLocked(e *Entry) Info {
 		Ref: e.Ref, Incarnation: r.Incarnation, Pool: e.Pool.Name, PoolUUID: ps.UUID, Path: e.Dir(),
 		Kind: r.Kind, Size: r.Size, Created: r.Created, Claim: r.Claim, Source: r.Source, Inline: r.Inline, Recipe: r.Recipe,
 		Epoch: r.Epoch, Replica: r.Replica,
-		Enforced: e.Enforced, Stopped: e.stopped, Unlimited: r.Footprint == 0, Growing: r.Growing,
+		Enforced: e.Enforced, Stopped: e.stopped, Growing: r.Growing,
 		Atomic: r.Atomic, Torn: r.Torn, Paused: r.Paused, Group: r.Group.ID, GroupSize: len(r.Group.Sources),
 		Footprint: r.Footprint, Used: e.Usage.Bytes, Stored: e.inside, Problem: cmp.Or(ps.problem(), e.Damage, e.missing),
 	}

@@ -28,9 +28,6 @@ func openRoot(path string) (*Dir, error) {
 // Close releases the directory.
 func (d *Dir) Close() { closeAll(d.held) }
 
-// Path returns a path that leads to this very directory for as long as it is open.
-func (d *Dir) Path() string { return d.path }
-
 func closeAll(handles []windows.Handle) {
 	for _, handle := range handles {
 		_ = windows.CloseHandle(handle)

@@ -145,7 +145,7 @@ func (f *Feed) tryLastPass(ctx context.Context, follower *copies.Follower, sourc
 	}
 
 	// The pods are down for as long as this takes.
-	to.LiftLimit(true)
+	to.LiftLimit()
 	return true, f.lastPass(ctx, follower, now[0], source, to)
 }
 

@@ -138,9 +138,6 @@ func (r *Runner) hold(i *pool.Item, spec Spec) error {
 	if r.isMoving(i.Ref) {
 		return volume.Errorf(pool.ErrHeld, "%s is being moved, and can be rolled back when that has ended: see kubectl get localpathmoves", i.Ref)
 	}
-	if err := i.CheckNotHeld(); err != nil {
-		return err
-	}
 	if err := i.CheckRenamable("restore the snapshot to a new claim"); err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func Parse(path string, rules Rules) (Path, error) {
 		return Path{}, fmt.Errorf("%w: it has %d bytes, and the limit is %d", ErrTooLong, len(path), MaxLength)
 	}
 	if rules == Windows {
-		if hasDrive(path) {
+		if drive.MatchString(path) {
 			return Path{}, fmt.Errorf("%w: %q names a drive; use a relative path", ErrDrive, path[:2])
 		}
 		path = strings.ReplaceAll(path, `\`, "/")

@@ -12,8 +12,6 @@ var (
 	shortNameAlias = regexp.MustCompile(`~[0-9]+(\.[^.]{0,3})?$`)
 )
 
-func hasDrive(path string) bool { return drive.MatchString(path) }
-
 func checkWindowsName(name string) error {
 	// Banning the colon also bans alternate data streams.
 	forbidden := strings.IndexFunc(name, func(r rune) bool { return r < ' ' || strings.ContainsRune(`<>:"|?*`, r) })

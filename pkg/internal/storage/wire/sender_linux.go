@@ -27,8 +27,8 @@ func NewSender(ctx context.Context, connection io.ReadWriter, limiter *rate.Limi
 	return &Sender{conn: newConn(connection, limited), limited: limited}
 }
 
-// LiftLimit says whether to send as fast as the connection can.
-func (s *Sender) LiftLimit(lifted bool) { s.limited.lifted.Store(lifted) }
+// LiftLimit has the rest sent as fast as the connection can.
+func (s *Sender) LiftLimit() { s.limited.lifted.Store(true) }
 
 // Offer comes first.
 func (s *Sender) Offer(offer Offer) (Answer, error) {

@@ -26,7 +26,7 @@ func (b Backend) Make(ctx context.Context, data backend.Data, owner volume.Owner
 		return err
 	}
 
-	project, err := Assign(data.Pool, data.Dir, data.Size)
+	project, err := assign(data.Pool, data.Dir, data.Size)
 	data.Project = project
 	return err
 }
@@ -36,7 +36,7 @@ func (b Backend) Measure(data backend.Data, pace tree.Pace) (tree.Usage, error) 
 	if !b.Enforced(data) {
 		return b.Backend.Measure(data, pace)
 	}
-	return Usage(data.Pool, data.Project)
+	return usageOf(data.Pool, data.Project)
 }
 
 // Stats implements backend.Filesystem.
@@ -45,7 +45,7 @@ func (b Backend) Stats(data backend.Data, target string, sampled func() tree.Usa
 		return b.Backend.Stats(data, target, sampled)
 	}
 
-	counted, err := Usage(data.Pool, data.Project)
+	counted, err := usageOf(data.Pool, data.Project)
 	if err != nil {
 		return disk.Stat{}, err
 	}
@@ -57,7 +57,7 @@ func (Backend) Capacity(data backend.Data) int64 { return data.Size }
 
 // Enforced implements backend.Limited. A quota does not follow its directory to another disk.
 func (Backend) Enforced(data backend.Data) bool {
-	return Enforced(data.Pool) && Holds(data.Pool, data.Dir, data.Project)
+	return Enforced(data.Pool) && holds(data.Pool, data.Dir, data.Project)
 }
 
 // Grow implements backend.Limited.
@@ -65,7 +65,7 @@ func (Backend) Grow(_ context.Context, data backend.Data) error {
 	if !Enforced(data.Pool) {
 		return nil
 	}
-	return SetLimit(data.Pool, data.Project, data.Size)
+	return setLimit(data.Pool, data.Project, data.Size)
 }
 
 // Filled implements backend.Limited. XFS reports a full project as it does a full disk, so the disk is asked.
@@ -85,5 +85,5 @@ func (Backend) Unregister(data backend.Data) error {
 	if !Enforced(data.Pool) {
 		return nil
 	}
-	return SetLimit(data.Pool, data.Project, 0)
+	return setLimit(data.Pool, data.Project, 0)
 }

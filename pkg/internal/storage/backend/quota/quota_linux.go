@@ -29,8 +29,8 @@ func Enforced(dir string) bool {
 	return err == nil && attributes.flags&projectInherit == 0
 }
 
-// Assign makes an empty directory a new project with the given limit.
-func Assign(pool, dir string, size int64) (uint32, error) {
+// assign makes an empty directory a new project with the given limit.
+func assign(pool, dir string, size int64) (uint32, error) {
 	// The lock is on the directory, so that it also holds between two processes.
 	lock, err := os.Open(pool)
 	if err != nil {
@@ -49,7 +49,7 @@ func Assign(pool, dir string, size int64) (uint32, error) {
 	if err := setProject(dir, project); err != nil {
 		return 0, err
 	}
-	return project, SetLimit(pool, project, size)
+	return project, setLimit(pool, project, size)
 }
 
 func unusedProject(pool string, candidate func() uint32) (uint32, error) {
@@ -74,8 +74,8 @@ func getLimits(pool string, project uint32) (diskQuota, error) {
 	return limits, nil
 }
 
-// SetLimit holds a project to size bytes. Size 0 frees its id.
-func SetLimit(pool string, project uint32, size int64) error {
+// setLimit holds a project to size bytes. Size 0 frees its id.
+func setLimit(pool string, project uint32, size int64) error {
 	limits := diskQuota{blockHard: uint64(size+limitUnit-1) / limitUnit, valid: validBlockLimits}
 	if err := quotactl(pool, qSetQuota, project, &limits); err != nil {
 		return fmt.Errorf("set quota of project %d: %w", project, err)
@@ -83,19 +83,19 @@ func SetLimit(pool string, project uint32, size int64) error {
 	return nil
 }
 
-// Usage returns what the kernel has counted for a project.
-func Usage(pool string, project uint32) (tree.Usage, error) {
+// usageOf returns what the kernel has counted for a project.
+func usageOf(pool string, project uint32) (tree.Usage, error) {
 	limits, err := getLimits(pool, project)
 	return tree.Usage{Bytes: int64(limits.space), Inodes: int64(limits.inodes)}, err
 }
 
-// Holds reports whether a directory still is the given project's, and that has a limit.
-func Holds(pool, dir string, project uint32) bool {
+// holds reports whether a directory still is the given project's, and that has a limit.
+func holds(pool, dir string, project uint32) bool {
 	limits, err := getLimits(pool, project)
 	return err == nil && limits.blockHard != 0 && ProjectOf(dir) == project
 }
 
-// ProjectOf returns the project that Assign gave a directory, or 0.
+// ProjectOf returns the project that assign gave a directory, or 0.
 func ProjectOf(dir string) uint32 {
 	attributes, err := getAttributes(dir)
 	if err != nil || attributes.project < firstProject || attributes.project >= firstProject+projectCount {

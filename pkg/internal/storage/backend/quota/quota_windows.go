@@ -10,17 +10,17 @@ import (
 // Enforced is false on Windows.
 func Enforced(string) bool { return false }
 
-// Assign is not supported on Windows.
-func Assign(_, _ string, _ int64) (uint32, error) { return 0, errors.ErrUnsupported }
+// assign is not supported on Windows.
+func assign(_, _ string, _ int64) (uint32, error) { return 0, errors.ErrUnsupported }
 
-// SetLimit is not supported on Windows.
-func SetLimit(string, uint32, int64) error { return errors.ErrUnsupported }
+// setLimit is not supported on Windows.
+func setLimit(string, uint32, int64) error { return errors.ErrUnsupported }
 
-// Usage is not supported on Windows.
-func Usage(string, uint32) (tree.Usage, error) { return tree.Usage{}, errors.ErrUnsupported }
+// usageOf is not supported on Windows.
+func usageOf(string, uint32) (tree.Usage, error) { return tree.Usage{}, errors.ErrUnsupported }
 
-// Holds is false on Windows.
-func Holds(_, _ string, _ uint32) bool { return false }
+// holds is false on Windows.
+func holds(_, _ string, _ uint32) bool { return false }
 
 // ProjectOf is 0 on Windows.
 func ProjectOf(string) uint32 { return 0 }
