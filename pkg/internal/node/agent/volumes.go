@@ -12,6 +12,7 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/archive"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/store"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -131,14 +132,12 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 		if err != nil {
 			return store.Info{}, err
 		}
-		create := func() (store.Info, error) {
-			if b := object.Spec.Request.SourceBackup; b != nil {
-				return a.store.CreateFrom(ctx, a.backups.Archive(b.DeepCopy()), spec, companions...)
-			}
-			return a.store.Create(ctx, spec, companions...)
+		var from *archive.Archive
+		if b := object.Spec.Request.SourceBackup; b != nil {
+			from = a.backups.Archive(b.DeepCopy())
 		}
 
-		info, err := create()
+		info, err := a.store.CreateFrom(ctx, from, spec, companions...)
 		owned, isOwned := errors.AsType[store.OwnedError](err)
 		if !isOwned || !a.isOrphan(ctx, owned.Info) {
 			return info, err
@@ -147,7 +146,7 @@ func (a *Agent) volumeMaker(ctx context.Context, object *api.LocalPathVolume) fu
 		if err := a.store.Delete(ctx, owned.Ref, store.Order{Incarnation: owned.Incarnation, Disown: true}); err != nil {
 			return store.Info{}, err
 		}
-		return create()
+		return a.store.CreateFrom(ctx, from, spec, companions...)
 	}
 }
 
