@@ -1,4 +1,4 @@
-// Package backend says what the store needs of a kind of storage. Each kind is a package below this one, which has
+// Package backend says what the store needs of a kind of storage. Each kind is a type in a package below this one, and has
 // Backend, either Filesystem or Device, and whichever other abilities apply. Package kinds lists them.
 //
 // A backend works inside one volume's directory, and on what the kernel keeps for it. It takes no lock of the

@@ -17,20 +17,20 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// Of returns the image that holds a volume or snapshot.
-func Of(data backend.Data) Image {
+// imageOf returns the image that holds a volume or snapshot.
+func imageOf(data backend.Data) Image {
 	return Image{Path: filepath.Join(data.Dir, FileName), FSType: data.FSType, Length: data.Length(), Mounter: data.Mounter}
 }
 
-// Raw is the part of a backend that is the same whether or not the image holds a filesystem.
-type Raw struct{}
+// raw is the part of a backend that is the same whether or not the image holds a filesystem.
+type raw struct{}
 
 // Make implements backend.Backend.
-func (Raw) Make(_ context.Context, data backend.Data, _ volume.Owner) error {
+func (raw) Make(_ context.Context, data backend.Data, _ volume.Owner) error {
 	if err := os.Mkdir(data.Dir, 0o700); err != nil {
 		return err
 	}
-	if err := Of(data).allocate(os.O_CREATE); err != nil {
+	if err := imageOf(data).allocate(os.O_CREATE); err != nil {
 		return err
 	}
 	if data.Allocated != nil {
@@ -40,42 +40,42 @@ func (Raw) Make(_ context.Context, data backend.Data, _ volume.Owner) error {
 }
 
 // Measure implements backend.Backend.
-func (Raw) Measure(data backend.Data, pace tree.Pace) (tree.Usage, error) {
+func (raw) Measure(data backend.Data, pace tree.Pace) (tree.Usage, error) {
 	return tree.Measure(data.Dir, pace)
 }
 
 // Capacity implements backend.Limited.
-func (Raw) Capacity(data backend.Data) int64 { return data.Size }
+func (raw) Capacity(data backend.Data) int64 { return data.Size }
 
 // Enforced implements backend.Limited.
-func (Raw) Enforced(backend.Data) bool { return true }
+func (raw) Enforced(backend.Data) bool { return true }
 
 // Grow implements backend.Limited.
-func (Raw) Grow(ctx context.Context, data backend.Data) error { return Of(data).grow(ctx) }
+func (raw) Grow(ctx context.Context, data backend.Data) error { return imageOf(data).grow(ctx) }
 
 // Filled implements backend.Limited. Every block is allocated, so the pool cannot be what has run out.
-func (Raw) Filled(_ backend.Data, err error) bool { return errors.Is(err, unix.ENOSPC) }
+func (raw) Filled(_ backend.Data, err error) bool { return errors.Is(err, unix.ENOSPC) }
 
 // File implements backend.File.
-func (Raw) File(data backend.Data) string { return Of(data).Path }
+func (raw) File(data backend.Data) string { return imageOf(data).Path }
 
 // Allocate implements backend.File.
-func (Raw) Allocate(data backend.Data) error { return Of(data).allocate(0) }
+func (raw) Allocate(data backend.Data) error { return imageOf(data).allocate(0) }
 
 // Mend implements backend.File.
-func (Raw) Mend(data backend.Data) error { return Of(data).mend() }
+func (raw) Mend(data backend.Data) error { return imageOf(data).mend() }
 
 // Resume implements backend.File.
-func (r Raw) Resume(data backend.Data) error {
+func (r raw) Resume(data backend.Data) error {
 	found, err := durable.Exists(r.File(data))
 	if !found {
 		return err
 	}
-	return Of(data).protect()
+	return imageOf(data).protect()
 }
 
 // Backend keeps a volume as a filesystem in an image.
-type Backend struct{ Raw }
+type Backend struct{ raw }
 
 var (
 	_ backend.Limited    = Backend{}
@@ -86,10 +86,10 @@ var (
 
 // Make implements backend.Backend.
 func (b Backend) Make(ctx context.Context, data backend.Data, owner volume.Owner) error {
-	if err := b.Raw.Make(ctx, data, owner); err != nil {
+	if err := b.raw.Make(ctx, data, owner); err != nil {
 		return err
 	}
-	if err := Of(data).format(ctx, data.Journal, owner); err != nil {
+	if err := imageOf(data).format(ctx, data.Journal, owner); err != nil {
 		return err
 	}
 	return b.Allocate(data)
@@ -100,7 +100,7 @@ func (Backend) Capacity(data backend.Data) int64 { return data.Size + data.Size/
 
 // WithRoot implements backend.Filesystem.
 func (Backend) WithRoot(data backend.Data, work func(root string) error) error {
-	return Of(data).withRoot(func(root string) error { return work(filepath.Join(root, dataDir)) })
+	return imageOf(data).withRoot(func(root string) error { return work(filepath.Join(root, dataDir)) })
 }
 
 // Stats implements backend.Filesystem.
@@ -116,7 +116,7 @@ func freezeNote(data backend.Data) string {
 // BeforeFreeze implements backend.Freezer.
 func (Backend) BeforeFreeze(data backend.Data) (root *os.File, err error) {
 	// The filesystem stays mounted until the file is closed.
-	err = Of(data).withRoot(func(path string) (err error) {
+	err = imageOf(data).withRoot(func(path string) (err error) {
 		root, err = os.Open(path)
 		return err
 	})
@@ -133,11 +133,11 @@ func (Backend) BeforeFreeze(data backend.Data) (root *os.File, err error) {
 func (Backend) AfterFreeze(data backend.Data) error { return os.Remove(freezeNote(data)) }
 
 // Flush implements backend.File.
-func (Backend) Flush(data backend.Data) error { return Of(data).ifAttached(unix.Syncfs) }
+func (Backend) Flush(data backend.Data) error { return imageOf(data).ifAttached(unix.Syncfs) }
 
 // Resume implements backend.File.
 func (b Backend) Resume(data backend.Data) error {
-	return errors.Join(b.Raw.Resume(data), undoFreeze(data))
+	return errors.Join(b.raw.Resume(data), undoFreeze(data))
 }
 
 func undoFreeze(data backend.Data) error {
@@ -145,7 +145,7 @@ func undoFreeze(data backend.Data) error {
 	if !noted {
 		return err
 	}
-	if err := Of(data).ifAttached(pause.ThawFilesystem); err != nil {
+	if err := imageOf(data).ifAttached(pause.ThawFilesystem); err != nil {
 		return err
 	}
 	return os.Remove(freezeNote(data))

@@ -52,30 +52,3 @@ func fillHoles(fd int, stat *unix.Stat_t, length int64) error {
 	}
 	return nil
 }
-
-// Raw devices have the sector size that most programs expect.
-const rawSector = 512
-
-// PublishDevice shows the image as a block device. Read-only needs a device of its own,
-// since the flags of a bind mount do not apply to a device.
-func (i Image) PublishDevice(target string, readOnly bool) error {
-	device, err := attach(i.Path, readOnly, rawSector)
-	if err != nil {
-		return err
-	}
-	defer device.Close()
-	if err := device.keep(); err != nil {
-		return err
-	}
-	return i.Mounter.PublishDevice(device.Name(), target)
-}
-
-// Detach lets go of the image's device once its last user has closed it.
-func (i Image) Detach(readOnly bool) error {
-	return withLoop(i.Path, readOnly, func(device loop) error {
-		return errors.Join(device.Sync(), unix.IoctlSetInt(device.fd(), unix.LOOP_CLR_FD, 0))
-	})
-}
-
-// Flush moves what has been written to the image's device into the file.
-func (i Image) Flush() error { return withLoop(i.Path, false, loop.Sync) }

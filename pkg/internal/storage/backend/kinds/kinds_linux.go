@@ -2,7 +2,6 @@ package kinds
 
 import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/block"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/directory"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/image"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -14,7 +13,7 @@ const HasImages = true
 var byName = map[volume.Kind]backend.Backend{
 	volume.Directory: directory.Backend{},
 	volume.Image:     image.Backend{},
-	volume.Block:     block.Backend{},
+	volume.Block:     image.Block{},
 }
 
 // CheckPlatform refuses what this OS cannot make. Linux can make all.
