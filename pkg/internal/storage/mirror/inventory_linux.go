@@ -61,7 +61,7 @@ func (l *Local) Inventory() (inventory Inventory, err error) {
 		}
 		fd, err := unix.Openat(dir.FD(), name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 		if err != nil {
-			return nil //nolint:nilerr // A file that is not listed is sent again.
+			return nil // A file that is not listed is sent again.
 		}
 		defer unix.Close(fd)
 

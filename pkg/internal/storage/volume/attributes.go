@@ -12,7 +12,8 @@ import (
 const (
 	poolUUIDKey    = "localpath.io/pool-uuid"
 	incarnationKey = "localpath.io/incarnation"
-	EpochKey       = "localpath.io/epoch"
+	// EpochKey is the attribute that holds Attributes.Epoch.
+	EpochKey = "localpath.io/epoch"
 )
 
 // Attributes are a PV's volume attributes, which reach the node as the CSI volume context.
