@@ -7,8 +7,8 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend/kinds"
-	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
@@ -43,7 +43,7 @@ func (k *Keeper) load(p *pool.Pool, seen sighting, call *stall.Call) error {
 
 	facts := index.Facts{
 		UUID: poolUUID, Disk: place.Disk, Filesystem: seen.filesystem,
-		Quota: kinds.HasQuotas(p.Path), Reflinks: copies.CanShare(p.Join(record.StagingDir)),
+		Quota: kinds.HasQuotas(p.Path), Reflinks: disk.CanShare(p.Join(record.StagingDir)),
 	}
 	if err := k.Index.SampleSpace(p, disk.Statfs); err != nil {
 		return err
@@ -84,14 +84,14 @@ func (k *Keeper) readEntries(p *pool.Pool, call *stall.Call) (entries []index.En
 
 func loadRecord(p *pool.Pool, ref record.Ref) (*record.Record, error) {
 	path := ref.PathIn(p.Path)
-	rec, err := record.Load(path, ref)
+	rec, err := durable.Load[record.Record](path)
 	if err != nil {
 		return nil, err
 	}
-	if err := kinds.Validate(rec); err != nil {
+	if err := kinds.Validate(&rec, ref); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return rec, nil
+	return &rec, nil
 }
 
 // readEntry returns nil for an item whose deletion a crash cut short, and finishes that.
@@ -145,8 +145,8 @@ func (k *Keeper) resume(i pool.Item) {
 	}
 
 	var err error
-	if resumer, ok := i.Backend().(backend.Resumer); ok {
-		err = resumer.Resume(i.Data())
+	if file, ok := i.Backend().(backend.File); ok {
+		err = file.Resume(i.Data())
 	}
 	if err := errors.Join(err, i.DetachUnused(), i.GuardPins()); err != nil {
 		k.Log.Warn("Cannot tidy up after an earlier run", "item", i.Ref.String(), "err", err)
@@ -164,7 +164,7 @@ func (k *Keeper) readSpares(p *pool.Pool, entries []index.Entry) ([]index.Entry,
 	for _, spare := range spares {
 		ref, rec, err := record.LoadSpare(p.Path, spare)
 		if err == nil {
-			err = kinds.Validate(rec)
+			err = kinds.Validate(rec, ref)
 		}
 		if err != nil {
 			k.Log.Warn("Cannot read the record of a replica, which is left untouched", "err", err)

@@ -10,12 +10,8 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// Create makes the file, or completes a copy of another, with every block allocated.
-func (i Image) Create() error { return i.allocate(os.O_CREATE) }
-
-// Allocate brings the file to its length, and fills the holes that a discard has punched. It changes no contents.
-func (i Image) Allocate() error { return i.allocate(0) }
-
+// allocate brings the file to its length, and fills the holes that a discard has punched. It changes no contents.
+// The flags are added to those that the file is opened with.
 func (i Image) allocate(flags int) error {
 	file, err := os.OpenFile(i.Path, os.O_RDWR|flags, 0o600)
 	if err != nil {
@@ -38,16 +34,6 @@ func (i Image) allocate(flags int) error {
 	return file.Sync()
 }
 
-// Allocated returns how much of its length the file has on disk. That stays less than all of it on ZFS,
-// whose fallocate checks for room and then sets none aside.
-func (i Image) Allocated() (int64, error) {
-	var stat unix.Stat_t
-	if err := unix.Stat(i.Path, &stat); err != nil {
-		return 0, &os.PathError{Op: "stat", Path: i.Path, Err: err}
-	}
-	return min(stat.Blocks*512, i.Length), nil
-}
-
 func fillHoles(fd int, stat *unix.Stat_t, length int64) error {
 	// XFS wants free room for the whole range of a call, even the part that is allocated, so go in steps.
 	const step = 64 * volume.MiB
@@ -66,30 +52,3 @@ func fillHoles(fd int, stat *unix.Stat_t, length int64) error {
 	}
 	return nil
 }
-
-// Raw devices have the sector size that most programs expect.
-const rawSector = 512
-
-// PublishDevice shows the image as a block device. Read-only needs a device of its own,
-// since the flags of a bind mount do not apply to a device.
-func (i Image) PublishDevice(target string, readOnly bool) error {
-	device, err := attach(i.Path, readOnly, rawSector)
-	if err != nil {
-		return err
-	}
-	defer device.Close()
-	if err := device.keep(); err != nil {
-		return err
-	}
-	return i.Mounter.PublishDevice(device.Name(), target)
-}
-
-// Detach lets go of the image's device once its last user has closed it.
-func (i Image) Detach(readOnly bool) error {
-	return withLoop(i.Path, readOnly, func(device loop) error {
-		return errors.Join(device.Sync(), unix.IoctlSetInt(device.fd(), unix.LOOP_CLR_FD, 0))
-	})
-}
-
-// Flush moves what has been written to the image's device into the file.
-func (i Image) Flush() error { return withLoop(i.Path, false, loop.Sync) }
