@@ -20,12 +20,11 @@ func (e *exam) judgeReplicas(pv *corev1.PersistentVolume, claim *corev1.Persiste
 		target = "-n " + claim.Namespace + " " + claim.Name
 	}
 
-	if best := f.Best(); best != nil && f.WhyNot(best, api.RequestForcePromote) == "" {
-		return e.judgeFailover(f, best, target).alone()
-	}
-	switch {
+	switch best := f.Best(); {
 	case f.Move != nil:
 		return e.judgeMove(f.Move)
+	case best != nil && f.WhyNot(best, api.RequestForcePromote) == "":
+		return e.judgeFailover(f, best, target).alone()
 	case f.Data != nil && f.Data.Spec.Cutover:
 		return slices.Concat(e.judgeAbsentHosts(f), open("another replica is taking over; see: kubectl get localpathreplicas").alone())
 	}
