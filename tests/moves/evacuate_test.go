@@ -64,7 +64,7 @@ func TestANodeIsEvacuated(t *testing.T) {
 	first.Kill()
 	s.controller.Kill()
 	s.refused("a request with other options has not ended", "evacuate", a.name, "--force")
-	s.controller = s.StartController()
+	s.controller.Start()
 	output, err := s.CLI("evacuate", a.name, "--timeout", h.Patience.String())
 	stop()
 	watching.Wait()
