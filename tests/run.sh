@@ -73,16 +73,16 @@ for suite in "${suites[@]}"; do
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(unit|simulation|control|rollback) ]]; then
+	elif [[ $suite == @(unit|simulation|control|rollback|losses) ]]; then
 		with_control+=("$suite")
-	elif [[ $suite == @(e2e|losses|upgrade|moves|demo|conformance|bench) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")
 	fi
 done
 
-if ((${#with_kubelets[@]})); then make -s image; else make -s build; fi
+if ((${#with_kubelets[@]})) || [[ " $* " == *" losses "* ]]; then make -s image; else make -s build; fi
 
 # The cluster suites mostly wait, so three lanes of about one length run side by side.
 # control follows unit, whose race build it shares. backups comes last in its lane, to find that build done.
