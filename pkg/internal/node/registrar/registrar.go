@@ -89,7 +89,7 @@ func (r *Registrar) Registered() error {
 
 // Run registers, and registers again whenever that fails or lapses, until the context ends.
 func (r *Registrar) Run(ctx context.Context) {
-	isWanted := func(context.Context) (bool, error) { return r.Wanted(), nil }
+	var isWanted wait.ConditionWithContextFunc = func(context.Context) (bool, error) { return r.Wanted(), nil }
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := wait.PollUntilContextCancel(ctx, checkInterval, true, isWanted)
 		if err == nil {
