@@ -216,7 +216,7 @@ func (w *world) reconcileLifecycle(handle string) {
 		f.Node.GoneSince = time.Unix(1, 0)
 	}
 	f.HasSpares = slices.ContainsFunc(w.cache.replicasOf(handle), func(r *api.LocalPathReplica) bool {
-		return object != nil && replicas.GoesWith(object.Spec.Order, r) && !r.Spec.Discard
+		return object != nil && replicas.GoesWith(object.Spec.DataSpec, r) && !r.Spec.Discard
 	})
 
 	switch step := lifecycle.Decide(f); step.Action {

@@ -58,7 +58,7 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	s.Kubectl(t, "delete", "localpathvolumes,localpathreplicas", "--all")
 	s.Add(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: stale.Name, Labels: stale.Labels, Annotations: stale.Annotations}, Spec: stale.Spec})
 	s.controller.Start()
-	s.awaitServed("data", b, "new")
+	s.awaitServed(b, "new")
 	requireFenced()
 	s.refused("the replica on node "+b.name+" serves, and is newer", "failover", "data")
 
@@ -70,7 +70,7 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	s.Event("data", "NeedsFailover")
 	s.refused("claim data has a copy on node "+a.name, "release", "pvc/data")
 	require.Contains(t, s.run("failover", "data"), "lacks all that was written since")
-	s.awaitServed("data", a, "old")
+	s.awaitServed(a, "old")
 	require.NoError(t, canMount(a, s.Bound("data")))
 
 	t.Log("The lost node returns. Its copy is fenced, and kept until it is purged.")
@@ -83,7 +83,8 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	s.awaitNothingLeft()
 }
 
-func (s *site) awaitServed(claim string, n *node, content string) {
+func (s *site) awaitServed(n *node, content string) {
+	const claim = "data"
 	s.T.Helper()
 	h.Eventually(s.T, func(c *assert.CollectT) {
 		var bound h.Claim
@@ -193,7 +194,7 @@ func TestAFencedCopyOutlivesTheLossOfTheDataThatServed(t *testing.T) {
 
 	lose()
 	s.run("failover", "data")
-	s.awaitServed("data", a, "old")
+	s.awaitServed(a, "old")
 	require.NoError(t, canMount(a, s.Bound("data")))
 	s.run("purge", "data", "--replicas")
 	s.awaitNothingLeft()
@@ -207,5 +208,5 @@ func TestAFencedCopyOutlivesTheLossOfTheDataThatServed(t *testing.T) {
 	s.run("failover", "volume/"+pv.Name, "--force")
 	s.Listed("Unowned")
 	s.run("import", pv.Name)
-	s.awaitServed("data", a, "old")
+	s.awaitServed(a, "old")
 }

@@ -103,7 +103,7 @@ func addReconcilers(ctx context.Context, mgr manager.Manager, view *cluster.View
 	}
 
 	return errors.Join(
-		mgr.Add(view.Lull),
+		mgr.Add(view.DeferredWrites),
 		lifecycle.Add(mgr, view, provisioning.WakePV),
 		inherit.Add(mgr, view, provisioning.ServeRancher),
 		replace.Add(mgr, view, options.Affinity),

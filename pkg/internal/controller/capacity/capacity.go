@@ -127,7 +127,7 @@ func (r *Reconciler) rooms(ctx context.Context, id string) []room {
 		return r.templateRooms(ctx, classes)
 	}
 
-	host, err := r.SiteOf(ctx, id)
+	host, err := r.HostOf(ctx, id)
 	if err != nil {
 		return nil
 	}

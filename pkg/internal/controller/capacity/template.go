@@ -43,7 +43,7 @@ func (r *Reconciler) templateRooms(ctx context.Context, classes []*placement.Cla
 	for _, claim := range r.UnboundClaims(ctx, "") {
 		r.asked.Set(volumehelpers.GetPersistentVolumeClaimClass(&claim), time.Now().Add(templateLinger), templateLinger)
 	}
-	return r.roomsOfNewNode(r.Sites(ctx), classes)
+	return r.roomsOfNewNode(r.Hosts(ctx), classes)
 }
 
 func (r *Reconciler) roomsOfNewNode(hosts iter.Seq[topology.Host], classes []*placement.Class) []room {

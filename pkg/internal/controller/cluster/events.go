@@ -19,7 +19,7 @@ import (
 const RemindInterval = 10 * time.Minute
 
 // Events reports to users, and to the log, which outlasts an Event.
-// The jobs look at an object many times, so it drops what it has just said.
+// The reconcilers look at an object many times, so it drops what it has just said.
 type Events struct {
 	recorder record.EventRecorder
 	said     *cache.LRUExpireCache

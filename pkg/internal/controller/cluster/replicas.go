@@ -104,6 +104,6 @@ func (v *View) CanTransfer(ctx context.Context, fromID, toID string) bool {
 // The object of deleted data stays until then, as it is the only proof that the replica is not wanted.
 func (v *View) HasSparesToOrder(ctx context.Context, data *replicas.Data) bool {
 	return data != nil && slices.ContainsFunc(v.Replicas(ctx, data.Spec.Handle, data.IsSnapshot), func(r *api.LocalPathReplica) bool {
-		return r.Spec.Incarnation == data.Status.Incarnation && replicas.GoesWith(data.Spec.Order, r) && !r.Spec.Discard
+		return r.Spec.Incarnation == data.Status.Incarnation && replicas.GoesWith(data.Spec, r) && !r.Spec.Discard
 	})
 }

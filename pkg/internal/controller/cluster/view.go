@@ -1,4 +1,4 @@
-// Package cluster is the controller's view of the cluster: one cache for each kind, and the look-ups that its jobs share.
+// Package cluster is the controller's view of the cluster: one cache for each kind, and the look-ups that its reconcilers share.
 package cluster
 
 import (
@@ -43,7 +43,7 @@ var SnapshotCRDs = []string{
 	"volumesnapshotclasses." + snapshotv1.GroupName,
 }
 
-// Workers is the number of keys that each job works on at once. None ever waits for a node.
+// Workers is the number of keys that each reconciler works on at once. None ever waits for a node.
 const Workers = 8
 
 // View reads from the cache and writes to the server.
@@ -51,10 +51,10 @@ type View struct {
 	client.Client
 
 	// Server reads past the cache. Every step towards deleting data is confirmed with it.
-	Server    client.Reader
-	Events    *Events
-	Lull      *Lull
-	Namespace string
+	Server         client.Reader
+	Events         *Events
+	DeferredWrites *DeferredWrites
+	Namespace      string
 	// RancherFlag is the provisioner name of rancher's that a flag has us serve, or "".
 	RancherFlag string
 	rancher     atomic.Pointer[parsedRancher]
@@ -64,7 +64,7 @@ type View struct {
 
 // NewView adds the shared indexes to the manager's cache.
 func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace string) (*View, error) {
-	view := &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, Lull: NewLull(), Namespace: namespace}
+	view := &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, DeferredWrites: NewDeferredWrites(), Namespace: namespace}
 	return view, errors.Join(
 		indexReplicas(ctx, mgr),
 		kube.Index(ctx, mgr, byHandle, func(pv *corev1.PersistentVolume) []string { return []string{kube.HandleOf(pv)} }),

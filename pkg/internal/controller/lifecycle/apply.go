@@ -23,7 +23,7 @@ func (r *reconciler) apply(ctx context.Context, handle string, f Facts, step Ste
 	case Rebuild:
 		return 0, r.rebuild(ctx, handle, step)
 	case Update:
-		if r.awaitsLull(f, step.State) {
+		if r.defersMark(f, step.State) {
 			return 0, nil
 		}
 		return 0, r.update(ctx, f, step.State)
@@ -41,8 +41,8 @@ func (r *reconciler) apply(ctx context.Context, handle string, f Facts, step Ste
 	return 0, nil
 }
 
-// awaitsLull puts off the mark that a new, empty volume has had a PV. Until it is written, that is remembered here.
-func (r *reconciler) awaitsLull(f Facts, next State) bool {
+// defersMark puts off the mark that a new, empty volume has had a PV. Until it is written, that is remembered here.
+func (r *reconciler) defersMark(f Facts, next State) bool {
 	if !isCommittedByNode(f.Volume) || next.Stage != api.StageBound || f.livePV() == nil {
 		return false
 	}
@@ -52,7 +52,7 @@ func (r *reconciler) awaitsLull(f Facts, next State) bool {
 	isDue, isKnown := r.unmarked.Get(uid)
 	if !isKnown {
 		r.unmarked.Set(uid, false, remembered)
-		r.Lull.Later(func() {
+		r.DeferredWrites.Later(func() {
 			r.unmarked.Set(uid, true, remembered)
 			r.trigger.Pull(handle)
 		})

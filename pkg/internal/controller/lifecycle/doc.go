@@ -1,5 +1,5 @@
 // Package lifecycle owns what happens to a volume once it has been asked for. It alone writes an object's stage and its
-// order, for volumes and for snapshots. Other jobs create objects and leave requests on them.
+// order, for volumes and for snapshots. Other reconcilers create objects and leave requests on them.
 //
 //	facts ─▶ Decide ─▶ one step ─▶ apply
 //

@@ -11,7 +11,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 )
 
-// Request is what another job asks of the lifecycle. It is granted only if the facts allow.
+// Request is what another reconciler asks of the lifecycle. It is granted only if the facts allow.
 type Request string
 
 const (

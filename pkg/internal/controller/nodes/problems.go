@@ -28,7 +28,7 @@ func (r *reconciler) reportRefusals(ctx context.Context, id string, decided bind
 
 // reportProblems turns what a node says of itself into Events, and reports whether there were any.
 func (r *reconciler) reportProblems(ctx context.Context, node *api.LocalPathNode) bool {
-	host, err := r.SiteOf(ctx, node.Name)
+	host, err := r.HostOf(ctx, node.Name)
 	if err != nil {
 		return false
 	}

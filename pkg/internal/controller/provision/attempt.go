@@ -36,7 +36,7 @@ type attempt struct {
 }
 
 func (a attempt) run(ctx context.Context, selected string) (time.Duration, error) {
-	host, err := a.SiteNamed(ctx, selected)
+	host, err := a.HostNamed(ctx, selected)
 	switch {
 	case err != nil:
 		a.Events.Warn(a.claim, reasonFailed, "The selected %v", err)

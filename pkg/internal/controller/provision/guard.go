@@ -88,11 +88,11 @@ func (p guardedPVs) Patch(ctx context.Context, name string, kind types.PatchType
 type libraryEvents struct {
 	typedcorev1.EventInterface
 
-	lull *cluster.Lull
+	lull *cluster.DeferredWrites
 }
 
 func (c guardedCore) Events(namespace string) typedcorev1.EventInterface {
-	return libraryEvents{c.CoreV1Interface.Events(namespace), c.guard.view.Lull}
+	return libraryEvents{c.CoreV1Interface.Events(namespace), c.guard.view.DeferredWrites}
 }
 
 func (e libraryEvents) CreateWithEventNamespace(event *corev1.Event) (*corev1.Event, error) {

@@ -43,7 +43,7 @@ func (r *reconciler) canSend(ctx context.Context, from source, req *request, pod
 	if pod != nil && pod.Spec.NodeName != "" {
 		name = pod.Spec.NodeName
 	}
-	if host, err := r.SiteNamed(ctx, name); err == nil {
+	if host, err := r.HostNamed(ctx, name); err == nil {
 		to = host.ID()
 	}
 	return r.CanTransfer(ctx, from.nodeID, to)
@@ -67,16 +67,16 @@ func (r *reconciler) selectNode(ctx context.Context, claim *corev1.PersistentVol
 // place finds a node for an Immediate claim, and tells any claim if it fits nowhere.
 func (r *reconciler) place(ctx context.Context, req *request, pod *corev1.Pod) (time.Duration, error) {
 	if req.class.WaitsForPod() {
-		if r.AnySite(ctx, func(host topology.Host) bool { return isOpen(host.Node, nil) && fits(host, req) }) {
+		if r.AnyHost(ctx, func(host topology.Host) bool { return isOpen(host.Node, nil) && fits(host, req) }) {
 			return 0, nil
 		}
-		r.Events.Warn(req.claim, reasonFailed, "%s", explainNoRoom(slices.Collect(r.Sites(ctx)), req))
+		r.Events.Warn(req.claim, reasonFailed, "%s", explainNoRoom(slices.Collect(r.Hosts(ctx)), req))
 		return cluster.RemindInterval, nil
 	}
 	// One at a time, so that each choice counts the ones before it.
 	r.choosing.Lock()
 	defer r.choosing.Unlock()
-	hosts, beside := slices.Collect(r.Sites(ctx)), r.siblingNodes(ctx, req, pod)
+	hosts, beside := slices.Collect(r.Hosts(ctx)), r.siblingNodes(ctx, req, pod)
 	best, most := topology.Host{}, int64(0)
 	for _, host := range hosts {
 		if !isOpen(host.Node, pod) || !fits(host, req) {
@@ -123,7 +123,7 @@ func (r *reconciler) siblingNodes(ctx context.Context, req *request, pod *corev1
 		}
 		if pv := cluster.Peek[corev1.PersistentVolume](ctx, r.View, claim.Spec.VolumeName); pv != nil {
 			ids = append(ids, kube.NodeIDOf(pv))
-		} else if host, err := r.SiteNamed(ctx, kube.SelectedNode(claim)); err == nil {
+		} else if host, err := r.HostNamed(ctx, kube.SelectedNode(claim)); err == nil {
 			ids = append(ids, host.ID())
 		}
 	}

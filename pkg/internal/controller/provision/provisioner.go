@@ -73,9 +73,9 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 	if err != nil {
 		return nil, lib.ProvisioningFinished, err
 	}
-	p.Lull.NoteBinding()
+	p.DeferredWrites.NoteBinding()
 	if !ptr.Deref(object.Status.Enforced, true) {
-		p.Lull.Later(func() { p.noteNotEnforced(req.claim, object) })
+		p.DeferredWrites.Later(func() { p.noteNotEnforced(req.claim, object) })
 	}
 	if !ptr.Deref(object.Status.Atomic, true) {
 		if err := p.markTorn(ctx, req.claim, object.Status.Torn); err != nil {
@@ -135,7 +135,7 @@ func (p *provisioner) pvOf(ctx context.Context, req *request, object *api.LocalP
 
 	pv.Spec.PersistentVolumeReclaimPolicy = ptr.Deref(req.class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)
 	identity := topology.Identity{ID: kube.NodeIDOf(object), Name: object.Spec.NodeName}
-	if host, err := p.SiteOf(ctx, identity.ID); err == nil {
+	if host, err := p.HostOf(ctx, identity.ID); err == nil {
 		identity = topology.IdentityOf(host.Node)
 	}
 	identity.Pin(pv, p.Affinity)

@@ -94,7 +94,7 @@ func (a attempt) refused(ctx context.Context, host topology.Host) (time.Duration
 	isOther := func(other topology.Host) bool {
 		return other.ID() != host.ID() && isOpen(other.Node, a.pod) && fits(other, a.group...)
 	}
-	if a.pod != nil && fits(host, a.request) && a.AnySite(ctx, isOther) {
+	if a.pod != nil && fits(host, a.request) && a.AnyHost(ctx, isOther) {
 		a.HoldBack(host.ID(), a.class.Name, a.spec.Size)
 	}
 	return 0, a.giveUp(ctx, "the selected node has refused the volume")

@@ -185,7 +185,7 @@ func (r *reconciler) warnIfStranded(ctx context.Context, claim *corev1.Persisten
 	if object == nil || pod == nil {
 		return
 	}
-	host, err := r.SiteOf(ctx, kube.NodeIDOf(object))
+	host, err := r.HostOf(ctx, kube.NodeIDOf(object))
 	if err != nil {
 		return
 	}

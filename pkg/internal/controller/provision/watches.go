@@ -72,7 +72,7 @@ func (r *reconciler) noteIfBound(old, changed any) {
 	before, _ := old.(*corev1.PersistentVolumeClaim)
 	after, _ := changed.(*corev1.PersistentVolumeClaim)
 	if before != nil && after != nil && before.Spec.VolumeName == "" && after.Spec.VolumeName != "" {
-		r.Lull.NoteBinding()
+		r.DeferredWrites.NoteBinding()
 	}
 }
 

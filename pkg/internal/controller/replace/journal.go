@@ -27,12 +27,12 @@ type progress struct {
 }
 
 // follow takes one step of a journal. It returns what the request, if there is one, should show.
-func (j *job) follow(ctx context.Context, journal replacement.Journal) (progress, error) {
+func (r *reconciler) follow(ctx context.Context, journal replacement.Journal) (progress, error) {
 	if journal.Damage != nil {
 		return progress{api.ReplacementRefused, journal.Damage.Error()}, nil //nolint:nilerr // Trying again would not mend it.
 	}
 
-	w, err := j.look(ctx, journal)
+	w, err := r.look(ctx, journal)
 	if err != nil {
 		return progress{}, err
 	}
@@ -40,31 +40,31 @@ func (j *job) follow(ctx context.Context, journal replacement.Journal) (progress
 	next := decide(journal, w)
 	switch next.action {
 	case discard:
-		return progress{api.ReplacementPreparing, "planning again, since " + next.why}, j.discard(ctx, journal, w, next.why)
+		return progress{api.ReplacementPreparing, "planning again, since " + next.why}, r.discard(ctx, journal, w, next.why)
 	case finish:
-		return j.finish(ctx, journal, w)
+		return r.finish(ctx, journal, w)
 	case awaitPod:
 		return progress{api.ReplacementReplacing, "waiting for pod " + next.pod.Name + " to end"}, nil
 	case awaitClaim:
-		return progress{api.ReplacementReplacing, "waiting for claim " + w.Claim.Name + " to be Bound"}, kube.Poke(ctx, j.server, w.Claim)
+		return progress{api.ReplacementReplacing, "waiting for claim " + w.Claim.Name + " to be Bound"}, kube.Poke(ctx, r.server, w.Claim)
 	default:
 	}
 
-	if err := j.carryOut(ctx, journal, w, next); err != nil {
+	if err := r.carryOut(ctx, journal, w, next); err != nil {
 		return progress{}, err
 	}
-	j.trigger.Pull(journal.PVName)
+	r.trigger.Pull(journal.PVName)
 	return progress{api.ReplacementReplacing, "replacing the PV"}, nil
 }
 
 // look reads the world from the API server, never from the cache.
-func (j *job) look(ctx context.Context, journal replacement.Journal) (w world, err error) {
-	w.PV, err = kube.Find[corev1.PersistentVolume](ctx, j.server, "", journal.PVName)
+func (r *reconciler) look(ctx context.Context, journal replacement.Journal) (w world, err error) {
+	w.PV, err = kube.Find[corev1.PersistentVolume](ctx, r.server, "", journal.PVName)
 	if err != nil {
 		return w, err
 	}
 
-	object, err := j.volumeOf(ctx, cmp.Or(kube.HandleOf(journal.Old), kube.HandleOf(journal.New)))
+	object, err := r.volumeOf(ctx, cmp.Or(kube.HandleOf(journal.Old), kube.HandleOf(journal.New)))
 	if err != nil {
 		return w, err
 	}
@@ -73,45 +73,45 @@ func (j *job) look(ctx context.Context, journal replacement.Journal) (w world, e
 	// A move evicts its pods itself, and must put a PV back even for a claim that is being deleted.
 	isMove := journal.Operation == api.OperationMove
 	if !isMove {
-		w.Pods, err = replacement.Users(ctx, j.server, journal.Old)
+		w.Pods, err = replacement.Users(ctx, r.server, journal.Old)
 	}
 	ref := journal.Old.Spec.ClaimRef
 	if err != nil || ref == nil {
 		return w, err
 	}
 
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j.server, ref.Namespace, ref.Name)
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.server, ref.Namespace, ref.Name)
 	if claim != nil && claim.UID == ref.UID && (claim.DeletionTimestamp == nil || isMove) {
 		w.Claim = claim
 	}
 	return w, err
 }
 
-func (j *job) volumeOf(ctx context.Context, handle string) (*api.LocalPathVolume, error) {
-	return kube.Find[api.LocalPathVolume](ctx, j.server, "", topology.ObjectName(handle))
+func (r *reconciler) volumeOf(ctx context.Context, handle string) (*api.LocalPathVolume, error) {
+	return kube.Find[api.LocalPathVolume](ctx, r.server, "", topology.ObjectName(handle))
 }
 
 // carryOut makes one write, which fails if its object has changed since it was looked at.
-func (j *job) carryOut(ctx context.Context, journal replacement.Journal, w world, next step) error {
+func (r *reconciler) carryOut(ctx context.Context, journal replacement.Journal, w world, next step) error {
 	pv := w.PV
 	switch next.action {
 	case retain:
-		return kube.Change(ctx, j.server, pv, func() { mark(pv, journal) })
+		return kube.Change(ctx, r.server, pv, func() { mark(pv, journal) })
 	case deleteOld:
-		j.explainClaimLost(w.Claim, journal)
-		return kube.Remove(ctx, j.server, pv)
+		r.explainClaimLost(w.Claim, journal)
+		return kube.Remove(ctx, r.server, pv)
 	case releaseOld:
-		err := kube.Change(ctx, j.server, pv, func() {
+		err := kube.Change(ctx, r.server, pv, func() {
 			pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 			pv.Finalizers = nil
 		})
 		return client.IgnoreNotFound(err)
 	case deletePod:
-		return cutover.StopPods(ctx, j.server, cutover.Delete, "its PV is being replaced", *next.pod)
+		return cutover.StopPods(ctx, r.server, cutover.Delete, "its PV is being replaced", *next.pod)
 	case createNew:
-		return j.createNew(ctx, journal)
+		return r.createNew(ctx, journal)
 	case restorePolicy, keepRetain, reclaimToTrash:
-		return j.unmark(ctx, journal, pv, next.action)
+		return r.unmark(ctx, journal, pv, next.action)
 	default:
 		return fmt.Errorf("step %q makes no write", next.action)
 	}
@@ -127,23 +127,23 @@ func markOf(journal replacement.Journal) string {
 	return cmp.Or(journal.Mark, string(journal.Stored.UID))
 }
 
-func (j *job) createNew(ctx context.Context, journal replacement.Journal) error {
+func (r *reconciler) createNew(ctx context.Context, journal replacement.Journal) error {
 	pv := journal.New.DeepCopy()
 	mark(pv, journal)
-	return j.server.Create(ctx, pv)
+	return r.server.Create(ctx, pv)
 }
 
-func (j *job) unmark(ctx context.Context, journal replacement.Journal, pv *corev1.PersistentVolume, how action) error {
+func (r *reconciler) unmark(ctx context.Context, journal replacement.Journal, pv *corev1.PersistentVolume, how action) error {
 	policy := journal.Policy
 	if pv.UID == journal.Old.UID {
 		policy = journal.Old.Spec.PersistentVolumeReclaimPolicy
 	}
 
 	if how == reclaimToTrash && policy == corev1.PersistentVolumeReclaimDelete {
-		j.Events.Warn(pv, "MovedToTrash", "Its claim was deleted while the PV was being replaced, so the data goes to the trash, "+
+		r.Events.Warn(pv, "MovedToTrash", "Its claim was deleted while the PV was being replaced, so the data goes to the trash, "+
 			"for at least %d days. localpath undelete %s brings it back", volume.KeepIfUnsure/(24*time.Hour), pv.Name)
 	}
-	return kube.Change(ctx, j.server, pv, func() {
+	return kube.Change(ctx, r.server, pv, func() {
 		delete(pv.Annotations, markAnnotation)
 		if how != keepRetain {
 			pv.Spec.PersistentVolumeReclaimPolicy = policy
@@ -156,55 +156,55 @@ func (j *job) unmark(ctx context.Context, journal replacement.Journal, pv *corev
 }
 
 // explainClaimLost comes before Kubernetes' own Event. That cannot be avoided, since a PV's source and affinity cannot be edited.
-func (j *job) explainClaimLost(claim *corev1.PersistentVolumeClaim, journal replacement.Journal) {
+func (r *reconciler) explainClaimLost(claim *corev1.PersistentVolumeClaim, journal replacement.Journal) {
 	if claim != nil {
-		j.Events.Note(claim, "ReplacingPV", "PV %s is deleted and written again for its %s. Kubernetes may report ClaimLost for that moment: "+
+		r.Events.Note(claim, "ReplacingPV", "PV %s is deleted and written again for its %s. Kubernetes may report ClaimLost for that moment: "+
 			"no data is lost, and the claim is Bound again by itself", journal.PVName, journal.Operation)
 	}
 }
 
 // discard deletes a journal whose PV was never replaced. One whose PV is gone stays, as the only record of that PV.
-func (j *job) discard(ctx context.Context, journal replacement.Journal, w world, why string) error {
+func (r *reconciler) discard(ctx context.Context, journal replacement.Journal, w world, why string) error {
 	if w.PV == nil || w.PV.UID != journal.Old.UID {
-		j.Events.Warn(journal.Stored, reasonDropped, "The %s of PV %s is dropped, since %s", journal.Operation, journal.PVName, why)
-		return journal.Finish(ctx, j.server)
+		r.Events.Warn(journal.Stored, reasonDropped, "The %s of PV %s is dropped, since %s", journal.Operation, journal.PVName, why)
+		return journal.Finish(ctx, r.server)
 	}
 
 	// Nothing else would free the directory of an adoption that format 1 began.
 	if journal.Operation == api.OperationAdopt && journal.Mark == "" {
-		if err := j.askToDisown(ctx, kube.HandleOf(journal.New)); err != nil {
+		if err := r.askToDisown(ctx, kube.HandleOf(journal.New)); err != nil {
 			return err
 		}
 	}
 
-	j.Events.Warn(w.PV, reasonDropped, "The %s of this PV is dropped, since %s.%s",
+	r.Events.Warn(w.PV, reasonDropped, "The %s of this PV is dropped, since %s.%s",
 		journal.Operation, why, policyNote(w.PV, journal.Old.Spec.PersistentVolumeReclaimPolicy))
-	return kube.Remove(ctx, j.server, journal.Stored)
+	return kube.Remove(ctx, r.server, journal.Stored)
 }
 
 // finish asks for the directory to be let go before it ends the journal, so that a crash cannot lose the request.
-func (j *job) finish(ctx context.Context, journal replacement.Journal, w world) (progress, error) {
+func (r *reconciler) finish(ctx context.Context, journal replacement.Journal, w world) (progress, error) {
 	if kube.HandleOf(journal.New) == "" {
-		if err := j.askToDisown(ctx, kube.HandleOf(journal.Old)); err != nil {
+		if err := r.askToDisown(ctx, kube.HandleOf(journal.Old)); err != nil {
 			return progress{}, err
 		}
 	}
 
-	if err := journal.Finish(ctx, j.server); err != nil {
+	if err := journal.Finish(ctx, r.server); err != nil {
 		return progress{}, err
 	}
 
-	j.Events.Note(w.PV, "Replaced", "The %s of this PV is done.%s", journal.Operation, policyNote(w.PV, journal.Policy))
-	j.trigger.Pull(journal.PVName)
+	r.Events.Note(w.PV, "Replaced", "The %s of this PV is done.%s", journal.Operation, policyNote(w.PV, journal.Policy))
+	r.trigger.Pull(journal.PVName)
 	return progress{api.ReplacementFinishing, "the new PV is in place"}, nil
 }
 
-func (j *job) askToDisown(ctx context.Context, handle string) error {
-	object, err := j.volumeOf(ctx, handle)
+func (r *reconciler) askToDisown(ctx context.Context, handle string) error {
+	object, err := r.volumeOf(ctx, handle)
 	if object == nil {
 		return err
 	}
-	return lifecycle.Ask(ctx, j.server, object, lifecycle.Disown)
+	return lifecycle.Ask(ctx, r.server, object, lifecycle.Disown)
 }
 
 // policyNote is "" unless a PV is Retain where it would have had another policy.

@@ -30,7 +30,7 @@ const (
 	pollInterval = 500 * time.Millisecond
 )
 
-type job struct {
+type reconciler struct {
 	*cluster.View
 
 	// server reads past the cache.
@@ -39,7 +39,7 @@ type job struct {
 	trigger kube.Trigger
 }
 
-// Add registers the job.
+// Add registers the reconciler.
 func Add(mgr manager.Manager, view *cluster.View, affinity topology.Form) error {
 	server, err := kube.NewClient(mgr.GetConfig())
 	if err != nil {
@@ -47,11 +47,11 @@ func Add(mgr manager.Manager, view *cluster.View, affinity topology.Form) error 
 	}
 
 	planner := replacement.Planner{Cache: view, Server: server, Namespace: view.Namespace, Affinity: affinity}
-	j := &job{View: view, server: server, planner: planner}
-	return errors.Join(j.start(mgr), j.startRepinning(mgr))
+	r := &reconciler{View: view, server: server, planner: planner}
+	return errors.Join(r.start(mgr), r.startRepinning(mgr))
 }
 
-func (j *job) start(mgr manager.Manager) error {
+func (r *reconciler) start(mgr manager.Manager) error {
 	pvOfJournal := func(configMap *corev1.ConfigMap) string {
 		if !replacement.IsJournal(configMap) {
 			return ""
@@ -69,31 +69,31 @@ func (j *job) start(mgr manager.Manager) error {
 		Watches(&api.LocalPathReplacement{}, kube.Name(client.Object.GetName)).
 		Watches(&corev1.ConfigMap{}, kube.Name(pvOfJournal)).
 		Watches(&api.LocalPathVolume{}, kube.Name(pvOfAdoption)).
-		WatchesRawSource(&j.trigger).
-		Complete(kube.Step(j.step))
+		WatchesRawSource(&r.trigger).
+		Complete(kube.Step(r.step))
 }
 
 // step works on the PV with the key's name.
-func (j *job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	request, err := kube.Find[api.LocalPathReplacement](ctx, j.server, "", key.Name)
+func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	request, err := kube.Find[api.LocalPathReplacement](ctx, r.server, "", key.Name)
 	if err != nil {
 		return 0, err
 	}
 
-	journal, err := replacement.UnfinishedOf(ctx, j.server, j.Namespace, key.Name)
+	journal, err := replacement.UnfinishedOf(ctx, r.server, r.Namespace, key.Name)
 	if err != nil {
 		return 0, err
 	}
 
 	if request == nil || request.Status.Ended != nil {
-		return j.withoutRequest(ctx, key.Name, journal, request)
+		return r.withoutRequest(ctx, key.Name, journal, request)
 	}
 
 	var result progress
 	if journal != nil {
-		result, err = j.follow(ctx, *journal)
+		result, err = r.follow(ctx, *journal)
 	} else {
-		result, err = j.serve(ctx, request)
+		result, err = r.serve(ctx, request)
 	}
 
 	// A lost race is no news. Anything else, such as a missing right, is what the user waits on.
@@ -102,39 +102,39 @@ func (j *job) step(ctx context.Context, key client.ObjectKey) (time.Duration, er
 	}
 	if err != nil {
 		phase := cmp.Or(request.Status.Phase, api.ReplacementPreparing)
-		return 0, errors.Join(err, j.report(ctx, request, progress{phase, "trying again after: " + err.Error()}))
+		return 0, errors.Join(err, r.report(ctx, request, progress{phase, "trying again after: " + err.Error()}))
 	}
-	return pollInterval, j.report(ctx, request, result)
+	return pollInterval, r.report(ctx, request, result)
 }
 
 // withoutRequest finishes a journal that nobody waits for, or tidies up. The ended request may be nil.
-func (j *job) withoutRequest(ctx context.Context, name string, journal *replacement.Journal, ended *api.LocalPathReplacement) (time.Duration, error) {
+func (r *reconciler) withoutRequest(ctx context.Context, name string, journal *replacement.Journal, ended *api.LocalPathReplacement) (time.Duration, error) {
 	if journal != nil {
-		return j.followAlone(ctx, *journal)
+		return r.followAlone(ctx, *journal)
 	}
 
-	if err := j.releaseAdoption(ctx, name); err != nil {
+	if err := r.releaseAdoption(ctx, name); err != nil {
 		return 0, err
 	}
 	if ended == nil {
 		return 0, nil
 	}
-	return kube.RemoveEnded(ctx, j.server, ended, ended.Status.Ended.Time)
+	return kube.RemoveEnded(ctx, r.server, ended, ended.Status.Ended.Time)
 }
 
-func (j *job) followAlone(ctx context.Context, journal replacement.Journal) (time.Duration, error) {
+func (r *reconciler) followAlone(ctx context.Context, journal replacement.Journal) (time.Duration, error) {
 	if journal.Damage != nil {
-		j.Events.Warn(journal.Stored, "JournalDamaged", "%v", journal.Damage)
+		r.Events.Warn(journal.Stored, "JournalDamaged", "%v", journal.Damage)
 		return cluster.RemindInterval, nil //nolint:nilerr // Trying again would not mend it.
 	}
 
-	_, err := j.follow(ctx, journal)
+	_, err := r.follow(ctx, journal)
 	return pollInterval, err
 }
 
-func (j *job) report(ctx context.Context, request *api.LocalPathReplacement, result progress) error {
+func (r *reconciler) report(ctx context.Context, request *api.LocalPathReplacement, result progress) error {
 	isNews := result != progress{request.Status.Phase, request.Status.Message}
-	err := kube.ChangeStatus(ctx, j.server, request, func() {
+	err := kube.ChangeStatus(ctx, r.server, request, func() {
 		request.Status.Phase = result.phase
 		request.Status.Message = result.message
 		if result.phase == api.ReplacementDone || result.phase == api.ReplacementRefused {

@@ -17,16 +17,16 @@ import (
 const adoptingLabel = "localpath.io/adopting"
 
 // serve works on a request whose PV has no unfinished journal: it has not begun, or it has ended.
-func (j *job) serve(ctx context.Context, request *api.LocalPathReplacement) (progress, error) {
-	done, err := j.finishedJournalOf(ctx, request)
+func (r *reconciler) serve(ctx context.Context, request *api.LocalPathReplacement) (progress, error) {
+	done, err := r.finishedJournalOf(ctx, request)
 	if err != nil {
 		return progress{}, err
 	}
 	if done != nil {
-		return j.conclude(ctx, *done)
+		return r.conclude(ctx, *done)
 	}
 
-	result, err := j.begin(ctx, request)
+	result, err := r.begin(ctx, request)
 	if kube.IsRefusal(err) {
 		return progress{api.ReplacementRefused, err.Error()}, nil
 	}
@@ -34,9 +34,9 @@ func (j *job) serve(ctx context.Context, request *api.LocalPathReplacement) (pro
 }
 
 // finishedJournalOf returns the journal that has replaced the request's PV, or nil.
-func (j *job) finishedJournalOf(ctx context.Context, request *api.LocalPathReplacement) (*replacement.Journal, error) {
+func (r *reconciler) finishedJournalOf(ctx context.Context, request *api.LocalPathReplacement) (*replacement.Journal, error) {
 	name := replacement.JournalName(request.Spec.Operation, request.Name)
-	stored, err := kube.Find[corev1.ConfigMap](ctx, j.server, j.Namespace, name)
+	stored, err := kube.Find[corev1.ConfigMap](ctx, r.server, r.Namespace, name)
 	if stored == nil {
 		return nil, err
 	}
@@ -53,10 +53,10 @@ func (j *job) finishedJournalOf(ctx context.Context, request *api.LocalPathRepla
 }
 
 // conclude checks that the journal came to what was asked, and waits for the node to let go of an ejected directory.
-func (j *job) conclude(ctx context.Context, journal replacement.Journal) (progress, error) {
-	record := fmt.Sprintf("the old PV is kept in ConfigMap %s/%s", j.Namespace, journal.Name())
+func (r *reconciler) conclude(ctx context.Context, journal replacement.Journal) (progress, error) {
+	record := fmt.Sprintf("the old PV is kept in ConfigMap %s/%s", r.Namespace, journal.Name())
 
-	pv, err := kube.Find[corev1.PersistentVolume](ctx, j.server, "", journal.PVName)
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, r.server, "", journal.PVName)
 	if err != nil {
 		return progress{}, err
 	}
@@ -64,7 +64,7 @@ func (j *job) conclude(ctx context.Context, journal replacement.Journal) (progre
 		return progress{api.ReplacementRefused, "the PV has been deleted or replaced by someone else; " + record}, nil
 	}
 
-	object, err := j.volumeOf(ctx, kube.HandleOf(journal.Old))
+	object, err := r.volumeOf(ctx, kube.HandleOf(journal.Old))
 	if err != nil {
 		return progress{}, err
 	}
@@ -79,8 +79,8 @@ func (j *job) conclude(ctx context.Context, journal replacement.Journal) (progre
 }
 
 // begin plans the request afresh at each pass, until the journal is stored.
-func (j *job) begin(ctx context.Context, request *api.LocalPathReplacement) (progress, error) {
-	plan, err := j.planner.Plan(ctx, request.Name, request.Spec)
+func (r *reconciler) begin(ctx context.Context, request *api.LocalPathReplacement) (progress, error) {
+	plan, err := r.planner.Plan(ctx, request.Name, request.Spec)
 	if err != nil {
 		return progress{}, err
 	}
@@ -89,7 +89,7 @@ func (j *job) begin(ctx context.Context, request *api.LocalPathReplacement) (pro
 	}
 
 	if plan.Adoption != nil {
-		waiting, err := j.prepareAdoption(ctx, plan)
+		waiting, err := r.prepareAdoption(ctx, plan)
 		if err != nil || waiting != "" {
 			return progress{api.ReplacementPreparing, waiting}, err
 		}
@@ -100,25 +100,25 @@ func (j *job) begin(ctx context.Context, request *api.LocalPathReplacement) (pro
 		entry.Pods = append(entry.Pods, pod.UID)
 	}
 
-	if err := replacement.Begin(ctx, j.server, j.Namespace, request.Spec.Operation, entry); err != nil {
+	if err := replacement.Begin(ctx, r.server, r.Namespace, request.Spec.Operation, entry); err != nil {
 		return progress{}, err
 	}
-	j.trigger.Pull(request.Name)
+	r.trigger.Pull(request.Name)
 	return progress{api.ReplacementReplacing, "replacing the PV"}, nil
 }
 
 // prepareAdoption has the node take the directory. It returns what it waits for, or "" once the plan is complete.
-func (j *job) prepareAdoption(ctx context.Context, plan *replacement.Plan) (waiting string, err error) {
+func (r *reconciler) prepareAdoption(ctx context.Context, plan *replacement.Plan) (waiting string, err error) {
 	wanted := plan.Adoption
 	forNode := "waiting for the driver on node " + wanted.Spec.NodeName
 
-	object, err := j.volumeOf(ctx, wanted.Spec.Handle)
+	object, err := r.volumeOf(ctx, wanted.Spec.Handle)
 	switch {
 	case err != nil:
 		return "", err
 	case object == nil:
 		wanted.Labels[adoptingLabel] = "true"
-		return forNode, j.server.Create(ctx, wanted)
+		return forNode, r.server.Create(ctx, wanted)
 	case lifecycle.IsLeaving(object) || object.Labels[lifecycle.InheritedLabel] != "":
 		return forNode + " to let go of an earlier volume of this name", nil
 	case object.Status.Phase == api.PhaseRefused:
@@ -130,15 +130,15 @@ func (j *job) prepareAdoption(ctx context.Context, plan *replacement.Plan) (wait
 }
 
 // releaseAdoption frees the directory of an adoption that was refused or cancelled.
-func (j *job) releaseAdoption(ctx context.Context, name string) error {
-	object, err := kube.Find[api.LocalPathVolume](ctx, j, "", name)
+func (r *reconciler) releaseAdoption(ctx context.Context, name string) error {
+	object, err := kube.Find[api.LocalPathVolume](ctx, r, "", name)
 	if object == nil || object.Labels[adoptingLabel] == "" || object.Spec.Stage != api.StageRequested {
 		return err
 	}
 
-	pv, err := kube.Find[corev1.PersistentVolume](ctx, j.server, "", name)
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, r.server, "", name)
 	if err != nil || kube.HandleOf(pv) != "" {
 		return err
 	}
-	return lifecycle.Ask(ctx, j.server, object, lifecycle.Disown)
+	return lifecycle.Ask(ctx, r.server, object, lifecycle.Disown)
 }

@@ -97,8 +97,8 @@ func (r *reconciler) repoint(ctx context.Context, w world, to replicas.PV) error
 
 // identityOf also names a node that is gone, since a switch may be taken back to one.
 func (r *reconciler) identityOf(ctx context.Context, id string) topology.Identity {
-	if site, err := r.SiteOf(ctx, id); err == nil {
-		return topology.IdentityOf(site.Node)
+	if host, err := r.HostOf(ctx, id); err == nil {
+		return topology.IdentityOf(host.Node)
 	}
 	return topology.Identity{ID: id, Name: cmp.Or(r.NodeNameOf(ctx, id), id)}
 }

@@ -13,8 +13,8 @@ import (
 )
 
 // evict puts what holds an eviction up in the status.
-func (j job) evict(ctx context.Context, request *api.LocalPathRollback, pods []corev1.Pod, next *api.RollbackStatus) error {
-	err := cutover.StopPods(ctx, j, cutover.Evict, "rollback "+request.Name, pods...)
+func (r reconciler) evict(ctx context.Context, request *api.LocalPathRollback, pods []corev1.Pod, next *api.RollbackStatus) error {
+	err := cutover.StopPods(ctx, r, cutover.Evict, "rollback "+request.Name, pods...)
 	blocked, isBlocked := errors.AsType[cutover.Blocked](err)
 	if !isBlocked {
 		return err
@@ -22,15 +22,15 @@ func (j job) evict(ctx context.Context, request *api.LocalPathRollback, pods []c
 
 	next.Message = "waiting, since " + blocked.Why
 	if blocked.ByBudget {
-		return j.checkNoSiblingWaits(ctx, request, blocked.Pod)
+		return r.checkNoSiblingWaits(ctx, request, blocked.Pod)
 	}
 	return nil
 }
 
 // checkNoSiblingWaits ends a wait that could last for ever: the budget waits for a pod that waits for the rollback.
-func (j job) checkNoSiblingWaits(ctx context.Context, request *api.LocalPathRollback, blocked *corev1.Pod) error {
+func (r reconciler) checkNoSiblingWaits(ctx context.Context, request *api.LocalPathRollback, blocked *corev1.Pod) error {
 	for _, member := range request.Spec.Members {
-		users, err := kube.PodsUsing(ctx, j.Server, request.Spec.Namespace, member.Claim.Name)
+		users, err := kube.PodsUsing(ctx, r.Server, request.Spec.Namespace, member.Claim.Name)
 		if err != nil {
 			return err
 		}

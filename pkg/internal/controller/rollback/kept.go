@@ -32,12 +32,12 @@ func keptNames(request *api.LocalPathRollback) []string {
 }
 
 // classFor returns the controller's own class, or else that of the snapshot to roll back to.
-func (j job) classFor(ctx context.Context, request *api.LocalPathRollback) (string, error) {
-	if j.className != "" {
-		return j.className, nil
+func (r reconciler) classFor(ctx context.Context, request *api.LocalPathRollback) (string, error) {
+	if r.className != "" {
+		return r.className, nil
 	}
 
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, request.Spec.Namespace, request.Spec.Members[0].Snapshot.Name)
+	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, request.Spec.Namespace, request.Spec.Members[0].Snapshot.Name)
 	if err != nil {
 		return "", err
 	}
@@ -47,8 +47,8 @@ func (j job) classFor(ctx context.Context, request *api.LocalPathRollback) (stri
 	return *snapshot.Spec.VolumeSnapshotClassName, nil
 }
 
-func (j job) newKept(ctx context.Context, request *api.LocalPathRollback) ([]*snapshotv1.VolumeSnapshot, error) {
-	class, err := j.classFor(ctx, request)
+func (r reconciler) newKept(ctx context.Context, request *api.LocalPathRollback) ([]*snapshotv1.VolumeSnapshot, error) {
+	class, err := r.classFor(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -66,14 +66,14 @@ func (j job) newKept(ctx context.Context, request *api.LocalPathRollback) ([]*sn
 }
 
 // keep is first run dry, so that a quota or a policy refuses the rollback before any pod is touched.
-func (j job) keep(ctx context.Context, request *api.LocalPathRollback, options ...client.CreateOption) error {
-	snapshots, err := j.newKept(ctx, request)
+func (r reconciler) keep(ctx context.Context, request *api.LocalPathRollback, options ...client.CreateOption) error {
+	snapshots, err := r.newKept(ctx, request)
 	if err != nil {
 		return err
 	}
 
 	for _, snapshot := range snapshots {
-		err := client.IgnoreAlreadyExists(j.Create(ctx, snapshot, options...))
+		err := client.IgnoreAlreadyExists(r.Create(ctx, snapshot, options...))
 		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
 			return kube.Refuse("the present data cannot be kept, so it is not replaced: %v", err)
 		}
@@ -84,14 +84,14 @@ func (j job) keep(ctx context.Context, request *api.LocalPathRollback, options .
 	return nil
 }
 
-func (j job) readKept(ctx context.Context, request *api.LocalPathRollback) (keptState, error) {
-	if !j.HasSnapshotAPI.Load() {
+func (r reconciler) readKept(ctx context.Context, request *api.LocalPathRollback) (keptState, error) {
+	if !r.HasSnapshotAPI.Load() {
 		return keptState{}, nil
 	}
 
 	var snapshots []*snapshotv1.VolumeSnapshot
 	for _, name := range keptNames(request) {
-		snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, request.Spec.Namespace, name)
+		snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, request.Spec.Namespace, name)
 		if snapshot == nil {
 			return keptState{missing: true}, err
 		}
@@ -132,8 +132,8 @@ func stateOf(snapshots []*snapshotv1.VolumeSnapshot, now time.Time) keptState {
 
 // lacksRoom returns why a pool surely cannot take the present data once more, or "". The node's reports lag, so the
 // snapshots may still be refused after the eviction.
-func (j job) lacksRoom(ctx context.Context, first *api.LocalPathVolume) string {
-	node := cluster.Peek[api.LocalPathNode](ctx, j.View, kube.NodeIDOf(first))
+func (r reconciler) lacksRoom(ctx context.Context, first *api.LocalPathVolume) string {
+	node := cluster.Peek[api.LocalPathNode](ctx, r.View, kube.NodeIDOf(first))
 	if node == nil {
 		return ""
 	}
@@ -141,7 +141,7 @@ func (j job) lacksRoom(ctx context.Context, first *api.LocalPathVolume) string {
 	for _, pool := range node.Status.Pools {
 		var needed int64
 		for _, member := range first.Spec.Rollback.Members {
-			object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(member.Volume))
+			object := cluster.Peek[api.LocalPathVolume](ctx, r.View, topology.ObjectName(member.Volume))
 			if object != nil && object.Status.PoolUUID == pool.UUID {
 				needed += takenBy(object.Status)
 			}
@@ -165,9 +165,9 @@ func takenBy(status api.VolumeStatus) int64 {
 }
 
 // dropUnreadyKept removes snapshots that would later be taken of other data, under a name that says otherwise.
-func (j job) dropUnreadyKept(ctx context.Context, request types.UID) error {
+func (r reconciler) dropUnreadyKept(ctx context.Context, request types.UID) error {
 	var kept snapshotv1.VolumeSnapshotList
-	if err := j.Server.List(ctx, &kept, client.MatchingLabels{volumesnapshot.RollbackLabel: string(request)}); err != nil {
+	if err := r.Server.List(ctx, &kept, client.MatchingLabels{volumesnapshot.RollbackLabel: string(request)}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 
@@ -177,24 +177,24 @@ func (j job) dropUnreadyKept(ctx context.Context, request types.UID) error {
 		if snapshot.Status != nil && snapshot.Status.CreationTime != nil {
 			continue
 		}
-		if err := kube.Remove(ctx, j, snapshot); err != nil {
+		if err := kube.Remove(ctx, r, snapshot); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (j job) askToSwap(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume) error {
+func (r reconciler) askToSwap(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume) error {
 	var handles []string
 	for _, name := range keptNames(request) {
-		object, err := volumesnapshot.ReadyOnNode(ctx, j.Server, request.Spec.Namespace, name)
+		object, err := volumesnapshot.ReadyOnNode(ctx, r.Server, request.Spec.Namespace, name)
 		if err != nil {
 			return err
 		}
 		handles = append(handles, object.Spec.Handle)
 	}
 
-	return kube.Change(ctx, j, first, func() {
+	return kube.Change(ctx, r, first, func() {
 		for i, handle := range handles {
 			first.Spec.Rollback.Members[i].Kept = handle
 		}

@@ -14,23 +14,23 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
-func (j job) report(ctx context.Context, request *api.LocalPathRollback, next api.RollbackStatus) error {
+func (r reconciler) report(ctx context.Context, request *api.LocalPathRollback, next api.RollbackStatus) error {
 	switch next.Phase {
 	case api.RollbackDone:
 		next.Ended, next.Kept = new(metav1.Now()), keptNames(request)
-		if err := j.markClaims(ctx, request); err != nil {
+		if err := r.markClaims(ctx, request); err != nil {
 			return err
 		}
 	case api.RollbackRefused:
 		next.Ended = new(metav1.Now())
-		if err := j.dropUnreadyKept(ctx, request.UID); err != nil {
+		if err := r.dropUnreadyKept(ctx, request.UID); err != nil {
 			return err
 		}
 	}
 
 	phaseBefore := request.Status.Phase
 	kube.SetReady(&next.Conditions, next.Phase == api.RollbackDone, string(next.Phase), next.Message)
-	if err := kube.ChangeStatus(ctx, j, request, func() { request.Status = next }); err != nil {
+	if err := kube.ChangeStatus(ctx, r, request, func() { request.Status = next }); err != nil {
 		return err
 	}
 	if next.Phase != phaseBefore {
@@ -43,28 +43,28 @@ func (j job) report(ctx context.Context, request *api.LocalPathRollback, next ap
 	for i, member := range request.Spec.Members {
 		claim := cluster.ClaimReference(api.ObjectReference{Namespace: request.Spec.Namespace, Name: member.Claim.Name, UID: member.Claim.UID})
 		if next.Phase == api.RollbackDone {
-			j.Events.Note(claim, "RolledBack", "Rolled back to snapshot %s. The data from before is in snapshot %s, until the time in its annotation %s",
+			r.Events.Note(claim, "RolledBack", "Rolled back to snapshot %s. The data from before is in snapshot %s, until the time in its annotation %s",
 				member.Snapshot.Name, next.Kept[i], volumesnapshot.ExpiresAnnotation)
 		} else {
-			j.Events.Warn(claim, "RollbackRefused", "Rollback to snapshot %s: %s", member.Snapshot.Name, next.Message)
+			r.Events.Warn(claim, "RollbackRefused", "Rollback to snapshot %s: %s", member.Snapshot.Name, next.Message)
 		}
 	}
 	return nil
 }
 
 // markClaims has each claim say whether its data is now that of a torn snapshot.
-func (j job) markClaims(ctx context.Context, request *api.LocalPathRollback) error {
+func (r reconciler) markClaims(ctx context.Context, request *api.LocalPathRollback) error {
 	for _, member := range request.Spec.Members {
-		snapshot, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, j, request.Spec.Namespace, member.Snapshot.Name)
-		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, j, request.Spec.Namespace, member.Claim.Name)
+		snapshot, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, request.Spec.Namespace, member.Snapshot.Name)
+		claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, request.Spec.Namespace, member.Claim.Name)
 		if snapshot == nil || snapshot.UID != member.Snapshot.UID || claim == nil || claim.UID != member.Claim.UID {
 			continue
 		}
 
-		err := kube.Change(ctx, j, claim, func() {
+		err := kube.Change(ctx, r, claim, func() {
 			delete(claim.Annotations, volumesnapshot.AtomicAnnotation)
 			if news := volumesnapshot.NewsOf(snapshot); news.Torn {
-				j.Events.Warn(claim, "CopyNotAtomic", "Snapshot %s is torn, so a database may not recover from it: %s", snapshot.Name, news.Message)
+				r.Events.Warn(claim, "CopyNotAtomic", "Snapshot %s is torn, so a database may not recover from it: %s", snapshot.Name, news.Message)
 				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, volumesnapshot.AtomicAnnotation, "false")
 			}
 		})

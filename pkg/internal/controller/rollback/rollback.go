@@ -25,24 +25,24 @@ const (
 	byRequest = "rollback"
 )
 
-type job struct {
+type reconciler struct {
 	*cluster.View
 
 	// className is that of the snapshot class that the controller makes, or "".
 	className string
 }
 
-// Add registers the job.
+// Add registers the reconciler.
 func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, className string) error {
 	if err := kube.Index(ctx, mgr, byRequest, requestNamesOf); err != nil {
 		return err
 	}
 
-	j := job{View: view, className: className}
+	r := reconciler{View: view, className: className}
 	return kube.NewController(mgr, "rollbacks", cluster.Workers).
 		Watches(&api.LocalPathRollback{}, kube.Name(client.Object.GetName)).
 		Watches(&api.LocalPathVolume{}, kube.Names(func(_ context.Context, v *api.LocalPathVolume) []string { return requestNamesOf(v) })).
-		Complete(kube.Step(j.step))
+		Complete(kube.Step(r.step))
 }
 
 func requestNamesOf(object *api.LocalPathVolume) []string {
@@ -52,24 +52,24 @@ func requestNamesOf(object *api.LocalPathVolume) []string {
 	return []string{object.Spec.Rollback.Request.Name}
 }
 
-func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	// Acting on a stale phase could ask the node for the same work again.
-	request, err := kube.Find[api.LocalPathRollback](ctx, j.Server, "", key.Name)
+	request, err := kube.Find[api.LocalPathRollback](ctx, r.Server, "", key.Name)
 	if err != nil {
 		return 0, err
 	}
-	if err := j.releaseVolumes(ctx, key.Name, request); err != nil || request == nil {
+	if err := r.releaseVolumes(ctx, key.Name, request); err != nil || request == nil {
 		return 0, err
 	}
 	if request.Status.Ended != nil {
-		return kube.RemoveEnded(ctx, j, request, request.Status.Ended.Time)
+		return kube.RemoveEnded(ctx, r, request, request.Status.Ended.Time)
 	}
 
 	next := *request.Status.DeepCopy()
 	if next.Volume == "" {
-		err = j.begin(ctx, request, &next)
+		err = r.begin(ctx, request, &next)
 	} else {
-		err = j.advance(ctx, request, &next)
+		err = r.advance(ctx, request, &next)
 	}
 	if kube.IsRefusal(err) {
 		next.Phase, next.Message, err = api.RollbackRefused, err.Error(), nil
@@ -77,13 +77,13 @@ func (j job) step(ctx context.Context, key client.ObjectKey) (time.Duration, err
 	if err != nil {
 		return 0, err
 	}
-	return interval, j.report(ctx, request, next)
+	return interval, r.report(ctx, request, next)
 }
 
 // releaseVolumes takes back what was asked of a node for a request that has ended or gone.
-func (j job) releaseVolumes(ctx context.Context, name string, request *api.LocalPathRollback) error {
+func (r reconciler) releaseVolumes(ctx context.Context, name string, request *api.LocalPathRollback) error {
 	var volumes api.LocalPathVolumeList
-	if err := j.List(ctx, &volumes, client.MatchingFields{byRequest: name}); err != nil {
+	if err := r.List(ctx, &volumes, client.MatchingFields{byRequest: name}); err != nil {
 		return err
 	}
 
@@ -92,10 +92,10 @@ func (j job) releaseVolumes(ctx context.Context, name string, request *api.Local
 		if request != nil && request.Status.Ended == nil && isFor(object, request) {
 			continue
 		}
-		if err := j.dropUnreadyKept(ctx, object.Spec.Rollback.Request.UID); err != nil {
+		if err := r.dropUnreadyKept(ctx, object.Spec.Rollback.Request.UID); err != nil {
 			return err
 		}
-		if err := kube.Change(ctx, j, object, func() { object.Spec.Rollback = nil }); err != nil {
+		if err := kube.Change(ctx, r, object, func() { object.Spec.Rollback = nil }); err != nil {
 			return err
 		}
 	}
@@ -106,12 +106,12 @@ func isFor(object *api.LocalPathVolume, request *api.LocalPathRollback) bool {
 	return object != nil && object.Spec.Rollback != nil && object.Spec.Rollback.Request.UID == request.UID
 }
 
-func (j job) begin(ctx context.Context, request *api.LocalPathRollback, next *api.RollbackStatus) error {
-	plan, err := rollbackplan.Make(ctx, j.Server, request.Spec)
+func (r reconciler) begin(ctx context.Context, request *api.LocalPathRollback, next *api.RollbackStatus) error {
+	plan, err := rollbackplan.Make(ctx, r.Server, request.Spec)
 	if err != nil {
 		return err
 	}
-	if err := j.keep(ctx, request, client.DryRunAll); err != nil {
+	if err := r.keep(ctx, request, client.DryRunAll); err != nil {
 		return err
 	}
 
@@ -120,13 +120,13 @@ func (j job) begin(ctx context.Context, request *api.LocalPathRollback, next *ap
 		return kube.Refuse("rollback %s of the same claim has not ended: wait for it", first.Spec.Rollback.Request.Name)
 	}
 	next.Volume, next.Phase, next.Message = first.Name, api.RollbackCopying, "copying the snapshot"
-	return kube.Change(ctx, j, first, func() {
+	return kube.Change(ctx, r, first, func() {
 		first.Spec.Rollback = &api.VolumeRollback{Request: api.LocalReference{Name: request.Name, UID: request.UID}, Members: plan.Members}
 	})
 }
 
-func (j job) advance(ctx context.Context, request *api.LocalPathRollback, next *api.RollbackStatus) error {
-	first, err := kube.Find[api.LocalPathVolume](ctx, j.Server, "", next.Volume)
+func (r reconciler) advance(ctx context.Context, request *api.LocalPathRollback, next *api.RollbackStatus) error {
+	first, err := kube.Find[api.LocalPathVolume](ctx, r.Server, "", next.Volume)
 	if err != nil {
 		return err
 	}
@@ -134,38 +134,38 @@ func (j job) advance(ctx context.Context, request *api.LocalPathRollback, next *
 		return errLost(request)
 	}
 
-	pods, err := j.usersOf(ctx, request, first)
+	pods, err := r.usersOf(ctx, request, first)
 	if err != nil {
 		return err
 	}
-	f, err := j.gather(ctx, request, first, pods)
+	f, err := r.gather(ctx, request, first, pods)
 	if err != nil {
 		return err
 	}
 
 	s := decide(f)
 	if s.action == swap || (s.action == evict && request.Status.Phase != api.RollbackEvicting) {
-		if err := j.checkNoBypass(ctx, first); err != nil {
+		if err := r.checkNoBypass(ctx, first); err != nil {
 			return err
 		}
 	}
 	next.Phase, next.Message, next.Begun = s.phase, s.message, f.hasBegun()
 	switch s.action {
 	case evict:
-		return j.evict(ctx, request, pods, next)
+		return r.evict(ctx, request, pods, next)
 	case keep:
-		return j.keep(ctx, request)
+		return r.keep(ctx, request)
 	case swap:
-		return j.askToSwap(ctx, request, first)
+		return r.askToSwap(ctx, request, first)
 	case wait:
 	}
 	return nil
 }
 
-func (j job) checkNoBypass(ctx context.Context, first *api.LocalPathVolume) error {
+func (r reconciler) checkNoBypass(ctx context.Context, first *api.LocalPathVolume) error {
 	for _, member := range first.Spec.Rollback.Members {
-		if object := cluster.Peek[api.LocalPathVolume](ctx, j.View, topology.ObjectName(member.Volume)); object != nil {
-			if err := rollbackplan.CheckNoBypass(ctx, j.Server, object); err != nil {
+		if object := cluster.Peek[api.LocalPathVolume](ctx, r.View, topology.ObjectName(member.Volume)); object != nil {
+			if err := rollbackplan.CheckNoBypass(ctx, r.Server, object); err != nil {
 				return err
 			}
 		}
@@ -190,20 +190,20 @@ func answerOf(first *api.LocalPathVolume) *api.VolumeRollbackStatus {
 }
 
 // usersOf returns the running pods that have a volume mounted. Their successors, which wait, are not among them.
-func (j job) usersOf(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume) ([]corev1.Pod, error) {
+func (r reconciler) usersOf(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume) ([]corev1.Pod, error) {
 	answer := answerOf(first)
 	if answer == nil || len(answer.Users) == 0 {
 		return nil, nil
 	}
 
 	var pods corev1.PodList
-	err := j.Server.List(ctx, &pods, client.InNamespace(request.Spec.Namespace), client.MatchingFields{"spec.nodeName": first.Spec.NodeName})
+	err := r.Server.List(ctx, &pods, client.InNamespace(request.Spec.Namespace), client.MatchingFields{"spec.nodeName": first.Spec.NodeName})
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
 		return kube.HasPodEnded(&pod) || pod.DeletionTimestamp != nil || !slices.Contains(answer.Users, pod.UID)
 	}), err
 }
 
-func (j job) gather(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume, pods []corev1.Pod) (facts, error) {
+func (r reconciler) gather(ctx context.Context, request *api.LocalPathRollback, first *api.LocalPathVolume, pods []corev1.Pod) (facts, error) {
 	f := facts{
 		nodeName: first.Spec.NodeName, node: answerOf(first),
 		swapAsked: first.Spec.Rollback.Members[0].Kept != "",
@@ -217,7 +217,7 @@ func (j job) gather(ctx context.Context, request *api.LocalPathRollback, first *
 	}
 
 	for i, member := range request.Spec.Members {
-		isBound, err := j.isBound(ctx, request.Spec.Namespace, member.Claim, first.Spec.Rollback.Members[i].Volume)
+		isBound, err := r.isBound(ctx, request.Spec.Namespace, member.Claim, first.Spec.Rollback.Members[i].Volume)
 		if err != nil {
 			return f, err
 		}
@@ -227,19 +227,19 @@ func (j job) gather(ctx context.Context, request *api.LocalPathRollback, first *
 	}
 
 	var err error
-	f.kept, err = j.readKept(ctx, request)
+	f.kept, err = r.readKept(ctx, request)
 	if f.kept.missing && len(pods) > 0 && f.node.Stage == api.VolumeRollbackStaged {
-		f.kept.failure = j.lacksRoom(ctx, first)
+		f.kept.failure = r.lacksRoom(ctx, first)
 	}
 	return f, err
 }
 
 // isBound reports whether a claim still reaches the volume through the driver, and so is held with it.
-func (j job) isBound(ctx context.Context, namespace string, ref api.LocalReference, handle string) (bool, error) {
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, j.Server, namespace, ref.Name)
+func (r reconciler) isBound(ctx context.Context, namespace string, ref api.LocalReference, handle string) (bool, error) {
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.Server, namespace, ref.Name)
 	if claim == nil || claim.UID != ref.UID || claim.DeletionTimestamp != nil {
 		return false, err
 	}
-	pv, err := kube.Find[corev1.PersistentVolume](ctx, j.Server, "", claim.Spec.VolumeName)
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, r.Server, "", claim.Spec.VolumeName)
 	return kube.HandleOf(pv) == handle, err
 }

@@ -118,7 +118,7 @@ func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Durati
 
 func (r reconciler) gather(ctx context.Context, task *api.LocalPathStoreTask) (facts, error) {
 	f := facts{now: time.Now(), task: task}
-	for host := range r.Sites(ctx) {
+	for host := range r.Hosts(ctx) {
 		if kube.IsReady(host.Node) && protocol.CheckBackups(host.Disks) == nil {
 			f.able = append(f.able, host.ID())
 		}

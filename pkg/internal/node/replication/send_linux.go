@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -55,7 +58,8 @@ func (e *end) keepSending(ctx context.Context, spec api.ReplicaSpec, send sendFu
 		defer e.changed()
 		defer close(s.done)
 		defer s.cancel()
-		for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+		backoff := wait.Backoff{Duration: firstRetry, Factor: 2, Cap: lastRetry, Steps: math.MaxInt}
+		for {
 			err := e.port.call(ctx, spec, send)
 			if ctx.Err() != nil {
 				return
@@ -65,6 +69,7 @@ func (e *end) keepSending(ctx context.Context, spec api.ReplicaSpec, send sendFu
 				return
 			}
 
+			pause := backoff.Step()
 			if isLasting(err) {
 				pause = lastingRetry
 				e.changed()

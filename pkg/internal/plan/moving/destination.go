@@ -17,30 +17,31 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
-// choose takes the first site that will do: that with the fewest replicas of the same pods, and then the most room.
-func (p *Planner) choose(ctx context.Context, spec api.MoveSpec, g group, sites []placement.Site) (Plan, error) {
+// choose takes the first host that will do: that with the fewest replicas of the same pods, and then the most room.
+func (p *Planner) choose(ctx context.Context, spec api.MoveSpec, g group, hosts []topology.Host) (Plan, error) {
 	replicas := p.replicasByNode(g)
-	slices.SortFunc(sites, func(a, b placement.Site) int {
+	slices.SortFunc(hosts, func(a, b topology.Host) int {
 		return cmp.Or(cmp.Compare(replicas[a.Node.Name], replicas[b.Node.Name]), cmp.Compare(p.roomOn(b), p.roomOn(a)), cmp.Compare(a.ID(), b.ID()))
 	})
 
 	var reasons []string
-	for _, site := range sites {
+	for _, host := range hosts {
 		taken := maps.Clone(p.taken)
-		pools, err := poolsOn(site, spec, g, taken)
+		pools, err := poolsOn(host, spec, g, taken)
 		if err == nil {
-			err = p.checkPodsCanRun(ctx, g, site)
+			err = p.checkPodsCanRun(ctx, g, host)
 		}
 		if err == nil && spec.Node == "" && len(g.users) == 0 {
-			err = checkPlainPodCanFollow(g.source.Node, site.Node)
+			err = checkPlainPodCanFollow(g.source.Node, host.Node)
 		}
 		switch {
 		case err == nil:
-			p.assume(g, site, taken)
-			return g.plan(site, pools), nil
-		case !kube.IsRefusal(err) || len(sites) == 1:
+			p.assume(g, host, taken)
+			return g.plan(host, pools), nil
+		case !kube.IsRefusal(err) || len(hosts) == 1:
 			return Plan{}, err
 		}
 		reasons = append(reasons, err.Error())
@@ -53,22 +54,22 @@ func (p *Planner) choose(ctx context.Context, spec api.MoveSpec, g group, sites 
 	return Plan{}, kube.Refuse("no node can take it: %s", strings.Join(reasons, "; "))
 }
 
-func (p *Planner) assume(g group, site placement.Site, taken map[diskKey]int64) {
+func (p *Planner) assume(g group, host topology.Host, taken map[diskKey]int64) {
 	p.taken = taken
 	for _, u := range g.users {
 		if u.isIdle {
 			continue
 		}
 		pod := u.successor()
-		pod.Spec.NodeName = site.Node.Name
+		pod.Spec.NodeName = host.Node.Name
 		p.assumed[client.ObjectKeyFromObject(pod)] = pod
 	}
 }
 
-func (p *Planner) roomOn(site placement.Site) (most int64) {
-	for _, pool := range site.Disks.Status.Pools {
+func (p *Planner) roomOn(host topology.Host) (most int64) {
+	for _, pool := range host.Disks.Status.Pools {
 		if pool.Schedulable {
-			most = max(most, pool.Reservable-p.taken[diskKey{site.ID(), pool.Disk}])
+			most = max(most, pool.Reservable-p.taken[diskKey{host.ID(), pool.Disk}])
 		}
 	}
 	return most
@@ -111,25 +112,25 @@ func (p *Planner) placedPods(g group, more []corev1.Pod) []*corev1.Pod {
 }
 
 // poolsOn returns a pool for each item, and adds the room to what is taken.
-func poolsOn(site placement.Site, spec api.MoveSpec, g group, taken map[diskKey]int64) ([]api.MovePool, error) {
-	if err := checkSite(site); err != nil {
+func poolsOn(host topology.Host, spec api.MoveSpec, g group, taken map[diskKey]int64) ([]api.MovePool, error) {
+	if err := checkHost(host); err != nil {
 		return nil, kube.Refuse("%w", err)
 	}
-	if site.Disks.Spec.Closed {
-		return nil, kube.Refuse("node %s is being evacuated: to use it again, run localpath evacuate %[1]s --undo", site.Node.Name)
+	if host.Disks.Spec.Closed {
+		return nil, kube.Refuse("node %s is being evacuated: to use it again, run localpath evacuate %[1]s --undo", host.Node.Name)
 	}
 
 	var chosen []api.MovePool
 	for _, i := range g.items {
-		if i.class != nil && !i.class.Admits(site.Node) {
-			return nil, kube.Refuse("node %s is outside the allowedTopologies of class %s", site.Node.Name, i.class.Name)
+		if i.class != nil && !i.class.Admits(host.Node) {
+			return nil, kube.Refuse("node %s is outside the allowedTopologies of class %s", host.Node.Name, i.class.Name)
 		}
 		// A snapshot would like to lie beside its volume, and a volume in a pool of the same name as before.
 		favourite := i.From.Name
 		if at := slices.IndexFunc(g.items[:len(chosen)], func(v item) bool { return v.Handle == i.of }); at >= 0 {
 			favourite = chosen[at].Name
 		}
-		pool, err := i.choosePool(site, i.poolsAllowed(site, spec, g), favourite, taken)
+		pool, err := i.choosePool(host, i.poolsAllowed(host, spec, g), favourite, taken)
 		if err != nil {
 			return nil, err
 		}
@@ -139,12 +140,12 @@ func poolsOn(site placement.Site, spec api.MoveSpec, g group, taken map[diskKey]
 }
 
 // poolsAllowed lets a pool that the user names override the class's.
-func (i item) poolsAllowed(site placement.Site, spec api.MoveSpec, g group) []string {
+func (i item) poolsAllowed(host topology.Host, spec api.MoveSpec, g group) []string {
 	if i.isNamed && spec.Pool != "" {
 		return []string{spec.Pool}
 	}
 	var names []string
-	for _, pool := range site.Disks.Status.Pools {
+	for _, pool := range host.Disks.Status.Pools {
 		names = append(names, pool.Name)
 	}
 	if i.class != nil && len(i.class.Settings.Pools) > 0 {
@@ -153,17 +154,17 @@ func (i item) poolsAllowed(site placement.Site, spec api.MoveSpec, g group) []st
 	return slices.DeleteFunc(names, func(name string) bool { return g.withinNode && name == i.From.Name })
 }
 
-func (i item) choosePool(site placement.Site, allowed []string, favourite string, taken map[diskKey]int64) (api.Pool, error) {
+func (i item) choosePool(host topology.Host, allowed []string, favourite string, taken map[diskKey]int64) (api.Pool, error) {
 	var fitting []api.Pool
 	var reasons []string
 	for _, name := range allowed {
-		at := slices.IndexFunc(site.Disks.Status.Pools, func(pool api.Pool) bool { return pool.Name == name })
+		at := slices.IndexFunc(host.Disks.Status.Pools, func(pool api.Pool) bool { return pool.Name == name })
 		if at < 0 {
 			reasons = append(reasons, fmt.Sprintf("it has no pool %s: see localpath df", name))
 			continue
 		}
-		pool := site.Disks.Status.Pools[at]
-		if why := i.whyNotIn(pool, taken[diskKey{site.ID(), pool.Disk}]); why != "" {
+		pool := host.Disks.Status.Pools[at]
+		if why := i.whyNotIn(pool, taken[diskKey{host.ID(), pool.Disk}]); why != "" {
 			reasons = append(reasons, why)
 			continue
 		}
@@ -171,14 +172,14 @@ func (i item) choosePool(site placement.Site, allowed []string, favourite string
 	}
 	if len(fitting) == 0 {
 		why := cmp.Or(strings.Join(reasons, ", and "), "it has no other pool that the class allows")
-		return api.Pool{}, kube.Refuse("node %s cannot take %s: %s", site.Node.Name, i, why)
+		return api.Pool{}, kube.Refuse("node %s cannot take %s: %s", host.Node.Name, i, why)
 	}
 
 	best := slices.MaxFunc(fitting, func(a, b api.Pool) int { return cmp.Compare(a.Reservable, b.Reservable) })
 	if at := slices.IndexFunc(fitting, func(pool api.Pool) bool { return pool.Name == favourite }); at >= 0 {
 		best = fitting[at]
 	}
-	taken[diskKey{site.ID(), best.Disk}] += max(i.footprint, i.holds)
+	taken[diskKey{host.ID(), best.Disk}] += max(i.footprint, i.holds)
 	return best, nil
 }
 
@@ -218,9 +219,9 @@ func checkPlainPodCanFollow(source, destination *corev1.Node) error {
 	return nil
 }
 
-func (p *Planner) checkPodsCanRun(ctx context.Context, g group, site placement.Site) error {
-	name := site.Node.Name
-	if site.Node.Spec.Unschedulable && (!g.withinNode || len(g.evicted()) > 0) {
+func (p *Planner) checkPodsCanRun(ctx context.Context, g group, host topology.Host) error {
+	name := host.Node.Name
+	if host.Node.Spec.Unschedulable && (!g.withinNode || len(g.evicted()) > 0) {
 		return kube.Refuse("node %s is cordoned, so no pod could start there: run kubectl uncordon %[1]s", name)
 	}
 	// Such a move changes nothing for a pod that is not running.
@@ -232,13 +233,13 @@ func (p *Planner) checkPodsCanRun(ctx context.Context, g group, site placement.S
 		return kube.Refuse("pod %s cannot run on node %s: %s", pod.Name, name, why)
 	}
 	for _, pv := range g.staying {
-		if volumehelpers.CheckNodeAffinity(pv, site.Node.Labels) != nil {
+		if volumehelpers.CheckNodeAffinity(pv, host.Node.Labels) != nil {
 			return kube.Refuse("its pods also use PV %s, which cannot be reached from node %s: "+
 				"if that is a directory on a node, see localpath adopt", pv.Name, name)
 		}
 	}
 	for _, u := range g.users {
-		if why := placement.Bars(site.Node, u.successor()); why != "" {
+		if why := placement.Bars(host.Node, u.successor()); why != "" {
 			return barred(u.pod, why)
 		}
 	}

@@ -24,7 +24,7 @@ import (
 
 // group is all that moves together.
 type group struct {
-	source     placement.Site
+	source     topology.Host
 	withinNode bool
 	// emptied is the UUID of a pool that a move within the node takes all of its pods' claims out of, or "".
 	emptied string
@@ -106,7 +106,7 @@ func (p *Planner) namedGroup(ctx context.Context, spec api.MoveSpec) (g group, e
 			return g, kube.Refuse("%s and %s are on different nodes: move each apart", g.items[0], i)
 		}
 	}
-	g.source, err = p.siteOf(g.items[0].nodeID)
+	g.source, err = p.hostOf(g.items[0].nodeID)
 	return g, err
 }
 
@@ -248,7 +248,7 @@ func (p *Planner) snapshotItem(object *api.LocalPathSnapshot) (item, error) {
 
 // complete adds all that must go with the named data.
 func (p *Planner) complete(ctx context.Context, spec api.MoveSpec, g *group) error {
-	if err := checkSite(g.source); err != nil {
+	if err := checkHost(g.source); err != nil {
 		return kube.Refuse("the data cannot be read, since %w", err)
 	}
 	if err := p.addUsers(ctx, spec, g); err != nil {
@@ -266,11 +266,11 @@ func (p *Planner) complete(ctx context.Context, spec api.MoveSpec, g *group) err
 	return nil
 }
 
-func checkSite(site placement.Site) error {
-	if !kube.IsReady(site.Node) {
-		return fmt.Errorf("node %s is NotReady: bring it back first", site.Node.Name)
+func checkHost(host topology.Host) error {
+	if !kube.IsReady(host.Node) {
+		return fmt.Errorf("node %s is NotReady: bring it back first", host.Node.Name)
 	}
-	return protocol.CheckTransfers(site.Disks)
+	return protocol.CheckTransfers(host.Disks)
 }
 
 // addUsers adds the pods of the group's claims, their other claims, the pods of those, and so on.

@@ -12,7 +12,6 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -75,7 +74,7 @@ func (p *Planner) planWithinNode(ctx context.Context, spec api.MoveSpec, g group
 	if err := p.complete(ctx, spec, &g); err != nil {
 		return Plan{}, err
 	}
-	return p.choose(ctx, spec, g, []placement.Site{g.source})
+	return p.choose(ctx, spec, g, []topology.Host{g.source})
 }
 
 func (p *Planner) planToOtherNode(ctx context.Context, spec api.MoveSpec, g group) (Plan, error) {
@@ -83,14 +82,14 @@ func (p *Planner) planToOtherNode(ctx context.Context, spec api.MoveSpec, g grou
 		return Plan{}, err
 	}
 	if spec.Node != "" {
-		site, err := p.siteNamed(spec.Node)
+		host, err := p.hostNamed(spec.Node)
 		if err != nil {
 			return Plan{}, err
 		}
-		return p.choose(ctx, spec, g, []placement.Site{site})
+		return p.choose(ctx, spec, g, []topology.Host{host})
 	}
 
-	others := slices.DeleteFunc(slices.Clone(p.sites), func(site placement.Site) bool { return site.ID() == g.source.ID() })
+	others := slices.DeleteFunc(slices.Clone(p.hosts), func(host topology.Host) bool { return host.ID() == g.source.ID() })
 	if len(others) == 0 {
 		return Plan{}, kube.Refuse("no other node runs localpath: add one, or name another pool of this node")
 	}
@@ -103,8 +102,8 @@ func (p *Planner) Recheck(ctx context.Context, move *api.LocalPathMove) ([]corev
 		return nil, err
 	}
 	status := move.Status
-	source, sourceErr := p.siteOf(status.From.ID)
-	destination, err := p.siteOf(status.To.ID)
+	source, sourceErr := p.hostOf(status.From.ID)
+	destination, err := p.hostOf(status.To.ID)
 	if sourceErr != nil || err != nil {
 		return nil, errors.Join(sourceErr, err)
 	}
@@ -154,7 +153,7 @@ func (p *Planner) checkNoBypass(ctx context.Context, g group) (err error) {
 // upperLimit is the most members that fit in one object.
 const upperLimit = 1000
 
-func (g group) plan(to placement.Site, pools []api.MovePool) Plan {
+func (g group) plan(to topology.Host, pools []api.MovePool) Plan {
 	plan := Plan{From: nodeOf(g.source), To: nodeOf(to), Pods: g.evicted(), LeftSnapshots: g.leftSnapshots}
 	for n, i := range g.items {
 		i.To = pools[n]
@@ -174,7 +173,7 @@ func (g group) plan(to placement.Site, pools []api.MovePool) Plan {
 	return plan
 }
 
-func nodeOf(site placement.Site) api.MoveNode {
-	identity := topology.IdentityOf(site.Node)
+func nodeOf(host topology.Host) api.MoveNode {
+	identity := topology.IdentityOf(host.Node)
 	return api.MoveNode{ID: identity.ID, Name: identity.Name, HostnameLabel: identity.HostnameLabel}
 }

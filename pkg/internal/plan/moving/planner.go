@@ -12,7 +12,6 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -28,7 +27,7 @@ type Planner struct {
 	// request is the move that is being planned again.
 	request  types.UID
 	nodes    map[string]*corev1.Node
-	sites    []placement.Site
+	hosts    []topology.Host
 	pvs      map[string][]*corev1.PersistentVolume
 	journals []replacement.Journal
 	moves    api.LocalPathMoveList
@@ -71,7 +70,7 @@ func (p *Planner) load(ctx context.Context) (err error) {
 	for i := range ours.Items {
 		disks := &ours.Items[i]
 		if node := p.nodes[disks.Spec.NodeName]; node != nil && kube.NodeIDOf(node) == disks.Name {
-			p.sites = append(p.sites, placement.Site{Node: node, Disks: disks})
+			p.hosts = append(p.hosts, topology.Host{Node: node, Disks: disks})
 		}
 	}
 	for i := range pvs.Items {
@@ -93,25 +92,25 @@ func (p *Planner) readVolume(ctx context.Context, handle string) (object *api.Lo
 	}
 }
 
-func (p *Planner) siteOf(id string) (placement.Site, error) {
-	for _, site := range p.sites {
-		if site.ID() == id {
-			return site, nil
+func (p *Planner) hostOf(id string) (topology.Host, error) {
+	for _, host := range p.hosts {
+		if host.ID() == id {
+			return host, nil
 		}
 	}
-	return placement.Site{}, kube.Refuse("no node serves id %s now: bring that node back first", id)
+	return topology.Host{}, kube.Refuse("no node serves id %s now: bring that node back first", id)
 }
 
-func (p *Planner) siteNamed(name string) (placement.Site, error) {
+func (p *Planner) hostNamed(name string) (topology.Host, error) {
 	node := p.nodes[name]
 	if node == nil {
-		return placement.Site{}, kube.Refuse("there is no node %q: give its name whole, as in kubectl get nodes", name)
+		return topology.Host{}, kube.Refuse("there is no node %q: give its name whole, as in kubectl get nodes", name)
 	}
-	site, err := p.siteOf(kube.NodeIDOf(node))
+	host, err := p.hostOf(kube.NodeIDOf(node))
 	if err != nil {
-		return site, kube.Refuse("node %s does not run localpath: see localpath doctor node/%[1]s", name)
+		return host, kube.Refuse("node %s does not run localpath: see localpath doctor node/%[1]s", name)
 	}
-	return site, nil
+	return host, nil
 }
 
 func (p *Planner) workloadsIn(ctx context.Context, namespace string) (*workloads, error) {

@@ -14,9 +14,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
-// Site is another name for topology.Host.
-type Site = topology.Host
-
 // Class is a StorageClass that we serve, parsed.
 type Class struct {
 	*storagev1.StorageClass

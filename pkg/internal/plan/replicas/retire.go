@@ -80,7 +80,7 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 	switch {
 	case r.Spec.Request == api.RequestDiscard:
 		return discard("an admin has asked for that")
-	case c.Data.isDeleted() && GoesWith(c.Data.Spec.Order, r):
+	case c.Data.isDeleted() && GoesWith(c.Data.Spec, r):
 		return discard("the data has been deleted on an order")
 	case !c.isServed() && c.Data != nil:
 		return change(r, "it may be the last good copy", func(next *api.ReplicaSpec) { next.Discard = false })
@@ -97,8 +97,8 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 }
 
 // GoesWith reports whether a replica is to be deleted along with its data. One that may be the only copy of some writes is not.
-func GoesWith(order *api.Order, r *api.LocalPathReplica) bool {
-	mayBeLast := order != nil && order.WhileAway && r.Status.Instant != nil
+func GoesWith(data api.DataSpec, r *api.LocalPathReplica) bool {
+	mayBeLast := data.Order != nil && data.Order.WhileAway && r.Status.Instant != nil
 	return r.Spec.Role != api.RoleServing && !r.Spec.Diverged && !mayBeLast
 }
 

@@ -15,7 +15,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 // Peek reads an object with no namespace from the cache, without copying it. It is nil if there is none.
@@ -27,29 +27,29 @@ func Peek[T any, P kube.Object[T]](ctx context.Context, v *View, name string) P 
 	return object
 }
 
-// SiteNamed returns the site of a Node. The error says, for a user, why it is none; the Node may still be set.
-func (v *View) SiteNamed(ctx context.Context, nodeName string) (placement.Site, error) {
-	site := placement.Site{Node: Peek[corev1.Node](ctx, v, nodeName)}
-	if site.Node == nil {
-		return site, fmt.Errorf("node %q does not exist", nodeName)
+// HostNamed returns the host of a Node. The error says, for a user, why it is none; the Node may still be set.
+func (v *View) HostNamed(ctx context.Context, nodeName string) (topology.Host, error) {
+	host := topology.Host{Node: Peek[corev1.Node](ctx, v, nodeName)}
+	if host.Node == nil {
+		return host, fmt.Errorf("node %q does not exist", nodeName)
 	}
 
-	site.Disks = Peek[api.LocalPathNode](ctx, v, kube.NodeIDOf(site.Node))
-	if site.Disks == nil || site.Disks.Spec.NodeName != nodeName || site.Disks.Status.OS == "" {
-		return site, fmt.Errorf("node %s has no localpath driver yet: see its pod with kubectl -n %s get pods --field-selector spec.nodeName=%s",
+	host.Disks = Peek[api.LocalPathNode](ctx, v, kube.NodeIDOf(host.Node))
+	if host.Disks == nil || host.Disks.Spec.NodeName != nodeName || host.Disks.Status.OS == "" {
+		return host, fmt.Errorf("node %s has no localpath driver yet: see its pod with kubectl -n %s get pods --field-selector spec.nodeName=%s",
 			nodeName, v.Namespace, nodeName)
 	}
-	return site, nil
+	return host, nil
 }
 
-// SiteOf returns the site that serves an id.
-func (v *View) SiteOf(ctx context.Context, id string) (placement.Site, error) {
+// HostOf returns the host that serves an id.
+func (v *View) HostOf(ctx context.Context, id string) (topology.Host, error) {
 	name := v.NodeNameOf(ctx, id)
-	site, err := v.SiteNamed(ctx, name)
-	if name == "" || (err == nil && site.ID() != id) {
-		return placement.Site{}, fmt.Errorf("no node serves id %s", id)
+	host, err := v.HostNamed(ctx, name)
+	if name == "" || (err == nil && host.ID() != id) {
+		return topology.Host{}, fmt.Errorf("no node serves id %s", id)
 	}
-	return site, err
+	return host, err
 }
 
 // NodeNameOf returns the name that an id is bound to, or "".
@@ -70,22 +70,22 @@ func (v *View) GoneSince(ctx context.Context, id string) time.Time {
 	return node.Spec.GoneSince.Time
 }
 
-// Sites yields every Node that serves an id.
-func (v *View) Sites(ctx context.Context) iter.Seq[placement.Site] {
-	return func(yield func(placement.Site) bool) {
+// Hosts yields every Node that serves an id.
+func (v *View) Hosts(ctx context.Context) iter.Seq[topology.Host] {
+	return func(yield func(topology.Host) bool) {
 		for _, node := range v.AllDisks(ctx) {
-			site, err := v.SiteOf(ctx, node.Name)
-			if err == nil && !yield(site) {
+			host, err := v.HostOf(ctx, node.Name)
+			if err == nil && !yield(host) {
 				return
 			}
 		}
 	}
 }
 
-// AnySite reports whether some site suits, and looks no further than the first that does.
-func (v *View) AnySite(ctx context.Context, suits func(placement.Site) bool) bool {
-	for site := range v.Sites(ctx) {
-		if suits(site) {
+// AnyHost reports whether some host suits, and looks no further than the first that does.
+func (v *View) AnyHost(ctx context.Context, suits func(topology.Host) bool) bool {
+	for host := range v.Hosts(ctx) {
+		if suits(host) {
 			return true
 		}
 	}
