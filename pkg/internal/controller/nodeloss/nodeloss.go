@@ -82,7 +82,7 @@ func (r reconciler) factsOf(ctx context.Context, pv *corev1.PersistentVolume) fa
 	// During a cutover the PV may lead to a node that has yet to get the data.
 	// And while a replica could take over, that is better than an empty claim or a backup: the claim has an Event that says so.
 	canServe := func(spare *api.LocalPathReplica) bool {
-		return replicas.CanBePromoted(r) && r.NodeState(ctx, kube.NodeIDOf(r)) != replicas.Gone
+		return replicas.CanBePromoted(spare) && r.NodeState(ctx, kube.NodeIDOf(spare)) != replicas.Gone
 	}
 	if (object != nil && object.Spec.Cutover) || slices.ContainsFunc(r.Replicas(ctx, kube.HandleOf(pv), false), canServe) {
 		f.goneSince = time.Time{}
