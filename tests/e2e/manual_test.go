@@ -56,6 +56,9 @@ func TestTheManualsCommandsWork(t *testing.T) {
 	require.Contains(t, s.Follow("docs/moves.md", "localpath evacuate", "n1", n1), "can be taken away")
 	requireOn(n2)
 
+	require.Contains(t, s.Follow("docs/reference.md", "kubectl wait"), "condition met")
+	require.Contains(t, s.Follow("docs/reference.md", "kubectl -n localpath-system logs"), "reason=")
+
 	s.Follow("docs/placement.md", "kubectl patch csidriver")
 	h.Eventually(t, func(c *assert.CollectT) {
 		assert.Empty(c, s.Kubectl(c, "get", "-A", "csistoragecapacities", "-o", "name"))
