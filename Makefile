@@ -29,7 +29,7 @@ demo: image ## Move a running PostgreSQL between the nodes of a throwaway cluste
 quick: ## Run the fast unit tests, for the inner loop
 	go test -short ./...
 
-test: ## Run every test that this user can
+test: ## Run every test that this user can, but for the long ones of make soak
 	@tests/run.sh
 
 # The linter finds cached results by content but stores their paths, so checkouts cannot share a cache:
@@ -64,10 +64,11 @@ release: ## Write the archives, the chart and install.yaml to dist/release; IMAG
 conformance: ## Run Kubernetes' External Storage suite on every shipped class; CLASS picks one, and FOCUS tests by name
 	@LOCALPATH_CLASS="$${CLASS:-}" LOCALPATH_FOCUS="$${FOCUS:-}" tests/run.sh conformance
 
-soak: ## Kill the driver, also in pauses, rollbacks, moves and backups, cut the power of a guest and of nodes, and snapshot databases under load; SEED replays a run
+soak: ## Run the long tests. Kill the driver, also in pauses, rollbacks, moves and backups, cut the power of a guest and of nodes, and snapshot databases under load; SEED replays a run
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) \
 	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 LOCALPATH_BACKUPS=60 LOCALPATH_TREES=9 \
-	LOCALPATH_HISTORIES=20000 LOCALPATH_NODE_CUTS=6 tests/run.sh instant rollback simulation moves losses backups soak
+	LOCALPATH_HISTORIES=20000 LOCALPATH_NODE_CUTS=6 LOCALPATH_LONG=1 \
+	tests/run.sh instant rollback simulation moves losses backups soak guest e2e upgrade demo
 
 bench: ## Measure speed and memory against their targets; BENCH picks benchmarks by name
 	@tests/run.sh bench

@@ -29,6 +29,7 @@ func (s *site) requireTree(want treeFacts, claim string) {
 
 // Each round has another filesystem as its source, and the other two as destinations. LOCALPATH_SEED replays a run.
 func TestAllCopiesOfAnOddTreeAgree(t *testing.T) {
+	h.Long(t)
 	seed := h.Setting("SEED", 1)
 	t.Log("seed", seed)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))

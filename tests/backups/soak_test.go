@@ -36,6 +36,7 @@ type trial struct {
 }
 
 func TestKilledBackupsRestoresAndPrunesHarmNoBackup(t *testing.T) {
+	h.Long(t)
 	seed := h.Setting("SEED", 1)
 	t.Logf("replay with: make soak SEED=%d", seed)
 	r := &trial{site: start(t), t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), sums: map[string]string{}, hits: map[string]int{}}

@@ -19,6 +19,7 @@ import (
 
 // It has clusters of its own, since it destroys a node and then the cluster.
 func TestPostgreSQLOutlivesItsNodeAndItsCluster(t *testing.T) {
+	h.Long(t)
 	t.Parallel()
 	old := h.UpFor(t, h.Latest, 2)
 	require.NoError(t, old.Install())
@@ -104,6 +105,7 @@ func requireNodesReadOnlyStores(s *h.Space) {
 
 // It has a cluster of its own, since it ends by uninstalling.
 func TestDatabasesOutliveTheirNamespaceWithTheShippedDefaults(t *testing.T) {
+	h.Long(t)
 	t.Parallel()
 	own := h.UpFor(t, h.Latest, 1)
 	require.NoError(t, own.Install())

@@ -10,10 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
 func TestAStandbyServesClaimsWhenTheControllersNodeDies(t *testing.T) {
+	h.Long(t)
 	s := cluster.NewSpace(t)
 	leader := func(t require.TestingT) string {
 		holder := s.Kubectl(t, "-n", h.System, "get", "lease", "localpath-controller", "-o", "jsonpath={.spec.holderIdentity}")

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
@@ -76,6 +77,7 @@ func TestAFullOrReadOnlyPoolAndACorruptRecord(t *testing.T) {
 }
 
 func TestDeletingTheCRDsLosesNothing(t *testing.T) {
+	h.Long(t)
 	own := h.UpFor(t, h.Latest, 1)
 	require.NoError(t, own.Install())
 	own.StartSnapshotController(t)

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
@@ -34,6 +35,7 @@ func idOf(s *h.Space, name string) (id string) {
 }
 
 func TestVolumesFollowTheirDisksAndNotAName(t *testing.T) {
+	h.Long(t)
 	// The first name is the address that the third node has inside the cluster's own network.
 	const address, hostname = "10.250.0.13", "n3.dc1.example.test"
 	longest := strings.Repeat(strings.Repeat("n", 49)+".", 5) + "n3x"

@@ -18,6 +18,7 @@ import (
 
 // It has a cluster of its own, and follows the pages as a new user would.
 func TestTheManualsCommandsWork(t *testing.T) {
+	h.Long(t)
 	t.Parallel()
 	s := &h.Space{Cluster: h.UpFor(t, h.Latest, 2), Name: "default", T: t}
 	s.Do(t, "load-image", h.Project("dist", "localpath.tar"))

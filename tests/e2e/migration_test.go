@@ -14,6 +14,7 @@ import (
 )
 
 func TestSwitchingFromRancherWithTheChart(t *testing.T) {
+	h.Long(t)
 	const base = "/opt/local-path-provisioner"
 	old := h.UpFor(t, "1.29.4", 2)
 	s := old.NewSpace(t)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
@@ -32,6 +33,7 @@ func TestPostgreSQLMovesThereAndBackWithEveryCommit(t *testing.T) {
 }
 
 func TestAStatefulSetIsEvacuatedOneReplicaAtATime(t *testing.T) {
+	h.Long(t)
 	s := cluster.NewSpace(t)
 	const retired = "retired.dc1.example.test"
 	addThirdNode(s, retired)

@@ -23,6 +23,7 @@ func checkStatefulSet(t *testing.T, s *h.Space) {
 }
 
 func TestAStatefulSetKeepsItsDataOnOlderReleases(t *testing.T) {
+	h.Long(t)
 	for _, version := range []string{"1.29.4", "1.30.3"} {
 		t.Run(version, func(t *testing.T) {
 			old := h.UpFor(t, version, 2)

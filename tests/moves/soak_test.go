@@ -47,6 +47,7 @@ type trial struct {
 func (r *trial) claim() string { return "data-" + r.set.Name + "-0" }
 
 func TestMovesUnderFaultsLeaveOneCopyWithEveryWrite(t *testing.T) {
+	h.Long(t)
 	seed := h.Setting("SEED", 1)
 	t.Logf("replay with: make soak SEED=%d", seed)
 	s, a, b := start(t, "--transfer-rate=32Mi")
