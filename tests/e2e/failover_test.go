@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 

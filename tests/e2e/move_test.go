@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
