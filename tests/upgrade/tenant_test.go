@@ -217,6 +217,10 @@ func (u *tenant) restoreAll() (restored []*volume) {
 	for i, snapshot := range snapshots.Items {
 		v := *sources[*snapshot.Spec.Source.PersistentVolumeClaimName]
 		v.name = fmt.Sprintf("from-%s-%d", v.name, i)
+		// Its copy is not to end in the trash.
+		if v.class == u.trashed.class {
+			v.class = "localpath"
+		}
 		u.claim(&v, h.From("VolumeSnapshot", snapshot.Name))
 		restored = append(restored, &v)
 	}
