@@ -67,25 +67,26 @@ run_lane() {
 }
 
 suites=("$@") with_control=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(unit simulation control e2e moves windows packaging csi instant soak backups)
+((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak backups)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(unit|simulation|control|rollback|losses) ]]; then
+	elif [[ $suite == @(control|rollback|losses) ]]; then
 		with_control+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench|unit|simulation) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")
 	fi
 done
 
-if ((${#with_kubelets[@]})) || [[ " $* " == *" losses "* ]]; then make -s image; else make -s build; fi
+needs_image='e2e|upgrade|moves|demo|conformance|bench|losses'
+if [[ "${with_kubelets[*]} ${with_control[*]}" =~ $needs_image ]]; then make -s image; else make -s build; fi
 
 # The cluster suites mostly wait, so three lanes of about one length run side by side.
-# control follows unit, whose race build it shares. backups comes last in its lane, to find that build done.
+# control makes the race build first. unit and backups come late in their lanes, to find that build done.
 status=0
 exec 5>&1
 exec 3< <(run_lane "${with_control[@]}" >&5 && echo passed)
