@@ -140,6 +140,8 @@ func TestAClaimThatIsDeletedInAnInterruptedReplacementLosesNothing(t *testing.T)
 		awaitNoOpenJournal(s)
 
 		if i == 0 {
+			// The request is planned again. Until it has ended, its writes would be taken for the next round's.
+			s.Kubectl(t, "wait", "--for=jsonpath={.status.ended}", "localpathreplacement/"+pv.Name, "--timeout", h.Patience.String())
 			requirePolicy(t, s, pv.Name, corev1.PersistentVolumeReclaimRetain)
 		} else {
 			// The PV was Retain already, so nothing shows that the admin has asked for that.

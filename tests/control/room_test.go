@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -50,7 +51,10 @@ func TestCapacityFollowsTheRoom(t *testing.T) {
 	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 70)
 	// Kubernetes' storage tests want one object for each node, so a template gets one only when a claim waits for a node.
 	awaitCapacity(s, class, templateLabel, "true", -1)
+	// A node that saw nearly all of the file would take the rest for too little to report.
+	m.Signal(syscall.SIGSTOP)
 	require.NoError(t, os.WriteFile(filepath.Join(m.Pool, "stranger"), make([]byte, 20*h.MiB), 0o600))
+	m.Signal(syscall.SIGCONT)
 	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 50)
 	s.Remove(claim)
 	awaitCapacity(s, class, api.NodeIDLabel, m.ID, 80)
