@@ -17,7 +17,6 @@ suite_windows() { tests/wine/run.sh; }
 suite_packaging() { prepare helm && go_test ./packaging; }
 suite_csi() { prepare disks promtool && go_test -p 1 ./sanity ./csi; }
 suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS:+-v} ./instant; }
-suite_rollback() { prepare cluster snapshot-controller kubernetes=1.34.3 && go_test -v -run RollbackUnderKills ./control; }
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres mariadb stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_losses() { prepare cluster helm snapshot-controller kubernetes=1.34.3 && go_test -v ./losses; }
@@ -32,7 +31,7 @@ test_with_race() {
 		LOCALPATH_DAEMON=$PWD/bin/localpath-race-$1 go_test "${@:2}" "./$1"
 }
 
-suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && test_with_race control; }
+suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && test_with_race control ${LOCALPATH_ROLLBACKS:+-v}; }
 
 suite_moves() { prepare cluster disks snapshot-controller kubernetes=1.34.3 && test_with_race moves ${LOCALPATH_MOVES:+-v}; }
 
@@ -73,7 +72,7 @@ for suite in "${suites[@]}"; do
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(control|rollback|losses) ]]; then
+	elif [[ $suite == @(control|losses) ]]; then
 		with_control+=("$suite")
 	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench|unit|simulation) ]]; then
 		with_kubelets+=("$suite")

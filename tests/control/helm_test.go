@@ -75,6 +75,7 @@ func patchInRoot(s *h.Space) (root string) {
 
 // The steps share one cluster of their own, since the usual one has localpath installed without Helm.
 func TestUpgradesKeepWhatVolumesNeed(t *testing.T) {
+	h.Long(t)
 	own := h.UpFor(t, h.Latest, 0)
 	const builtIn, mnt = "/var/lib/localpath", "/mnt"
 

@@ -49,6 +49,7 @@ func (d *database) seenByAPod(driver *h.Driver) string {
 }
 
 func TestARollbackUnderKillsLeavesWhollyOldOrWhollyNewData(t *testing.T) {
+	h.Long(t)
 	seed := h.Setting("SEED", 1)
 	t.Logf("replay with: make soak SEED=%d", seed)
 	random := rand.New(rand.NewPCG(uint64(seed), 0))

@@ -11,6 +11,7 @@ import (
 )
 
 func TestANodeReceivesOnlyItsOwnObjectsAndAnIdleDriverIsSilent(t *testing.T) {
+	h.Long(t)
 	s, controller, other := start(t, h.GiB)
 	node, traffic := s.AddWatchedMachine(s.Name+"-b", h.GiB)
 	var pvs []string
