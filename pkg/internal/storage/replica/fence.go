@@ -12,9 +12,9 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// findServing returns the very data that a replica names.
+// findServing returns the very record that a replica names. Its data may be missing.
 func (m *Manager) findServing(r Replica) (pool.Item, error) {
-	i, err := m.keeper.FindData(r.Ref, keeper.ToWrite)
+	i, err := m.keeper.Find(r.Ref, "", keeper.ToWrite)
 	if err != nil {
 		return pool.Item{}, err
 	}
@@ -29,15 +29,15 @@ func (m *Manager) findServing(r Replica) (pool.Item, error) {
 
 // HandOver fences a replica whose follower has all of it. With ErrBusy it is too early for that.
 func (f *Feed) HandOver(ctx context.Context) error {
-	return f.fence(ctx, func() bool { return !f.Progress().Instant.IsZero() })
+	return f.fence(ctx, func(i pool.Item) bool { return !f.Progress().Instant.IsZero() && i.CheckData() == nil })
 }
 
-// Supersede fences a replica that another has taken over from without it. With ErrBusy it is still in use.
+// Supersede fences a replica that another has taken over from without it, even if its data is missing. With ErrBusy it is still in use.
 func (f *Feed) Supersede(ctx context.Context) error {
-	return f.fence(ctx, func() bool { return true })
+	return f.fence(ctx, func(pool.Item) bool { return true })
 }
 
-func (f *Feed) fence(ctx context.Context, isDue func() bool) error {
+func (f *Feed) fence(ctx context.Context, isDue func(pool.Item) bool) error {
 	m, r := f.manager, f.source()
 	unlock, err := m.keeper.Lock(ctx, r.Ref)
 	if err != nil {
@@ -53,7 +53,7 @@ func (f *Feed) fence(ctx context.Context, isDue func() bool) error {
 	if err != nil {
 		return err
 	}
-	if !isDue() || !f.holds() || len(live) > 0 || m.builder.IsRead(r.Ref) {
+	if !isDue(i) || !f.holds() || len(live) > 0 || m.builder.IsRead(r.Ref) {
 		return volume.Errorf(volume.ErrBusy, "%s is mounted, is being copied, or has not been sent whole", r.Ref)
 	}
 	if err := cmp.Or(i.Pool.MakeMovesDir(), i.DetachUnused()); err != nil {

@@ -93,6 +93,9 @@ func (f *Feed) prepare(ctx context.Context) (pool.Item, error) {
 	if err != nil {
 		return pool.Item{}, err
 	}
+	if err := i.CheckData(); err != nil {
+		return pool.Item{}, err
+	}
 	if err := i.Pool.MakeMovesDir(); err != nil {
 		return pool.Item{}, volume.Errorf(volume.ErrNoRoom, "pool %s could not fence the copy that stays behind (%w): "+
 			"free a few KiB there, and see that it is writable", i.Pool.Name, err)
