@@ -77,7 +77,7 @@ func TestTheOtherWaysToInstallWork(t *testing.T) {
 	require.Contains(t, h.Run(t, bin+"/kubectl-localpath", "--help"), "kubectl localpath")
 
 	dir := h.TempDir(t)
-	standalone := strings.NewReplacer("localpath node", h.Binary()+" node", "/run/", dir+"/", "/var/lib/", dir+"/", "/mnt/data", h.TempDir(t)).
+	standalone := strings.NewReplacer("localpath node", h.Binary()+" node", "/run/", dir+"/", "/var/lib/", dir+"/", "/mnt/data", h.NewTmpfs(t, 10*h.MiB)).
 		Replace(h.Documented(t, "docs/install.md", "localpath node"))
 	h.StartProcess(t, "sh", "-c", "exec "+standalone)
 	_, err := csi.NewControllerClient(h.Dial(t, "unix://"+dir+"/csi.sock")).CreateVolume(t.Context(), h.Kind{}.Request("v", h.MiB), grpc.WaitForReady(true))
