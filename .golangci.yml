@@ -34,6 +34,7 @@ linters:
           allow:
             - $gostd
             - github.com/agnivade/levenshtein
+            - github.com/cilium/ebpf
             - github.com/google/uuid
             - github.com/localpath-csi/localpath/pkg/internal/storage
             - github.com/moby/sys/mountinfo

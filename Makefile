@@ -48,11 +48,11 @@ lint-conformance: ## Run go vet and every linter on the entry point of Kubernete
 	go -C tests/conformance/suite vet ./...
 	eval "$$(tests/setup.sh golangci-lint)"; cd tests/conformance/suite; golangci-lint run
 
-generate: ## Write the deep copies, the CRDs, the plain manifests and the reference
+generate: ## Write the deep copies, the CRDs, the plain manifests, the reference and the BPF object
 	deploy/generate.sh
 
 check-generated: ## Fail if a generated file is out of date
-	@sums() { find deploy docs pkg/api -type f -exec sha256sum {} + | sort -k2; }; before=$$(sums); deploy/generate.sh; \
+	@sums() { find deploy docs pkg/api pkg/internal/storage/track/bpf -type f -exec sha256sum {} + | sort -k2; }; before=$$(sums); deploy/generate.sh; \
 	diff <(echo "$$before") <(sums) || { echo "These files were out of date: commit them as they are now." >&2; exit 1; }
 	go mod tidy -diff
 	go -C tests mod tidy -diff
@@ -67,11 +67,11 @@ conformance: ## Run Kubernetes' External Storage suite on every shipped class; C
 soak: ## Run the long tests. Kill the driver, also in pauses, rollbacks, moves and backups, cut the power of a guest and of nodes, and snapshot databases under load; SEED replays a run
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) \
 	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 LOCALPATH_BACKUPS=60 LOCALPATH_TREES=9 \
-	LOCALPATH_HISTORIES=20000 LOCALPATH_NODE_CUTS=6 LOCALPATH_LONG=1 \
-	tests/run.sh instant control simulation moves losses backups soak guest e2e upgrade demo
+	LOCALPATH_HISTORIES=20000 LOCALPATH_NODE_CUTS=6 LOCALPATH_TRACKED_COPIES=70 LOCALPATH_LONG=1 \
+	tests/run.sh instant control simulation moves losses backups soak guest tracker e2e upgrade demo realnode
 
 bench: ## Measure speed and memory against their targets; BENCH picks benchmarks by name
-	@tests/run.sh bench
+	@tests/run.sh bench trackerbench
 
 clean: ## Remove what was built
 	rm -rf bin dist

@@ -1,9 +1,15 @@
 #!/bin/bash
 # Writes the files that are generated: from pkg/api the deep copies and CRDs, from the chart the plain manifests,
-# and from the chart and the commands the end of docs/reference.md.
+# from the chart and the commands the end of docs/reference.md, and from its C source the write tracker's BPF object.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-eval "$(tests/setup.sh controller-gen helm)"
+eval "$(tests/setup.sh controller-gen helm clang)"
+
+(
+	cd pkg/internal/storage/track/bpf
+	clang-14 -target bpfel -mcpu=v3 -O2 -g -Wall -Werror -fdebug-compilation-dir=. -I"/usr/include/$(uname -m)-linux-gnu" -c writes.c -o writes.o
+	llvm-strip-14 -g writes.o
+)
 
 controller-gen object paths=./pkg/api/...
 controller-gen crd paths=./pkg/api/... output:stdout >deploy/chart/files/crds.yaml

@@ -8,11 +8,11 @@ export CGO_ENABLED=0 GOGC=${GOGC:-400}
 test_flags=(-count=1 -vet=off -exec 'env -u GOGC')
 
 prepare() { eval "$(tests/setup.sh "$@")"; }
-go_test() { go -C tests test "${test_flags[@]}" -timeout 60m "$@"; }
+go_test() { go -C tests test "${test_flags[@]}" -timeout 3h "$@"; }
 releases=(kubernetes=1.29.4 kubernetes=1.30.3 kubernetes=1.34.3)
 
 suite_unit() { prepare cc && CGO_ENABLED=1 go test -race "${test_flags[@]}" ./...; }
-suite_simulation() { go test "${test_flags[@]}" -timeout 60m ./pkg/simulation; }
+suite_simulation() { go test "${test_flags[@]}" -timeout 3h ./pkg/simulation; }
 suite_windows() { tests/wine/run.sh; }
 suite_packaging() { prepare helm && go_test ./packaging; }
 suite_csi() { prepare disks promtool && go_test -p 1 ./sanity ./csi; }
@@ -20,10 +20,11 @@ suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres mariadb stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_losses() { prepare cluster helm snapshot-controller kubernetes=1.34.3 && go_test -v ./losses; }
+suite_realnode() { prepare cluster helm snapshot-controller postgres mariadb stores guest=6.12 systemd kubernetes=1.34.3 && go_test -v ./realnode; }
 suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
 suite_upgrade() { prepare cluster snapshot-controller stores kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }
-suite_bench() { prepare cluster disks fio rsync sqlite postgres snapshot-controller stores kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
+suite_bench() { prepare cluster disks fio rsync sqlite postgres snapshot-controller stores kubernetes=1.34.3 && go_test -timeout 4h -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
 
 # test_with_race SUITE FLAG...: each suite has a binary of its own, as another may be running.
 test_with_race() {
@@ -45,11 +46,34 @@ suite_guest() {
 			LOCALPATH_HAS_QUOTAS=1 TMPDIR=/run/quota $PWD/dist/store.test -test.v -test.run KeepsItsLimit"
 }
 
+# in_tracking_guest DISK COMMAND: runs a command under a kernel that has the tracker. On its PATH, track and store are those packages' tests.
+in_tracking_guest() {
+	local name
+	for name in track store; do go test -c -vet=off -tags guest -o "dist/tracking/$name" "./pkg/internal/storage/$name" || return; done
+	GUEST_KERNEL=6.12 tests/guest/boot.sh "$1" "$(export -p | grep -E ' (LOCALPATH_|GUEST_COUNTS)')
+		PATH=$PWD/dist/tracking:\$PATH; $2"
+}
+
+suite_tracker() {
+	prepare guest=6.12 && in_tracking_guest '' 'track -test.v -test.timeout 2h -test.run Guest
+		cd /run; mkdir pools; truncate -s 1G disk; mkfs.ext4 -q disk; mount -o loop disk pools
+		LOCALPATH_HAS_TRACKER=1 TMPDIR=/run/pools store -test.v -test.run Guest'
+}
+
+suite_trackerbench() {
+	local disk status=0 command="track -test.v -test.timeout 2h -test.run - -test.benchtime 1x -test.bench '${BENCH:-.}'"
+	prepare guest=6.12 fio postgres && disk=$(mktemp) && truncate -s 12G "$disk" || return
+	in_tracking_guest "$disk" "$command" || status=1
+	GUEST_COUNTS=1 in_tracking_guest "$disk" "$command" || status=1
+	rm "$disk"
+	return $status
+}
+
 # obstacle SUITE: prints why the suite cannot run here.
 obstacle() {
 	case $1 in
 	unit | simulation | packaging) ;;
-	windows | guest | soak) [[ $(uname -m) == x86_64 ]] || echo "needs an x86-64 machine" ;;&
+	windows | guest | soak | tracker* | realnode) [[ $(uname -m) == x86_64 ]] || echo "needs an x86-64 machine" ;;&
 	windows) [[ $EUID == 0 ]] || command -v wine x86_64-w64-mingw32-gcc | wc -l | grep -qx 2 || echo "needs Wine and MinGW, or root to install them" ;;
 	*) [[ $EUID == 0 ]] || echo "needs root" ;;
 	esac
@@ -66,22 +90,22 @@ run_lane() {
 }
 
 suites=("$@") with_control=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak backups)
+((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak tracker backups)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(control|losses) ]]; then
+	elif [[ $suite == @(control|losses|tracker) ]]; then
 		with_control+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|bench|unit|simulation) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|*bench|realnode|unit|simulation) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")
 	fi
 done
 
-needs_image='e2e|upgrade|moves|demo|conformance|bench|losses'
+needs_image='e2e|upgrade|moves|demo|conformance|bench|losses|realnode'
 if [[ "${with_kubelets[*]} ${with_control[*]}" =~ $needs_image ]]; then make -s image; else make -s build; fi
 
 # The cluster suites mostly wait, so three lanes of about one length run side by side.

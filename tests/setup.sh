@@ -1,7 +1,8 @@
 #!/bin/bash
 # setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
 #
-#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  mariadb  fio  rsync  guest  wine
+#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  mariadb  fio  rsync  wine
+#   guest  guest=KERNEL_VERSION  systemd  clang
 #   restic  stores  conformance  release=COMMIT  controller-gen  typecheck  helm  golangci-lint  promtool
 #
 # Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
@@ -59,11 +60,24 @@ unpack() {
 	(cd "$work" && apt-get -qq -o APT::Sandbox::User=root download "$@" && for deb in *.deb; do dpkg-deb -x "$deb" . && rm "$deb"; done)
 }
 
+# unpack_kernel [VERSION]
 unpack_kernel() {
 	apt_ready a kernel
-	unpack "$(apt-cache depends linux-image-amd64 | awk '/Depends: linux-image-[0-9]/ { print $2; exit }')"
+	unpack "$(apt-cache depends "linux-image${1:+-$1}-amd64" | awk '/Depends: linux-image-[0-9]/ { print $2; exit }')"
 	[[ -e $work/lib ]] || ln -s usr/lib "$work/lib"
 	depmod -b "$work" "$(ls "$work/lib/modules")"
+}
+
+# Leaves the files of a machine that boots into systemd. An empty list of installed packages has apt name all that they need.
+unpack_system() {
+	local dir
+	apt_ready systemd
+	unpack $(apt-get -o Dir::State::status=/dev/null -s install --no-install-recommends \
+		systemd bash dash coreutils findutils grep sed util-linux mount kmod iproute2 libseccomp2 | awk '$1 == "Inst" { print $2 }')
+	for dir in bin sbin lib lib64; do
+		mkdir -p "$work/usr/$dir"
+		[[ -L $work/$dir ]] || { cp -a --remove-destination "$work/$dir/." "$work/usr/$dir/" && rm -rf "${work:?}/$dir" && ln -s "usr/$dir" "$work/$dir"; }
+	done
 }
 
 # Leaves the files of an image: the server, the few tools that the tests run, and a user for them.
@@ -219,6 +233,7 @@ need() {
 	stores) restic; packages curl:curl; server weed seaweedfs 4.18; server rclone rclone 1.73.3 ;;
 	disks) need image && packages mkfs.btrfs:btrfs-progs fsfreeze:util-linux ;;
 	cc) packages gcc:gcc /usr/include/stdio.h:libc6-dev ;;
+	clang) packages clang-14:clang-14 llvm-strip-14:llvm-14 /usr/include/bpf/bpf_helpers.h:libbpf-dev /usr/include/linux/bpf.h:linux-libc-dev ;;
 	cluster)
 		need image
 		packages ip:iproute2 iptables:iptables socat:socat openssl:openssl "/usr/lib/$(uname -m)-linux-gnu/libseccomp.so.2:libseccomp2"
@@ -234,14 +249,18 @@ need() {
 	release=*) provide_aside "$CACHE/release-${1#*=}" build_release "${1#*=}" ;;
 	fio | rsync) packages "$1:$1" ;;
 	promtool)
-		command -v promtool >/dev/null || { provide "$CACHE/prometheus" unpack prometheus; ln -sf "$CACHE/prometheus/usr/bin/promtool" "$CACHE/bin/"; }
+		if ! command -v promtool >/dev/null || ! command -v prometheus >/dev/null; then
+			provide "$CACHE/prometheus" unpack prometheus
+			ln -sf "$CACHE/prometheus/usr/bin/"prom{tool,etheus} "$CACHE/bin/"
+		fi
 		;;
-	guest)
+	guest | guest=*)
 		need disks
 		packages qemu-system-x86_64:qemu-system-x86 cpio:cpio depmod:kmod xz:xz-utils
 		provide "$CACHE/runtime" unpack containerd runc containernetworking-plugins busybox-static
-		provide "$CACHE/kernel" unpack_kernel
+		provide "$CACHE/kernel${1#guest}" unpack_kernel "${1:6}"
 		;;
+	systemd) provide "$CACHE/systemd" unpack_system ;;
 	wine) packages wine:wine /usr/lib/wine/wine64:wine64 x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 ;;
 	controller-gen) go_tool "$1" sigs.k8s.io/controller-tools/cmd/controller-gen ;;
 	typecheck) go_tool "$1" ./typecheck ;;

@@ -1068,6 +1068,10 @@ spec:
                         nothing.
                       format: int64
                       type: integer
+                    changes:
+                      description: Changes says how a copy finds what a running pod
+                        has written. It is empty until the tracker has been tried.
+                      type: string
                     condition:
                       description: Condition is the pool's state, for programs.
                       type: string
@@ -1100,6 +1104,10 @@ spec:
                     held:
                       description: Held means that the pool has held volumes, so it
                         never starts afresh by itself.
+                      type: boolean
+                    missedWrite:
+                      description: MissedWrite means that the tracker has missed a
+                        write on this node.
                       type: boolean
                     name:
                       type: string
@@ -1148,6 +1156,9 @@ spec:
                       type: integer
                     uuid:
                       description: UUID is that of the pool's marker.
+                      type: string
+                    whyScanned:
+                      description: WhyScanned says why the tracker is not used.
                       type: string
                   required:
                   - name
@@ -1254,6 +1265,11 @@ spec:
                             intent and helps make sure that UIDs and names do not get conflated.
                           type: string
                       type: object
+                    created:
+                      description: Created is when the data was made. It tells a namespace's
+                        data from that of an earlier namesake.
+                      format: date-time
+                      type: string
                     handle:
                       type: string
                     incarnation:
@@ -1298,6 +1314,165 @@ spec:
                     type: string
                 type: object
             type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathqueries.localpath.io
+spec:
+  group: localpath.io
+  names:
+    kind: LocalPathQuery
+    listKind: LocalPathQueryList
+    plural: localpathqueries
+    singular: localpathquery
+  scope: Namespaced
+  versions:
+  - name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          LocalPathQuery asks the controller about one namespace's data, for a user who may read nothing outside it.
+          It changes nothing, so Kubernetes' role view may create one. The controller deletes it after a minute.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: QuerySpec is what is asked.
+            properties:
+              kind:
+                description: Kind and Name narrow the findings to one object.
+                enum:
+                - Pod
+                - PersistentVolumeClaim
+                - ClaimOrPod
+                - StatefulSet
+                - VolumeSnapshot
+                - VolumeGroupSnapshot
+                type: string
+              name:
+                maxLength: 253
+                type: string
+              topic:
+                description: Topic is what a query is about.
+                enum:
+                - Volumes
+                - Backups
+                - Findings
+                - BackupClasses
+                type: string
+            required:
+            - topic
+            type: object
+            x-kubernetes-validations:
+            - message: 'a query cannot change: make another'
+              rule: self == oldSelf
+          status:
+            description: QueryStatus is the controller's answer.
+            properties:
+              answer:
+                description: Answer is JSON, compressed with gzip. Its form is the
+                  command line's own, and may change with any release.
+                format: byte
+                type: string
+              conditions:
+                description: Conditions has Ready, which is true once the phase is
+                  Done.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              message:
+                description: Message says what the work waits for, or how it ended.
+                type: string
+              phase:
+                description: WorkPhase says how far a request, or one part of it,
+                  has come.
+                type: string
+              since:
+                description: Since is when the phase began. The controller deletes
+                  the object an hour after its end.
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
         type: object
     served: true
     storage: true
@@ -1914,6 +2089,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              diverged:
+                description: Diverged means that the disk knows a fenced replica to
+                  hold writes that its successor may lack.
+                type: boolean
               epoch:
                 format: int64
                 type: integer
@@ -1971,6 +2150,10 @@ spec:
                 description: Role and Epoch are what the disk says. Role is empty
                   while the disk cannot be read.
                 type: string
+              unchecked:
+                description: Unchecked means that a fenced replica has yet to be read
+                  whole against what its successor was sent.
+                type: boolean
               users:
                 description: Users are the UIDs of the pods that have the replica
                   mounted, while it is held or has a follower.
@@ -1981,6 +2164,230 @@ spec:
                     intent and helps make sure that UIDs and names do not get conflated.
                   type: string
                 type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathrequests.localpath.io
+spec:
+  group: localpath.io
+  names:
+    kind: LocalPathRequest
+    listKind: LocalPathRequestList
+    plural: localpathrequests
+    singular: localpathrequest
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          LocalPathRequest has the controller do one job on the data of the request's own namespace, and on no other.
+          Kubernetes' roles edit and admin may create one. Deleting it stops the job.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: RequestSpec is what is asked.
+            properties:
+              check:
+                description: CheckJob reads backups back from their store.
+                properties:
+                  backups:
+                    description: Backups are the names of their VolumeSnapshots.
+                    items:
+                      type: string
+                    maxItems: 100
+                    minItems: 1
+                    type: array
+                required:
+                - backups
+                type: object
+              dryRun:
+                description: DryRun only says what would be done.
+                type: boolean
+              restore:
+                description: RestoreJob makes claims again from the backups that the
+                  cluster knows of them.
+                properties:
+                  before:
+                    format: date-time
+                    type: string
+                  claims:
+                    description: Claims is empty for all of the namespace's.
+                    items:
+                      type: string
+                    maxItems: 100
+                    type: array
+                  class:
+                    description: Class is a StorageClass to use in place of each claim's
+                      own.
+                    type: string
+                  store:
+                    type: string
+                required:
+                - store
+                type: object
+              rollback:
+                description: RollbackJob puts a snapshot's data back under a claim,
+                  and under those that were snapshotted with it.
+                properties:
+                  claim:
+                    type: string
+                  restartPods:
+                    type: boolean
+                  snapshot:
+                    description: Snapshot is the name of a VolumeSnapshot or a VolumeGroupSnapshot.
+                    type: string
+                required:
+                - claim
+                - snapshot
+                type: object
+              timeout:
+                description: Timeout bounds each wait of the job. The default is an
+                  hour.
+                pattern: ^([0-9]{1,5}(\.[0-9]+)?(ns|us|µs|ms|s|m|h)){1,3}$
+                type: string
+              undelete:
+                description: UndeleteJob brings deleted claims back from the trash.
+                properties:
+                  claim:
+                    description: Claim is another name for the one claim that is brought
+                      back.
+                    type: string
+                  names:
+                    description: Names are those of claims or volumes.
+                    items:
+                      type: string
+                    maxItems: 100
+                    minItems: 1
+                    type: array
+                required:
+                - names
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: 'a request cannot change: delete it and make another'
+              rule: self == oldSelf
+            - message: give one of check, rollback, undelete and restore
+              rule: '[has(self.check), has(self.rollback), has(self.undelete), has(self.restore)].exists_one(given,
+                given)'
+          status:
+            description: RequestStatus is what the controller reports.
+            properties:
+              conditions:
+                description: Conditions has Ready, which is true once the phase is
+                  Done.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              message:
+                description: Message says what the work waits for, or how it ended.
+                type: string
+              output:
+                description: Output is what the job has said so far, line by line.
+                items:
+                  type: string
+                type: array
+              phase:
+                description: WorkPhase says how far a request, or one part of it,
+                  has come.
+                type: string
+              since:
+                description: Since is when the phase began. The controller deletes
+                  the object an hour after its end.
+                format: date-time
+                type: string
             type: object
         required:
         - spec
@@ -2209,6 +2616,343 @@ spec:
         required:
         - spec
         type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: localpathschedules.localpath.io
+spec:
+  group: localpath.io
+  names:
+    categories:
+    - localpath
+    kind: LocalPathSchedule
+    listKind: LocalPathScheduleList
+    plural: localpathschedules
+    shortNames:
+    - lpsched
+    singular: localpathschedule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .spec.class
+      name: Class
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.lastRun
+      name: Last-Run
+      type: date
+    - jsonPath: .status.nextRun
+      name: Next-Run
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LocalPathSchedule snapshots or backs up every claim that it selects,
+          and prunes those copies. Deleting it deletes nothing.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: ScheduleSpec is what is asked.
+            properties:
+              check:
+                default: 0 12 * * 0
+                description: 'Check says when the backups are read back: a cron line,
+                  or never. The default is noon on Sundays.'
+                maxLength: 256
+                type: string
+                x-kubernetes-validations:
+                - message: give five fields (minute, hour, day, month, weekday) as
+                    in '0 12 * * 0', a word such as @weekly, or never
+                  rule: self.matches(r'^\s*(never|@[a-zA-Z]+|\S+(\s+\S+){4})\s*$')
+              class:
+                description: Class is a VolumeSnapshotClass. If that names a store,
+                  the copies are backups.
+                minLength: 1
+                type: string
+              keep:
+                description: |-
+                  Keep says which copies of a claim stay. Each tier keeps the newest copy of so many hours, days, weeks or months,
+                  and counts only those that have a copy. A copy stays if any tier keeps it.
+                properties:
+                  daily:
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  hourly:
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  last:
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  monthly:
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                  weekly:
+                    format: int32
+                    maximum: 1000
+                    minimum: 0
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: 'this would keep nothing: give last, hourly, daily, weekly
+                    or monthly a count of 1 or more'
+                  rule: (has(self.last) && self.last > 0) || (has(self.hourly) &&
+                    self.hourly > 0) || (has(self.daily) && self.daily > 0) || (has(self.weekly)
+                    && self.weekly > 0) || (has(self.monthly) && self.monthly > 0)
+              namespaceSelector:
+                description: |-
+                  A label selector is a label query over a set of resources. The result of matchLabels and
+                  matchExpressions are ANDed. An empty label selector matches all objects. A null
+                  label selector matches no objects.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              schedule:
+                description: Schedule is a cron line of five fields, or a word such
+                  as @daily.
+                maxLength: 256
+                type: string
+                x-kubernetes-validations:
+                - message: give five fields (minute, hour, day, month, weekday) as
+                    in '0 3 * * *', or a word such as @daily; the time zone goes in
+                    timeZone
+                  rule: self.matches(r'^\s*(@[a-zA-Z]+|\S+(\s+\S+){4})\s*$')
+              selector:
+                description: Selector picks claims by their labels, and NamespaceSelector
+                  by those of their namespaces. The default is all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              timeZone:
+                description: TimeZone is a name such as Europe/Berlin. The default
+                  is UTC.
+                maxLength: 64
+                type: string
+            required:
+            - class
+            - keep
+            - schedule
+            type: object
+          status:
+            description: ScheduleStatus is what the controller reports.
+            properties:
+              conditions:
+                description: Conditions has Ready, which is false while the spec cannot
+                  be used, a claim has missed its run, or a check cannot be made.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              lastRun:
+                description: LastRun is when the latest run that has ended was due.
+                format: date-time
+                type: string
+              missed:
+                items:
+                  description: MissedClaim is a claim of which a schedule has not
+                    got its copy.
+                  properties:
+                    message:
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - message
+                  - name
+                  - namespace
+                  type: object
+                type: array
+              missedCount:
+                description: MissedCount counts the claims that lack their latest
+                  copy, and Missed names the first of them.
+                format: int32
+                type: integer
+              nextRun:
+                format: date-time
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'the name becomes a label: use at most 63 characters'
+          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:
@@ -3887,8 +4631,11 @@ metadata:
 rules:
   - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathreplicas, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [localpath.io], resources: [localpathrollbacks, localpathevacuations, localpathreleases], verbs: [get, list, watch, delete]}
-  - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathevacuations, localpathreleases, localpathqueries, localpathrequests], verbs: [get, list, watch, delete]}
+  # The writes are for the schedules of the chart's values.
+  - {apiGroups: [localpath.io], resources: [localpathschedules], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathschedules/status, localpathqueries/status, localpathrequests/status], verbs: [patch]}
+  - {apiGroups: [localpath.io], resources: [localpathmoves, localpathrollbacks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements/status, localpathrollbacks/status, localpathmoves/status], verbs: [patch]}
   - {apiGroups: [localpath.io], resources: [localpathevacuations/status, localpathreleases/status], verbs: [patch]}
   - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, patch, delete]}
@@ -3901,17 +4648,19 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   # For a move, and a rollback that asks the same.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers], verbs: [list, watch]}
+  # List is for a tenant's doctor.
+  - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers], verbs: [get, list, watch]}
   # To notice when the VolumeSnapshot API is installed.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotclasses], verbs: [list, watch, create]}
   # A rollback keeps the present data in a snapshot, and --keep prunes.
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, create, patch, delete]}
-  # To keep the backups of a namespace that is being deleted.
-  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  # To keep the backups of a namespace that is being deleted, and for a schedule's namespaceSelector.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [patch]}
+  - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshots], verbs: [list]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotclasses], verbs: [list, watch, create]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents], verbs: [get, list, watch, patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents/status], verbs: [patch]}
@@ -3936,6 +4685,28 @@ rules:
   - {apiGroups: [""], resources: [pods, persistentvolumes], verbs: [get]}
   # To keep a pause shorter than the pods' probes allow.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+---
+# Kubernetes adds these to its own roles: view is part of edit, and edit of admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpath-view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+  # A query changes nothing. The controller answers it about its own namespace, and deletes it.
+  - {apiGroups: [localpath.io], resources: [localpathqueries], verbs: [create, get]}
+  - {apiGroups: [localpath.io], resources: [localpathrequests], verbs: [get, list, watch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch]}
+  - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshots], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: localpath-edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  - {apiGroups: [localpath.io], resources: [localpathrequests], verbs: [create, delete]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [create, update, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

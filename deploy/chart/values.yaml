@@ -34,6 +34,13 @@ classes:
 # The controller makes a VolumeSnapshotClass of this name, with atomic: required, once its CRD is installed. Empty makes none.
 snapshotClass: localpath-atomic
 
+# The controller makes a LocalPathSchedule of each name, with this spec. See docs/schedules.md.
+#   nightly: {schedule: "0 3 * * *", class: offsite, keep: {daily: 7, weekly: 4}}
+schedules: {}
+
+# Let Kubernetes' roles view, edit and admin look after their namespace's data. See docs/tenants.md.
+tenantRoles: true
+
 # Moves, and restores and clones on another node than their source. See docs/moves.md.
 transfers:
   enabled: true
@@ -54,6 +61,8 @@ node:
   inlineLimit: "0"
   # The longest that a volume's writers are paused for a copy, unless their probes allow less.
   freezeLimit: 5s
+  # Have copies read only what was written, where the kernel allows. It uses BPF, and only while a copy runs.
+  trackWrites: true
   # For a web identity, with which backups reach S3 without keys.
   serviceAccountAnnotations: {}
   # Empty for none.
@@ -100,7 +109,7 @@ windows:
   repository: localhost/localpath-windows
   kubeletDir: 'C:\var\lib\kubelet'
 
-# A ServiceMonitor and alert rules for the Prometheus operator.
+# A ServiceMonitor and alert rules for the Prometheus operator, and a dashboard for Grafana's sidecar.
 serviceMonitor:
   enabled: false
   labels: {}

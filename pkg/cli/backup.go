@@ -2,14 +2,18 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
@@ -17,8 +21,8 @@ import (
 
 func backupCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "backup CLAIM | pod/NAME | statefulset/NAME", Short: "Back up a claim, or each pod's claims at one instant, to a store",
-		Example: "  localpath backup -n shop pod/db-0\n  localpath backup -n shop statefulset/db --keep 7",
+		Use: "backup " + targets, Short: "Back up a claim, or each pod's claims at one instant, to a store",
+		Example: "  localpath backup -n shop pod/db-0\n  localpath backup -n shop statefulset/db --keep 7\n  localpath backup -A -l app=db",
 	}
 	return takingCommand(cmd, snapshots.Request{Backup: true}, "The VolumeSnapshotClass (default: the one that names a store)")
 }
@@ -52,6 +56,7 @@ func backupColumns() []table.Column[backups.Row] {
 		{Title: "TAKEN", Key: "taken", Wide: true, Cell: func(r row) string { return r.Taken.UTC().Format(time.RFC3339) }},
 		{Title: "HANDLE", Key: "handle", Wide: true, Cell: func(r row) string { return r.Handle }},
 		{Title: "MESSAGE", Key: "message", Wide: true, Cell: func(r row) string { return r.Message }},
+		ageColumn("PASSED", "passed", func(r row) *time.Time { return r.Passed }),
 	}
 }
 
@@ -75,7 +80,8 @@ func (c *connection) listStore(cmd *cobra.Command, output *format, selection bac
 func backupsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "backups", Short: "List the cluster's backups, or all that a store holds", Args: cobra.NoArgs,
-		Long:    "SIZE is the claim's, DATA what it held, and with -o wide UPLOADED what this backup added to the store.",
+		Long: "SIZE is the claim's, DATA what it held, and PASSED how long ago it was last read back whole. " +
+			"With -o wide, UPLOADED is what this backup added to the store.",
 		Example: "  localpath backups -n shop\n  localpath backups --store offsite",
 	}
 	c := clusterCommand(cmd)
@@ -97,9 +103,14 @@ func backupsCommand() *cobra.Command {
 			return c.listStore(cmd, output, selection)
 		}
 
-		rows, err := backups.Command{Admin: c.Admin}.InCluster(cmd.Context(), selection)
+		rows, err := lookAt(cmd.Context(), c, *everywhere, api.TopicBackups, func() ([]backups.Row, error) {
+			return backups.Command{Admin: c.Admin}.InCluster(cmd.Context(), selection.Namespace)
+		})
 		if err != nil {
 			return err
+		}
+		if !selection.Before.IsZero() {
+			rows = slices.DeleteFunc(rows, func(row backups.Row) bool { return !row.Taken.Before(selection.Before) })
 		}
 		return writeBackups(cmd, output, rows)
 	}
@@ -116,11 +127,10 @@ func checkCommand() *cobra.Command {
 	cmd.Flags().DurationVar(&c.Patience, "timeout", 24*time.Hour, "How long to wait for each")
 	cmd.ValidArgsFunction = c.completing("VolumeSnapshot")
 
-	cmd.RunE = func(cmd *cobra.Command, names []string) (err error) {
-		for _, name := range names {
-			err = errors.Join(err, backups.Command{Admin: c.Admin}.Check(cmd.Context(), c.usualNamespace, name[strings.LastIndex(name, "/")+1:]))
-		}
-		return err
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		return c.doJob(cmd.Context(), api.RequestSpec{Check: &api.CheckJob{Backups: names}}, true, func() error {
+			return backups.Command{Admin: c.Admin}.Check(cmd.Context(), c.usualNamespace, names)
+		})
 	}
 	return cmd
 }
@@ -159,7 +169,7 @@ func restoreCommand() *cobra.Command {
 			return err
 		case r.Namespace != "":
 			r.Into = cmp.Or(r.Into, r.Namespace)
-			return backups.Command{Admin: c.Admin}.Restore(cmd.Context(), r)
+			return c.restore(cmd.Context(), r)
 		case len(r.Claims) > 0 || r.Into != "" || r.Class != "":
 			return errors.New("-n is missing: give the namespace that the claims were in")
 		}
@@ -171,4 +181,13 @@ func restoreCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+func (c *connection) restore(ctx context.Context, r backups.Restoration) error {
+	asAdmin := func() error { return backups.Command{Admin: c.Admin}.Restore(ctx, r) }
+	if r.Into != r.Namespace {
+		return asAdmin()
+	}
+	job := &api.RestoreJob{Store: r.Store, Claims: r.Claims, Before: metav1.NewTime(r.Before), Class: r.Class}
+	return c.doJob(ctx, api.RequestSpec{Restore: job}, true, asAdmin)
 }

@@ -17,7 +17,7 @@ const controllerBallast = 32 << 20
 
 func controllerCommand() *cobra.Command {
 	var shared daemonFlags
-	options := controller.Options{Affinity: topology.Auto}
+	options := controller.Options{Affinity: topology.Auto, TenantJobs: tenantJobs}
 	cmd := &cobra.Command{
 		Use: "controller", Short: "Run the cluster's controller", Args: cobra.NoArgs,
 		Example: "  localpath controller --hostname-affinity=split",
@@ -43,5 +43,6 @@ func controllerCommand() *cobra.Command {
 	flags.BoolVar(&options.RecreateLostClaims, "recreate-lost-claims", false, "carry out nodeLoss: recreate and restore, which delete pods and claims unasked")
 	flags.StringVar(&options.RancherName, "rancher-provisioner", "", "also serve the classes of this provisioner, such as rancher.io/local-path")
 	flags.StringVar(&options.SnapshotClass, "snapshot-class", volumesnapshot.DefaultClass, "name of the snapshot class, with atomic: required, to make once its CRD is installed; empty makes none")
+	flags.Var(&options.Schedules, "schedules", "LocalPathSchedules to keep in the cluster, as their specs by name")
 	return cmd
 }

@@ -31,7 +31,7 @@ func dfCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := list.checkNode(cluster); err != nil {
+		if err := list.checkNode(cluster, cluster.Volumes()); err != nil {
 			return err
 		}
 
@@ -45,7 +45,11 @@ func dfCommand() *cobra.Command {
 		}
 
 		if !list.output.isData() && !list.noHeaders {
-			for _, text := range failureRemarks(pools) {
+			remarks := failureRemarks(pools)
+			if *list.output == "wide" {
+				remarks = append(remarks, inventory.WhyScanned(pools)...)
+			}
+			for _, text := range remarks {
 				remark(cmd.OutOrStdout(), text)
 			}
 		}
@@ -97,6 +101,7 @@ func poolColumns() []table.Column[inventory.Pool] {
 		countColumn("VOLUMES", true, func(p row) int64 { return p.Volumes }),
 		{Title: "QUOTA", Key: "quota", Wide: true, Cell: func(p row) string { return strconv.FormatBool(p.Quota) }},
 		{Title: "REFLINKS", Key: "reflinks", Wide: true, Cell: func(p row) string { return strconv.FormatBool(p.Reflinks) }},
+		{Title: "CHANGES", Key: "changes", Wide: true, Cell: func(p row) string { return string(p.Changes) }},
 		{Title: "TAKEN", Wide: true, Cell: takenBar, Number: takenPercent},
 		{Title: "PATH", Key: "path", Wide: true, Cell: func(p row) string { return p.Path }},
 	}

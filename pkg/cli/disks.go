@@ -20,6 +20,7 @@ func acceptDiskCommand() *cobra.Command {
 		}
 		return c.AcceptDisk(cmd.Context(), args[0], args[1])
 	}
+	c.takingNodes(cmd, "")
 	return cmd
 }
 
@@ -33,5 +34,6 @@ func forgetPoolCommand() *cobra.Command {
 	c := clusterCommand(cmd).changing(cmd)
 	cmd.ValidArgsFunction = c.completing("Node")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return c.ForgetPool(cmd.Context(), args[0], args[1]) }
+	c.takingNodes(cmd, "")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -8,8 +9,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/command/doctor"
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
@@ -64,10 +65,28 @@ func (c *connection) examine(cmd *cobra.Command, args []string) (doctor.Report, 
 		return doctor.Report{}, err
 	}
 
+	for i, reading := range readings {
+		if reading.Kind != doctor.Node {
+			continue
+		}
+		if readings[i].Name, err = c.nodeNamed(cmd.Context(), reading.Name); err != nil {
+			return doctor.Report{}, err
+		}
+	}
 	target, err := doctor.Resolve(cmd.Context(), c, readings)
 	if err != nil {
 		return doctor.Report{}, err
 	}
+
+	asAdmin := func() (doctor.Report, error) { return c.examineAsAdmin(cmd, target) }
+	if !target.Kind.IsNamespaced() {
+		return asAdmin()
+	}
+	c.usualNamespace = cmp.Or(target.Namespace, c.usualNamespace)
+	return look(cmd.Context(), c, api.QuerySpec{Topic: api.TopicFindings, Kind: string(target.Kind), Name: target.Name}, asAdmin)
+}
+
+func (c *connection) examineAsAdmin(cmd *cobra.Command, target doctor.Target) (doctor.Report, error) {
 
 	facts, err := doctor.Gather(cmd.Context(), c, c.Namespace, target)
 	if err != nil {
@@ -120,14 +139,7 @@ func writeOpenPoints(out io.Writer, report doctor.Report) {
 	for _, point := range report.Open {
 		fmt.Fprintln(out, "Open: "+table.Printable(point))
 	}
-}
-
-// claimKey reads NAMESPACE/NAME, or NAME in kubectl's namespace.
-func (c *connection) claimKey(text string) client.ObjectKey {
-	namespace, name, qualified := strings.Cut(text, "/")
-	if qualified {
-		return client.ObjectKey{Namespace: namespace, Name: name}
+	for _, note := range report.Notes {
+		fmt.Fprintln(out, "Note: "+table.Printable(note))
 	}
-
-	return client.ObjectKey{Namespace: c.usualNamespace, Name: text}
 }

@@ -21,5 +21,6 @@ func failoverCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return moves.Command{Admin: c.Admin}.Failover(cmd.Context(), moves.Failover{Namespace: c.usualNamespace, Target: args[0], Force: *force})
 	}
+	c.takingNodes(cmd, "node/")
 	return cmd
 }

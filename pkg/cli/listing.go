@@ -5,8 +5,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/ptr"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
@@ -34,7 +37,7 @@ func newListing[T any](cmd *cobra.Command, c *connection, columns []table.Column
 }
 
 // checkNode refuses a --node that names nothing, since an empty list would suggest that the node holds no data.
-func (l *listing[T]) checkNode(cluster *inventory.Cluster) error {
+func (l *listing[T]) checkNode(cluster *inventory.Cluster, volumes []inventory.Volume) error {
 	known := l.node == ""
 	for _, node := range cluster.Nodes {
 		known = known || isNode(l.node, node.Name, "")
@@ -42,7 +45,7 @@ func (l *listing[T]) checkNode(cluster *inventory.Cluster) error {
 	for _, node := range cluster.LocalNodes {
 		known = known || isNode(l.node, node.Spec.NodeName, node.Name)
 	}
-	for _, v := range cluster.Volumes() {
+	for _, v := range volumes {
 		known = known || isNode(l.node, v.Node, v.NodeID)
 	}
 
@@ -54,9 +57,9 @@ func (l *listing[T]) checkNode(cluster *inventory.Cluster) error {
 
 func (l *listing[T]) wantsNode(name, id string) bool { return l.node == "" || isNode(l.node, name, id) }
 
-// isNode also takes a name without its domain, which is how a narrow table shows it.
+// isNode also takes a name as a narrow table shows it.
 func isNode(text, name, id string) bool {
-	return text == name || text == id || text == table.WithoutDomain(name)
+	return text == id || table.MayShow(text, name)
 }
 
 // show sorts and prints the rows, and warns if their states could not be verified.
@@ -109,6 +112,16 @@ func sizeColumn[T any](title, key string, size func(T) *int64) table.Column[T] {
 			}
 			return *size(row)
 		},
+	}
+}
+
+// ageColumn shows how long ago something was. What has never been sorts last.
+func ageColumn[T any](title, key string, when func(T) *time.Time) table.Column[T] {
+	age := func(t time.Time) string { return duration.HumanDuration(max(time.Since(t), 0)) }
+	return table.Column[T]{
+		Title: title, Key: key,
+		Cell:   func(row T) string { return optional(when(row), age) },
+		Number: func(row T) int64 { return -ptr.Deref(when(row), time.Time{}).Unix() },
 	}
 }
 

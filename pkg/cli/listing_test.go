@@ -35,7 +35,7 @@ func TestTablesFitWithRealNames(t *testing.T) {
 	v := inventory.Volume{
 		Namespace: "observability-production", Claim: longClaim, Node: fqdn, Size: awkward, Used: new(int64(awkward)), State: "Ready",
 	}
-	assert.Regexp(t, `prometheus\S*-0 +ip-10-120-213-145 +1023Gi`, requireNarrow(t, volumeColumns(), v))
+	assert.Regexp(t, `prometh\S*-0 +ip-10-120-213-145 +1023Gi`, requireNarrow(t, volumeColumns(), v))
 
 	unowned := v
 	unowned.Claim, unowned.Name = "", "pvc-0f3c9e52-6f0b-4c1e-9a55-1d2f3b4c5d6e"

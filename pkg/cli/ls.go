@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
@@ -17,6 +18,7 @@ func lsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ls [CLAIM | VOLUME | SNAPSHOT]...",
 		Short: "List volumes and snapshots, with those that no PV owns and those in the trash",
+		Long:  "BACKUP is the age of a claim's newest backup that is neither damaged nor torn.",
 		Example: "  localpath ls\n" +
 			"  localpath ls -n shop data-db-0 -o wide\n" +
 			"  localpath ls --node n2 --sort-by used",
@@ -27,16 +29,24 @@ func lsCommand() *cobra.Command {
 	cmd.ValidArgsFunction = c.completing("PersistentVolumeClaim")
 
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
-		cluster, err := inventory.ReadInstalled(cmd.Context(), c, inventory.LocalNodes, inventory.LocalVolumes)
+		// A tenant gets only the rows.
+		cluster := inventory.New(inventory.Objects{})
+		rows, err := lookAt(cmd.Context(), c, *everywhere, api.TopicVolumes, func() ([]inventory.Volume, error) {
+			whole, err := c.ReadData(cmd.Context())
+			if err != nil {
+				return nil, err
+			}
+			cluster = whole
+			return slices.Concat(cluster.Volumes(), cluster.Snapshots()), nil
+		})
 		if err != nil {
 			return err
 		}
-		if err := list.checkNode(cluster); err != nil {
+		if err := list.checkNode(cluster, rows); err != nil {
 			return err
 		}
 
 		namespace := c.overrides.Context.Namespace
-		rows := slices.Concat(cluster.Volumes(), cluster.Snapshots())
 		rows = slices.DeleteFunc(rows, func(v inventory.Volume) bool {
 			elsewhere := !*everywhere && namespace != "" && v.Namespace != namespace
 			return elsewhere || !list.wantsNode(v.Node, v.NodeID)
@@ -106,5 +116,6 @@ func volumeColumns() []table.Column[inventory.Volume] {
 		{Title: "SOURCE", Key: "source", Wide: true, Cell: func(v row) string { return v.Source }},
 		{Title: "KEPT-UNTIL", Key: "keptUntil", Wide: true, Cell: keptUntil},
 		{Title: "PATH", Key: "path", Wide: true, Cell: func(v row) string { return v.Path }},
+		ageColumn("BACKUP", "lastBackup", func(v row) *time.Time { return v.LastBackup }),
 	}
 }

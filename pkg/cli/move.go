@@ -67,6 +67,9 @@ func moveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if spec.Node, err = f.destinationNamed(cmd.Context(), spec.Node); err != nil {
+			return err
+		}
 		return command.Move(cmd.Context(), moves.Request{Namespace: f.usualNamespace, Target: args[0], Spec: spec, Wait: *wait})
 	}
 	return cmd
@@ -108,5 +111,6 @@ func evacuateCommand() *cobra.Command {
 		}
 		return command.Evacuate(cmd.Context(), asked)
 	}
+	f.takingNodes(cmd, "")
 	return cmd
 }

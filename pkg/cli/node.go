@@ -62,6 +62,7 @@ func nodeCommand() *cobra.Command {
 	flags.Var((*sizeFlag)(&f.node.InlineLimit), "inline-limit", "the most that inline volumes may hold together; 0 turns them off")
 	flags.DurationVar(&f.node.FreezeLimit, "freeze-limit", 5*time.Second, "the longest that a volume's writers are paused for a copy, unless their probes allow less; 0 pauses none")
 	flags.StringVar(&f.node.CgroupRoot, "cgroup-root", "", "where the host's cgroups are mounted, for pausing pods; a pod needs hostPID too (default with --standalone: "+hostCgroups+")")
+	flags.BoolVar(&f.node.TrackWrites, "track-writes", true, "have copies read only what was written, where the kernel allows; otherwise they read each changed file whole")
 	flags.Uint16Var(&f.node.Transfers.Port, "transfer-port", 0, "the port on which volumes' data comes from other nodes; 0 turns moves, and copies between nodes, off")
 	flags.IPVar(&f.node.Transfers.IP, "transfer-ip", nil, "the address at which other nodes reach that port: in a pod, the downward API's status.podIP")
 	flags.Var((*sizeFlag)(&f.node.Transfers.Rate), "transfer-rate", "the most that this node sends in a second, but for the last pass of a move; 0 is no limit")

@@ -1,97 +1,53 @@
 package cli
 
 import (
-	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/backups"
 	"github.com/localpath-csi/localpath/pkg/internal/command/moves"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
+
+const claimHelp = "The claim to make, as NAMESPACE/NAME (default: the one that the volume had)"
+
+func (c *connection) choiceOf(names []string) admin.Choice {
+	return admin.Choice{Names: names, Namespace: c.usualNamespace}
+}
 
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import VOLUME|CLAIM...", Short: "Make a PV and a claim for data that is on a disk but has neither",
 		Example: "  localpath import --all\n  localpath import shop/data-db-0 --claim shop/old-data",
 	}
-	return recovering(cmd, cmd.Flags().Bool("all", false, "Take every volume that no PV owns"), inventory.Unowned)
-}
-
-func undeleteCommand() *cobra.Command {
-	// A volume that an interrupted run has taken out of the trash is Unowned.
-	return recovering(&cobra.Command{
-		Use: "undelete VOLUME|CLAIM...", Short: "Bring back a deleted claim with its data, within its class's keepDeleted",
-		Example: "  localpath undelete -n shop data-db-0",
-	}, new(false), inventory.Trashed, inventory.Unowned)
-}
-
-func recovering(cmd *cobra.Command, all *bool, states ...string) *cobra.Command {
 	c := clusterCommand(cmd).pinning(cmd)
-	claim := cmd.Flags().String("claim", "", "The claim to make, as NAMESPACE/NAME (default: the one that the volume had)")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		volumes, err := c.volumesThatAre(cmd.Context(), states...)
-		if err == nil && !*all {
-			volumes, err = c.choose(volumes, args, states[0])
-		}
-		switch {
-		case err != nil:
-			return err
-		case *all == (len(args) > 0):
+	all := cmd.Flags().Bool("all", false, "Take every volume that no PV owns")
+	claim := cmd.Flags().String("claim", "", claimHelp)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if *all == (len(names) > 0) {
 			return errors.New("name volumes or claims; see --help")
-		case *claim != "" && len(volumes) != 1:
-			return errors.New("--claim needs exactly one volume")
-		case len(volumes) == 0:
-			c.Say("Every volume has a PV.")
 		}
-		for _, v := range volumes {
-			key := client.ObjectKey{Namespace: v.Namespace, Name: v.Claim}
-			if *claim != "" {
-				key = c.claimKey(*claim)
-			}
-			if failure := c.Recover(cmd.Context(), v, key); failure != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", v.Name, failure))
-			}
-		}
-		return err
+		return c.Import(cmd.Context(), c.choiceOf(names), *claim)
 	}
 	return cmd
 }
 
-func (c *connection) volumesThatAre(ctx context.Context, states ...string) ([]inventory.Volume, error) {
-	cluster, err := inventory.ReadInstalled(ctx, c, inventory.LocalNodes, inventory.LocalVolumes)
-	if err != nil {
-		return nil, err
+func undeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "undelete VOLUME|CLAIM...", Short: "Bring back a deleted claim with its data, within its class's keepDeleted",
+		Example: "  localpath undelete -n shop data-db-0", Args: cobra.MinimumNArgs(1),
 	}
-	return slices.DeleteFunc(cluster.Volumes(), func(v inventory.Volume) bool { return !slices.Contains(states, v.State) }), nil
-}
-
-// names reports whether an argument is a volume's name or its claim's.
-func (c *connection) names(arg string, v inventory.Volume) bool {
-	return v.Name == arg || c.claimKey(arg) == client.ObjectKey{Namespace: v.Namespace, Name: v.Claim}
-}
-
-func (c *connection) choose(volumes []inventory.Volume, args []string, state string) (chosen []inventory.Volume, err error) {
-	for _, arg := range args {
-		key := c.claimKey(arg)
-		matching := slices.DeleteFunc(slices.Clone(volumes), func(v inventory.Volume) bool { return !c.names(arg, v) })
-		if len(matching) == 0 {
-			return nil, fmt.Errorf("no volume that is %s has the name %q or the claim %s: see its state in localpath ls -o wide",
-				state, arg, key)
-		}
-		if len(matching) > 1 {
-			return nil, fmt.Errorf("%d volumes that are %s have the name %q or the claim %s: "+
-				"choose one by name from localpath ls -o wide", len(matching), state, arg, key)
-		}
-		chosen = append(chosen, matching[0])
+	c := clusterCommand(cmd).pinning(cmd)
+	claim := cmd.Flags().String("claim", "", claimHelp)
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		spec := api.RequestSpec{Undelete: &api.UndeleteJob{Names: names, Claim: *claim}}
+		return c.doJob(cmd.Context(), spec, true, func() error { return c.Undelete(cmd.Context(), c.choiceOf(names), *claim) })
 	}
-	return chosen, nil
+	return cmd
 }
 
 func purgeCommand() *cobra.Command {
@@ -103,18 +59,10 @@ func purgeCommand() *cobra.Command {
 	ofReplicas := cmd.Flags().Bool("replicas", false, "Remove the volumes' Incoming and Fenced copies instead")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *ofReplicas {
-			return moves.Command{Admin: c.Admin}.PurgeReplicas(cmd.Context(), func(v inventory.Volume) bool {
-				return slices.ContainsFunc(args, func(arg string) bool { return c.names(arg, v) })
-			})
+			return moves.Command{Admin: c.Admin}.PurgeReplicas(cmd.Context(), c.choiceOf(args).Has)
 		}
 
-		volumes, err := c.volumesThatAre(cmd.Context(), inventory.Trashed)
-		if err != nil {
-			return err
-		}
-		if volumes, err = c.choose(volumes, args, inventory.Trashed); err != nil {
-			return err
-		}
+		volumes, err := c.Choose(cmd.Context(), c.choiceOf(args), inventory.Trashed)
 		for _, v := range volumes {
 			err = errors.Join(err, c.Purge(cmd.Context(), v))
 		}
@@ -137,12 +85,13 @@ func releaseCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		spec := api.ReleaseSpec{Empty: *empty}
 		if claim, isClaim := strings.CutPrefix(args[0], "pvc/"); isClaim {
-			key := c.claimKey(claim)
+			key := admin.ClaimKey(c.usualNamespace, claim)
 			spec.Claim = api.ObjectReference{Namespace: key.Namespace, Name: key.Name}
 		} else {
-			spec.Node = strings.TrimPrefix(args[0], "node/")
+			spec.Node = args[0]
 		}
 		return c.Release(cmd.Context(), spec, backups.Command{Admin: c.Admin}.ListStore)
 	}
+	c.takingNodes(cmd, "")
 	return cmd
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
@@ -22,7 +24,7 @@ func (c *connection) copying(cmd *cobra.Command, wait *bool) *connection {
 
 func snapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "snapshot CLAIM | pod/NAME | statefulset/NAME", Short: "Snapshot a claim, or each pod's claims at one instant",
+		Use: "snapshot " + targets, Short: "Snapshot a claim, or each pod's claims at one instant",
 		Example: "  localpath snapshot -n shop pod/db-0\n  localpath snapshot -n shop statefulset/db --keep 7",
 	}
 
@@ -31,12 +33,11 @@ func snapshotCommand() *cobra.Command {
 
 // takingCommand completes a command that takes snapshots or backups.
 func takingCommand(cmd *cobra.Command, request snapshots.Request, classHelp string) *cobra.Command {
-	cmd.Args = cobra.ExactArgs(1)
 	c := clusterCommand(cmd).copying(cmd, &request.Wait)
 	cmd.Flags().StringVar(&request.Class, "class", request.Class, classHelp)
 	cmd.Flags().IntVar(&request.Keep, "keep", 0, "Once the new one is ready, keep only so many of its series (default: it is of no series, and is never pruned)")
 	cmd.Flags().StringVar(&request.Series, "series", "", "The series that --keep counts in (default: the CronJob that this runs in, or else one for each value of --keep)")
-	cmd.ValidArgsFunction = c.completingTargets
+	readTarget := c.targetFlags(cmd)
 	completeFlag(cmd, "class", c.completing("VolumeSnapshotClass"))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -52,13 +53,26 @@ func takingCommand(cmd *cobra.Command, request snapshots.Request, classHelp stri
 		hostname, _ := os.Hostname() // With none, the command runs in no CronJob.
 		request.Series = cmp.Or(request.Series, snapshots.DefaultSeries(hostname, request.Keep))
 
-		request.Target, err = snapshots.ParseTarget(c.usualNamespace, args[0])
+		request.Target, err = readTarget(args)
+		if err == nil && request.Backup && request.Class == "" {
+			request.Class, err = c.onlyBackupClass(cmd.Context())
+		}
 		if err != nil {
 			return err
 		}
 		return snapshots.Command{Admin: c.Admin}.Take(cmd.Context(), request)
 	}
 	return cmd
+}
+
+func (c *connection) onlyBackupClass(ctx context.Context) (string, error) {
+	names, err := look(ctx, c, api.QuerySpec{Topic: api.TopicBackupClasses}, func() ([]string, error) {
+		return snapshots.Command{Admin: c.Admin}.BackupClasses(ctx)
+	})
+	if err != nil {
+		return "", err
+	}
+	return snapshots.OnlyBackupClass(names)
 }
 
 func rollbackCommand() *cobra.Command {
@@ -89,7 +103,10 @@ func rollbackCommand() *cobra.Command {
 		// ls shows a snapshot as snapshot/NAME.
 		request.Snapshot = (*to)[strings.LastIndex(*to, "/")+1:]
 		request.Namespace, request.Claim = target.Namespace, target.Name
-		return snapshots.Command{Admin: c.Admin}.Rollback(cmd.Context(), request)
+		job := &api.RollbackJob{Claim: request.Claim, Snapshot: request.Snapshot, RestartPods: request.RestartPods}
+		return c.doJob(cmd.Context(), api.RequestSpec{Rollback: job}, request.Wait, func() error {
+			return snapshots.Command{Admin: c.Admin}.Rollback(cmd.Context(), request)
+		})
 	}
 	return cmd
 }

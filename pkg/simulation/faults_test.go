@@ -174,6 +174,7 @@ func (w *world) reinstall() {
 		delete(w.api.data, handle)
 	}
 	w.restartAll()
+	w.hasLostObjects = true
 	w.note("FAULT: localpath is installed again")
 }
 
@@ -187,6 +188,7 @@ func (w *world) restore() {
 	for _, n := range w.nodes {
 		n.silentSince = w.now
 	}
+	w.hasLostObjects = true
 	w.seen.Insert("Restored")
 	w.note("FAULT: etcd is restored")
 }

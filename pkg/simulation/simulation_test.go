@@ -116,7 +116,9 @@ func (w *world) mend() {
 		w.askForMove(w.node(data.NodeID))
 	}
 	for _, r := range slices.Clone(w.api.replicas) {
-		if r.Spec.Diverged && w.factsOf(r.Spec.Handle, w.api).WhyNot(r, api.RequestDiscard) == "" {
+		// A copy that turns up after its volume's deletion has no order. Doctor names it, with the command that purges it.
+		isLeftOver := w.hasLostObjects && w.isClaimDeleted && w.api.dataOf(r.Spec.Handle) == nil
+		if (r.Spec.Diverged || isLeftOver) && w.factsOf(r.Spec.Handle, w.api).WhyNot(r, api.RequestDiscard) == "" {
 			w.ask(r, api.RequestDiscard)
 		}
 	}

@@ -114,6 +114,8 @@ type world struct {
 	promoted     map[string]int64
 	// mayHaveLost means that a node or a disk has been given up, so writes may be lost.
 	mayHaveLost, isClaimDeleted bool
+	// hasLostObjects means that the controller may have deleted a volume without knowing of all its copies.
+	hasLostObjects bool
 
 	serial    int
 	isChanged bool

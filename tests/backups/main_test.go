@@ -130,6 +130,7 @@ func (s *site) ask(name, class string) {
 // row is a line of localpath backups.
 type row struct {
 	Name, Claim, Store, State, Message, Handle string
+	Taken, Passed                              string
 	Size, Uploaded                             int64
 }
 

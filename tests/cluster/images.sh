@@ -2,6 +2,11 @@
 
 import_image() { in_node "$1" ctr -n k8s.io images import - <"$2" >/dev/null; }
 
+import_images() {
+	local archive
+	for archive in "$STATE"/images/*.tar; do import_image "$1" "$archive"; done
+}
+
 load_image() {
 	local node kept
 	kept=$(mktemp "$STATE/images/XXXXXX.tar")

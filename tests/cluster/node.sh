@@ -8,6 +8,7 @@ nodes() {
 in_node() {
 	local pid
 	[[ $1 == n[1-9] ]] && pid=$(unit_pid "$1") || die "$1 is not a running node"
+	! is_guest "$1" || { in_guest "$@"; return; }
 	nsenter -t "$pid" -m -u -i -n -p -C env -i PATH=/k8s:/runtime/usr/bin:/runtime/usr/sbin:$SYS_PATH "${@:2}"
 }
 
@@ -20,9 +21,9 @@ name_node() {
 	echo "$2 $3" >"$dir/name"
 }
 
-# add_node UNIT NAME LABEL
-add_node() {
-	local dir=$STATE/$1 i=${1#n} archive
+# configure_node UNIT NAME LABEL
+configure_node() {
+	local dir=$STATE/$1 i=${1#n}
 	[[ $1 == n[1-9] && ! -e $dir ]] || die "$1 is not a free name from n1 to n9"
 	mkdir -p "$dir/root" "$dir/cni"
 	name_node "$@"
@@ -64,25 +65,37 @@ add_node() {
 		  "ipam": {"type": "host-local", "dataDir": "/run/cni-ipam", "ranges": [[{"subnet": "$PODS.$i.0/24"}]],
 		    "routes": [{"dst": "$PODS.0.0/16"}, {"dst": "$NET.0/24"}, {"dst": "$API_VIP/32"}]}}]}
 	END
+}
+
+# add_node UNIT NAME LABEL
+add_node() {
+	local dir=$STATE/$1
+	configure_node "$@"
 	truncate -s 20G "$dir/disk.img"
 	mkfs.ext4 -q -E lazy_itable_init=1,lazy_journal_init=1,nodiscard "$dir/disk.img"
 	losetup --find --show "$dir/disk.img" >"$dir/loop"
 	start_service "$1" containerd
 	power_on "$1"
-	for archive in "$STATE"/images/*.tar; do import_image "$1" "$archive"; done
+	import_images "$1"
 	start_service "$1" kubelet
 }
 
 power_on() {
-	local i=${1#n}
+	local i=${1#n} init=init_node
+	! is_guest "$1" || init=init_guest
 	rm -f "$STATE/$1"/{wired,ready,*.pid}
-	start_unit "$1" init_node --mount --propagation private --net --uts --ipc --cgroup
+	start_unit "$1" $init --mount --propagation private --net --uts --ipc --cgroup
 	in_net cp ip link del "$1" 2>/dev/null || true
 	in_net cp ip -batch - <<-END
 		link add $1 type veth peer name eth0 address 02:00:00:00:01:0$i netns $(unit_pid "$1")
 		link set $1 master br0 up
 		route replace $PODS.$i.0/24 via $NET.1$i
 	END
+	if is_guest "$1"; then
+		touch "$STATE/$1/wired"
+		await 600 "$1's containerd" guest_is_up "$1"
+		return
+	fi
 	in_net "$1" ip -batch - <<-END
 		link set lo up
 		addr add $NET.1$i/24 dev eth0
@@ -102,6 +115,10 @@ furnish_root() {
 	ln -s /proc/self/mounts etc/mtab
 	cp -a /etc/alternatives /etc/ld.so.cache /etc/mke2fs.conf etc/
 	cp -L /etc/os-release etc/
+	write_identity
+}
+
+write_identity() {
 	echo 'root:x:0:0::/root:/bin/sh' >etc/passwd
 	echo 'root:x:0:' >etc/group
 	echo "127.0.0.1 localhost" >etc/hosts

@@ -106,7 +106,7 @@ func TestListingsAndDoctorFollowTheTrueState(t *testing.T) {
 	nightly := s.Snapshot("nightly", "data", "required")
 	s.Taken("nightly")
 
-	s.Listed(`data +` + node + ` +1Mi .* Ready\n.* kept .* Released\n.* snapshot/nightly .* Ready$`)
+	s.Listed(`data +` + node + ` +1Mi .* Ready +-\n.* kept .* Released +-\n.* snapshot/nightly .* Ready +-$`)
 	awaitOutput(s, `USED +FREE.*\n`+node+` +default +11Mi +\d+Ki +1[\d.]+Mi .* 1 +Online$`, "df")
 	awaitOutput(s, `^\S+ +data .*\n\S+ +kept [^\n]*$`, "ls", released.Name, s.Name+"/data", "--sort-by", "size", "--no-headers")
 	awaitOutput(s, `snapshot/nightly .* data +- +`+m.Pool, "ls", "nightly", "--node", m.ID, "-o", "wide")
@@ -149,7 +149,7 @@ func TestListingsAndDoctorFollowTheTrueState(t *testing.T) {
 	t.Log("The node is powered off.")
 	m.Kill()
 	s.Kubectl(t, "patch", "node", node, "--subresource=status", "-p", `{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`)
-	s.Listed(`data .* NodeNotReady\n.* kept .* Released,NodeNotReady`)
+	s.Listed(`data .* NodeNotReady +-\n.* kept .* Released,NodeNotReady`)
 	s.Diagnosis("node "+node+" is NotReady", "node/"+node)
 
 	var pools []struct{ Node, State string }

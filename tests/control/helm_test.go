@@ -1,17 +1,20 @@
 package control_test
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
@@ -146,4 +149,32 @@ func TestUpgradesKeepWhatVolumesNeed(t *testing.T) {
 		s.Kubectl(t, "apply", "--server-side", "--force-conflicts", "-k", h.Project("deploy"))
 		require.ElementsMatch(t, []string{builtIn, mnt, patched}, nodeRoots(s))
 	})
+}
+
+func TestTheChartShipsAScheduleFromItsFirstInstallOn(t *testing.T) {
+	s := h.UpFor(t, h.Latest, 0).NewSpace(t)
+	// install also runs the controller as its Deployment would, since there are no kubelets.
+	install := func(flags ...string) h.Controller {
+		s.Helm(append([]string{"upgrade", "--install", "localpath", h.Project("deploy", "chart")}, flags...)...)
+		s.Kubectl(t, "wait", "--for=condition=Established", "crd", "--all", "--timeout=3m")
+		var deployment appsv1.Deployment
+		require.NoError(t, s.Get(t.Context(), client.ObjectKey{Namespace: h.System, Name: "localpath-controller"}, &deployment))
+		isOther := func(arg string) bool { return !strings.HasPrefix(arg, "--schedules") }
+		return s.StartController(slices.DeleteFunc(deployment.Spec.Template.Spec.Containers[0].Args, isOther)...)
+	}
+
+	var nightly api.LocalPathSchedule
+	for _, days := range []int32{7, 14} {
+		controller := install("--set-json", fmt.Sprintf(`schedules={"nightly": {"schedule": "0 3 * * *", "class": "offsite", "keep": {"daily": %d}}}`, days))
+		h.Eventually(t, func(c *assert.CollectT) {
+			s.Read(c, "nightly", &nightly)
+			assert.Equal(c, days, nightly.Spec.Keep.Daily)
+		})
+		controller.Kill()
+	}
+
+	own := s.Schedule("offsite")
+	install("--reset-values")
+	s.AwaitGone(&nightly)
+	s.AwaitCondition(own, "False Invalid the cluster has no VolumeSnapshot API")
 }

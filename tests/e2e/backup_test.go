@@ -130,7 +130,7 @@ func TestDatabasesOutliveTheirNamespaceWithTheShippedDefaults(t *testing.T) {
 	for _, pv := range volumes {
 		s.AwaitGone(pv)
 	}
-	require.Regexp(t, `(?s)data-db-0 .*Kept.*data-maria-0 .*Kept`, s.Localpath("backups"))
+	require.Regexp(t, `(?s)data-db-0 .*Kept.*data-maria-0 .*Kept`, s.Localpath("backups", "-o", "wide"))
 
 	s.Localpath("restore", "offsite", "-n", s.Name)
 	maria.Apply()

@@ -1,23 +1,18 @@
 #!/bin/bash
 # boot.sh DISK COMMAND: runs a shell command as root in a guest with Debian's kernel, and exits with its status.
 # The guest has no network, sees this machine's files read-only, and has DISK, unless that is empty, as /dev/vda.
+#
+#   GUEST_KERNEL   a later kernel's version, such as 6.12
+#   GUEST_COUNTS   if set, the guest has one core, and its clock counts that core's instructions
 set -euo pipefail
-eval "$("$(dirname "$0")/../setup.sh" guest)"
-kernel=$LOCALPATH_CACHE/kernel
-release=$(ls "$kernel/lib/modules")
+. "$(dirname "$0")/machine.sh"
+use_kernel "guest${GUEST_KERNEL:+=$GUEST_KERNEL}"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-mkdir -p "$work"/root/{bin,host,modules}
-cp "$(find "$LOCALPATH_CACHE/runtime" -type f -path '*/bin/busybox')" "$work/root/bin/"
-modprobe -d "$kernel" -S "$release" --show-depends -a virtio_pci virtio_blk 9pnet_virtio 9p loop crc32c_generic xfs ext4 quota_v2 2>/dev/null |
-	awk '$1 == "insmod" && !seen[$2]++ { printf "%s %02d\n", $2, ++n }' |
-	while read -r module order; do xz -dcf "$module" >"$work/root/modules/$order.ko"; done || true
+mkdir "$work/root"
 printf '%s\n' "$2" >"$work/root/command"
-cat >"$work/root/init" <<'END'
-#!/bin/busybox sh
-/bin/busybox --install -s /bin
-for module in /modules/*.ko; do insmod "$module" 2>/dev/null; done
+make_initrd "$work" 9pnet_virtio 9p ${GUEST_KERNEL:+btrfs} <<'END'
 mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 host /host
 mount -t proc proc /host/proc
 mount -t sysfs sysfs /host/sys
@@ -27,11 +22,10 @@ cp /bin/busybox /command /host/run/
 ip link set lo up
 exec switch_root /host /run/busybox sh -c 'PATH=/usr/sbin:/usr/bin TMPDIR=/run /bin/bash -e /run/command; echo "guest status $?"; /run/busybox poweroff -f'
 END
-chmod +x "$work/root/init"
-(cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/initrd"
 
-qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 4G -nic none -display none -monitor none -serial stdio -no-reboot \
-	-kernel "$kernel/boot/vmlinuz-$release" -initrd "$work/initrd" -append 'console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off' \
+cores=(-smp 2)
+[[ -z ${GUEST_COUNTS:-} ]] || cores=(-smp 1 -icount shift=2)
+run_machine "$kernel/boot/vmlinuz-$release" "$work/initrd" "${cores[@]}" -nic none \
 	-virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-	${1:+-drive "file=$1,format=raw,if=virtio"} </dev/null | tee "$work/console"
+	${1:+-drive "file=$1,format=raw,if=virtio"} | tee "$work/console"
 grep -q '^guest status 0' "$work/console"

@@ -156,6 +156,17 @@ func TestAPauseEndsAtItsLimitThoughTheDriverHangs(t *testing.T) {
 	h.RequireCode(t, <-outcome, codes.InvalidArgument, "the pause reached its limit of 4s")
 }
 
+func TestAPauseThatSomethingElseHasEndedGivesNoCopy(t *testing.T) {
+	p := startBusyPod(t, 2, "--freeze-limit=1h")
+	// Its writer is stopped, so that nothing but the thaw itself can tell.
+	_, outcome := p.catchPause()
+	thaw := p.Freeze()
+	p.StopProcesses()
+	thaw()
+	p.Signal(unix.SIGCONT)
+	h.RequireCode(t, <-outcome, codes.InvalidArgument, "something else has thawed cgroup")
+}
+
 func TestNoPauseIsMadeThatWouldOutlastItsLimit(t *testing.T) {
 	p := startBusyPod(t, 2, "--freeze-limit=1us")
 	_, err := p.Snapshot("refused", p.volume, "required")

@@ -76,7 +76,7 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	t.Log("The lost node returns. Its copy is fenced, and kept until it is purged.")
 	b.Join(b.name, map[string]string{corev1.LabelHostname: b.name}, b.flags...)
 	require.Error(t, canMount(b, s.Bound("data")))
-	s.Diagnosis("a failover has left a copy at .* on node " + b.name + ".*localpath purge --replicas " + stale.Name)
+	s.Diagnosis("a failover or a failed check has left a copy at .* on node " + b.name + ".*localpath purge --replicas " + stale.Name)
 	h.RequireCode(t, canMount(b, onB), codes.NotFound, "fenced")
 	require.Equal(t, "new", h.Run(t, "sh", "-c", `cat "$0"/.localpath/moves/*.fenced/file`, b.pools["default"]))
 	s.run("purge", "data", "--replicas")

@@ -213,6 +213,8 @@ func (r *trial) checkDeleted() {
 	}
 
 	h.Eventually(r.t, func(c *assert.CollectT) {
+		// The StatefulSet's controller may have been in the middle of making them, after all seemed gone.
+		require.NoError(c, r.DeleteAllOf(r.t.Context(), &h.Claim{}, client.InNamespace(r.Name)))
 		assert.Empty(c, r.Kubectl(c, "get", "pv,localpathvolumes", "-o", "name"))
 		for _, n := range r.nodes {
 			assert.Equal(c, ".localpath\nlost+found", listPool(c, n.pools["default"]))

@@ -22,17 +22,20 @@ func mustTemplate(t *testing.T, flags ...string) string {
 
 func TestTheChartRefusesWhatTheDriverWould(t *testing.T) {
 	for values, want := range map[string]string{
-		"classes.localpath.parameters.sizeLimt=required":  `unknown key "sizeLimt": use .*sizeLimit`,
-		"classes.localpath.parameters.sizeLimit=strict":   "use preferred, required or none",
-		"classes.localpath.parameters.keepDeleted=1w":     "use a duration",
-		"classes.localpath.mountOptions={discard}":        `has "discard"`,
-		"node.freezeLimit=5min":                           "freezeLimit",
-		"node.inlineLimit=1.2.3Gi":                        "inlineLimit",
-		"pools.a.path=/mnt/a,pools.a.reserved=10GB":       "reserved",
-		"pools.a.path=/mnt2":                              "pool a at /mnt2 is not beneath .* add its directory to poolRoots",
-		"nodes[0].name=n,nodes[0].pools.a.path=/mnt/../a": "pool a at /a is not beneath",
-		"nodes[0].selector=,nodes[0].pools.a.path=/mnt/a": "selector",
-		"dropPoolRoots={/mnt/}":                           "in both poolRoots and dropPoolRoots",
+		"classes.localpath.parameters.sizeLimt=required":                                `unknown key "sizeLimt": use .*sizeLimit`,
+		"classes.localpath.parameters.sizeLimit=strict":                                 "use preferred, required or none",
+		"classes.localpath.parameters.keepDeleted=1w":                                   "use a duration",
+		"classes.localpath.mountOptions={discard}":                                      `has "discard"`,
+		"node.freezeLimit=5min":                                                         "freezeLimit",
+		"node.inlineLimit=1.2.3Gi":                                                      "inlineLimit",
+		"pools.a.path=/mnt/a,pools.a.reserved=10GB":                                     "reserved",
+		"pools.a.path=/mnt2":                                                            "pool a at /mnt2 is not beneath .* add its directory to poolRoots",
+		"nodes[0].name=n,nodes[0].pools.a.path=/mnt/../a":                               "pool a at /a is not beneath",
+		"nodes[0].selector=,nodes[0].pools.a.path=/mnt/a":                               "selector",
+		"schedules.a.schedule=0 0 3 * * *,schedules.a.class=c,schedules.a.keep.daily=1": "/schedules/a/schedule",
+		"schedules.a.schedule=@daily,schedules.a.class=c,schedules.a.keep.daily=0":      "/schedules/a/keep/daily",
+		"schedules.a.schedule=@daily,schedules.a.class=c,schedules.a.keep.dayly=1":      "dayly",
+		"dropPoolRoots={/mnt/}":                                                         "in both poolRoots and dropPoolRoots",
 	} {
 		_, err := template("--set", values)
 		require.Error(t, err, values)

@@ -9,7 +9,8 @@ parameters:
   gid: *id
   mode: {pattern: '^(0o)?0*[0-7]{1,4}$', use: 'octal mode bits in quotes, such as "0770"'}
   pathPattern: &any {pattern: ''}
-  reuseExisting: {pattern: '(?i)^(true|false|yes|no|on|off)$', use: true or false in quotes}
+  reuseExisting: &bool {pattern: '(?i)^(true|false|yes|no|on|off)$', use: true or false in quotes}
+  readWriteMany: *bool
   subPath: *any
   subPathExpr: *any
   pathRules: {pattern: '(?i)^(native|windows)$', use: native or windows}

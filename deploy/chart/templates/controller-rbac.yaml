@@ -11,8 +11,11 @@ metadata:
 rules:
   - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathreplicas, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
-  - {apiGroups: [localpath.io], resources: [localpathrollbacks, localpathevacuations, localpathreleases], verbs: [get, list, watch, delete]}
-  - {apiGroups: [localpath.io], resources: [localpathmoves], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathevacuations, localpathreleases, localpathqueries, localpathrequests], verbs: [get, list, watch, delete]}
+  # The writes are for the schedules of the chart's values.
+  - {apiGroups: [localpath.io], resources: [localpathschedules], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [localpath.io], resources: [localpathschedules/status, localpathqueries/status, localpathrequests/status], verbs: [patch]}
+  - {apiGroups: [localpath.io], resources: [localpathmoves, localpathrollbacks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements/status, localpathrollbacks/status, localpathmoves/status], verbs: [patch]}
   - {apiGroups: [localpath.io], resources: [localpathevacuations/status, localpathreleases/status], verbs: [patch]}
   - {apiGroups: [localpath.io], resources: [localpathnodes], verbs: [get, list, watch, patch, delete]}
@@ -25,17 +28,19 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   # For a move, and a rollback that asks the same.
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers], verbs: [list, watch]}
+  # List is for a tenant's doctor.
+  - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csidrivers], verbs: [get, list, watch]}
   # To notice when the VolumeSnapshot API is installed.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotclasses], verbs: [list, watch, create]}
   # A rollback keeps the present data in a snapshot, and --keep prunes.
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, create, patch, delete]}
-  # To keep the backups of a namespace that is being deleted.
-  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  # To keep the backups of a namespace that is being deleted, and for a schedule's namespaceSelector.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [patch]}
+  - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshots], verbs: [list]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotclasses], verbs: [list, watch, create]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents], verbs: [get, list, watch, patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshotcontents/status], verbs: [patch]}

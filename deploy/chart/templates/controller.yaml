@@ -46,6 +46,9 @@ spec:
             {{- if and (hasKey .Values "snapshotClass") (ne (toString .Values.snapshotClass) "localpath-atomic") }}
             - --snapshot-class={{ .Values.snapshotClass }}
             {{- end }}
+            {{- with .Values.schedules }}
+            - {{ printf "--schedules=%s" (toJson .) | quote }}
+            {{- end }}
             {{- if .Values.controller.recreateLostClaims }}
             - --recreate-lost-claims
             {{- end }}

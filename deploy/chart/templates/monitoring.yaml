@@ -38,4 +38,13 @@ metadata:
     {{- merge (dict "app.kubernetes.io/name" "localpath") .Values.serviceMonitor.labels | toYaml | nindent 4 }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: localpath-dashboard
+  namespace: {{ .Values.namespace }}
+  labels: {grafana_dashboard: "1"}
+data:
+  localpath.json: {{ .Files.Get "files/dashboard.yaml" | fromYaml | toJson | quote }}
 {{- end }}

@@ -39,6 +39,9 @@ spec:
             - --inline-limit={{ .Values.node.inlineLimit }}
             - --freeze-limit={{ .Values.node.freezeLimit }}
             - --cgroup-root=/host/cgroup
+            {{- if eq (toString .Values.node.trackWrites) "false" }}
+            - --track-writes=false
+            {{- end }}
             {{- if $transfers.enabled }}
             - --transfer-ip=$(POD_IP)
             - --transfer-port={{ $transfers.port }}

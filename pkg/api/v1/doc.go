@@ -31,6 +31,9 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&LocalPathRollback{}, &LocalPathRollbackList{},
 		&LocalPathMove{}, &LocalPathMoveList{},
 		&LocalPathReplica{}, &LocalPathReplicaList{},
+		&LocalPathSchedule{}, &LocalPathScheduleList{},
+		&LocalPathQuery{}, &LocalPathQueryList{},
+		&LocalPathRequest{}, &LocalPathRequestList{},
 		&LocalPathStoreTask{}, &LocalPathStoreTaskList{})
 	metav1.AddToGroupVersion(scheme, version)
 	return nil

@@ -192,6 +192,9 @@ type Stray struct {
 	// Used is the room that a deleted volume takes, in bytes.
 	// +optional
 	Used int64 `json:"used,omitempty"`
+	// Created is when the data was made. It tells a namespace's data from that of an earlier namesake.
+	// +optional
+	Created metav1.Time `json:"created,omitzero"`
 	// KeptUntil is set on a deleted volume.
 	// +optional
 	KeptUntil *metav1.Time `json:"keptUntil,omitempty"`
@@ -246,6 +249,15 @@ type Pool struct {
 	// Reflinks means that copies share blocks.
 	// +optional
 	Reflinks bool `json:"reflinks,omitempty"`
+	// Changes says how a copy finds what a running pod has written. It is empty until the tracker has been tried.
+	// +optional
+	Changes ChangeSource `json:"changes,omitempty"`
+	// WhyScanned says why the tracker is not used.
+	// +optional
+	WhyScanned string `json:"whyScanned,omitempty"`
+	// MissedWrite means that the tracker has missed a write on this node.
+	// +optional
+	MissedWrite bool `json:"missedWrite,omitempty"`
 	// Total is the size of the filesystem.
 	// +optional
 	Total int64 `json:"total,omitempty"`
@@ -267,6 +279,16 @@ type Pool struct {
 	// +optional
 	Free int64 `json:"free,omitempty"`
 }
+
+// ChangeSource is a way to find what has been written.
+type ChangeSource string
+
+const (
+	// ChangesTracked has a copy read only the written ranges.
+	ChangesTracked ChangeSource = "tracker"
+	// ChangesScanned has it look at every file, and read each changed one whole.
+	ChangesScanned ChangeSource = "scan"
+)
 
 // LocalPathNodeList is a list of nodes.
 //

@@ -142,6 +142,12 @@ type ReplicaStatus struct {
 	// A serving replica has one while its follower has all of it.
 	// +optional
 	Instant *metav1.Time `json:"instant,omitempty"`
+	// Unchecked means that a fenced replica has yet to be read whole against what its successor was sent.
+	// +optional
+	Unchecked bool `json:"unchecked,omitempty"`
+	// Diverged means that the disk knows a fenced replica to hold writes that its successor may lack.
+	// +optional
+	Diverged bool `json:"diverged,omitempty"`
 	// Feed is reported while a serving replica is connected to its follower.
 	// +optional
 	Feed *Feed `json:"feed,omitempty"`

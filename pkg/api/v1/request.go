@@ -21,7 +21,7 @@ const (
 // HasEnded reports whether the phase is final.
 func (p WorkPhase) HasEnded() bool { return p == WorkDone || p == WorkFailed || p == WorkRefused }
 
-// Progress is the part of the status that evacuations and releases share.
+// Progress is the part of the status that requests of several kinds share.
 type Progress struct {
 	// +optional
 	Phase WorkPhase `json:"phase,omitempty"`

@@ -99,7 +99,7 @@ func NewestOfAll(ready []Held, pvs []*corev1.PersistentVolume) []Held {
 func NewContent(b *api.Backup, name string, snapshot corev1.ObjectReference) *snapshotv1.VolumeSnapshotContent {
 	mode := corev1.PersistentVolumeMode(volume.ModeName(b.Form == string(volume.Block)))
 	content := &snapshotv1.VolumeSnapshotContent{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{HandleLabel: LabelFor(b.Snapshot)}},
 		Spec: snapshotv1.VolumeSnapshotContentSpec{
 			Driver: volume.DriverName, DeletionPolicy: snapshotv1.VolumeSnapshotContentRetain, SourceVolumeMode: &mode,
 			Source:            snapshotv1.VolumeSnapshotContentSource{SnapshotHandle: new(HandleOf(b).String())},
@@ -117,4 +117,23 @@ func KeptContent(b *api.Backup, namespace string) *snapshotv1.VolumeSnapshotCont
 	// The snapshot-controller gives its finalizer only to a content that is bound. Without it, a deletion would leave the data.
 	kept.Finalizers = []string{kube.ContentFinalizer}
 	return kept
+}
+
+// Index finds the backups that are not known to be damaged, by their repository.
+type Index map[string][]api.Backup
+
+// IndexOf has each backup once, although several contents may name it.
+func IndexOf(contents []snapshotv1.VolumeSnapshotContent) Index {
+	index := Index{}
+	isSame := func(a, b Held) bool { return a.Snapshot == b.Snapshot }
+	for _, held := range slices.CompactFunc(Ready(contents), isSame) {
+		index[held.Volume] = append(index[held.Volume], held.Backup)
+	}
+	return index
+}
+
+// Of returns the backups of a PV's volume and the one that it was made from, the newest first.
+func (x Index) Of(pv *corev1.PersistentVolume) []api.Backup {
+	all := slices.Concat(x[RepositoryOf(kube.HandleOf(pv))], x[OriginOf(pv).Volume])
+	return slices.DeleteFunc(all, func(b api.Backup) bool { return !IsOf(b, pv) })
 }

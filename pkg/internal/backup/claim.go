@@ -57,14 +57,23 @@ func NewClaim(kept api.BackupClaim, block bool) *corev1.PersistentVolumeClaim {
 // ManifestAnnotation keeps, on a PV, what is needed to make its claim again once that is gone.
 const ManifestAnnotation = "localpath.io/claim"
 
+// Manifest is that annotation's content.
+type Manifest struct {
+	api.BackupClaim
+
+	// Policy has the PV's annotations for keepDeleted and nodeLoss, which may differ from its class.
+	Policy map[string]string `json:"policy,omitempty"`
+}
+
 // NoteManifest writes that annotation.
 func NoteManifest(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) {
-	text, _ := json.Marshal(ClaimOf(claim)) //nolint:errchkjson // None of its fields can fail.
+	policy, _ := volume.PolicyOf(pv.Annotations)
+	text, _ := json.Marshal(Manifest{BackupClaim: ClaimOf(claim), Policy: policy.Annotations()}) //nolint:errchkjson // None of its fields can fail.
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, ManifestAnnotation, string(text))
 }
 
 // ParseManifest reads that annotation's text. It reports false if there is none.
-func ParseManifest(text string) (kept api.BackupClaim, found bool) {
+func ParseManifest(text string) (kept Manifest, found bool) {
 	err := json.Unmarshal([]byte(text), &kept)
 	return kept, err == nil
 }

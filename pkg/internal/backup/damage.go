@@ -18,7 +18,7 @@ import (
 func NoteCheck(ctx context.Context, c client.Client, handle Handle, isDamaged bool) error {
 	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		var contents snapshotv1.VolumeSnapshotContentList
-		err := c.List(ctx, &contents)
+		err := c.List(ctx, &contents, client.MatchingLabels{HandleLabel: LabelFor(handle.Snapshot)})
 		for _, held := range All(contents.Items) {
 			if err == nil && HandleOf(&held.Backup) == handle {
 				held.Damaged, held.Checked = isDamaged, metav1.NowMicro()

@@ -83,3 +83,9 @@ func Note(meta *metav1.ObjectMeta, b *api.Backup) {
 	text, _ := json.Marshal(b) //nolint:errchkjson // None of its fields can fail.
 	metav1.SetMetaDataAnnotation(meta, backupAnnotation, string(text))
 }
+
+// HandleLabel is on each content of ours that is ready. The API server cannot select by handle, and can by this.
+const HandleLabel = "localpath.io/handle"
+
+// LabelFor returns that label's value for a snapshot's or a backup's handle.
+func LabelFor(handle string) string { return kube.Digest(LocalHandle(handle)) }

@@ -18,6 +18,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/evacuate"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/inherit"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/metrics"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/move"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodeloss"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/nodes"
@@ -27,8 +28,10 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/replica"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/resize"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/rollback"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/schedules"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/snapshot"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/stores"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/tenants"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -48,6 +51,9 @@ type Options struct {
 	RancherName string
 	// SnapshotClass is the name of the snapshot classes to make, or "".
 	SnapshotClass string
+	Schedules     schedules.Shipped
+	// TenantJobs returns the work that the controller does for users with rights in one namespace.
+	TenantJobs func(tenants.Access) tenants.Jobs
 }
 
 // Run works until the context ends or the leadership is lost. It calls ready once its caches are filled.
@@ -81,6 +87,11 @@ func Run(ctx context.Context, config *rest.Config, options Options, ready func()
 	if err := addReconcilers(ctx, mgr, view, clientset, options); err != nil {
 		return err
 	}
+	access := tenants.Access{Affinity: options.Affinity, ServerVersion: version.GitVersion}
+	if err := tenants.Add(mgr, view, access, options.TenantJobs); err != nil {
+		return err
+	}
+
 	go func() {
 		if mgr.GetCache().WaitForCacheSync(ctx) {
 			ready()
@@ -113,6 +124,8 @@ func addReconcilers(ctx context.Context, mgr manager.Manager, view *cluster.View
 		release.Add(mgr, view),
 		resize.Add(mgr, view),
 		snapshot.Add(mgr, view, options.SnapshotClass),
+		schedules.Add(mgr, view, options.Schedules),
+		metrics.Add(mgr, view),
 		rollback.Add(ctx, mgr, view, options.SnapshotClass),
 		move.Add(mgr, view),
 		replica.Add(mgr, view, options.Affinity),

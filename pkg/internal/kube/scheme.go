@@ -55,8 +55,10 @@ func Mapper() meta.RESTMapper {
 	add(snapshotv1.SchemeGroupVersion, meta.RESTScopeNamespace, "VolumeSnapshot")
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeRoot, "VolumeGroupSnapshotContent", "VolumeGroupSnapshotClass")
 	add(groupv1.SchemeGroupVersion, meta.RESTScopeNamespace, "VolumeGroupSnapshot")
-	add(schema.GroupVersion{Group: "localpath.io", Version: "v1"}, meta.RESTScopeRoot,
-		"LocalPathEvacuation", "LocalPathRelease",
+	ours := schema.GroupVersion{Group: "localpath.io", Version: "v1"}
+	add(ours, meta.RESTScopeNamespace, "LocalPathQuery", "LocalPathRequest")
+	add(ours, meta.RESTScopeRoot,
+		"LocalPathEvacuation", "LocalPathRelease", "LocalPathSchedule",
 		"LocalPathVolume", "LocalPathSnapshot", "LocalPathNode", "LocalPathReplacement", "LocalPathRollback",
 		"LocalPathMove", "LocalPathReplica", "LocalPathStoreTask")
 	add(CRDKind.GroupVersion(), meta.RESTScopeRoot, CRDKind.Kind)

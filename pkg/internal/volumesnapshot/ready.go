@@ -16,12 +16,15 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
+// ErrNoAPI says what to install.
+var ErrNoAPI = errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
+	"kubernetes-csi/external-snapshotter")
+
 // CheckAPI fails if the cluster has no VolumeSnapshots.
 func CheckAPI(ctx context.Context, server client.Reader, namespace string) error {
 	err := server.List(ctx, &snapshotv1.VolumeSnapshotList{}, client.InNamespace(namespace), client.Limit(1))
 	if apierrors.IsNotFound(err) {
-		return errors.New("the cluster has no VolumeSnapshot API: install the CRDs and the snapshot-controller of " +
-			"kubernetes-csi/external-snapshotter")
+		return ErrNoAPI
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -127,4 +128,9 @@ const DoomedAnnotation = "localpath.io/doomed"
 func Doom(content *snapshotv1.VolumeSnapshotContent) {
 	content.Spec.DeletionPolicy = snapshotv1.VolumeSnapshotContentDelete
 	metav1.SetMetaDataAnnotation(&content.ObjectMeta, DoomedAnnotation, "true")
+}
+
+// ExpireIn has the controller delete a snapshot after a time, or later while a claim waits for it.
+func ExpireIn(snapshot *snapshotv1.VolumeSnapshot, after time.Duration) {
+	metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, ExpiresAnnotation, time.Now().Add(after).UTC().Format(time.RFC3339))
 }

@@ -136,6 +136,13 @@ func (p *PodCgroup) Command(name string, args ...string) *exec.Cmd {
 // End kills the pod's processes.
 func (p *PodCgroup) End() { removeCgroup(p.t, p.dir) }
 
+// StopProcesses sends SIGSTOP to the pod's processes.
+func (p *PodCgroup) StopProcesses() {
+	for _, pid := range processesIn(filepath.Join(p.dir, "container")) {
+		_ = unix.Kill(pid, unix.SIGSTOP) // It may have ended.
+	}
+}
+
 // Freeze freezes a pod under cgroup v2 until thaw is called.
 func (p *PodCgroup) Freeze() (thaw func()) {
 	set := func(value string) {

@@ -61,9 +61,15 @@ func (s *Space) StartMariaDB(name, class string) *MariaDB {
 
 // Apply makes the StatefulSet, and returns once the server is ready.
 func (m *MariaDB) Apply() {
+	m.space.T.Helper()
+	m.space.Add(m.set.DeepCopy())
+	m.Ready()
+}
+
+// Ready waits until the server answers.
+func (m *MariaDB) Ready() {
 	s := m.space
 	s.T.Helper()
-	s.Add(m.set.DeepCopy())
 	Eventually(s.T, func(c *assert.CollectT) {
 		if _, err := m.query("SELECT 1"); err != nil {
 			log, _ := s.Try("kubectl", "-n", s.Name, "logs", m.Pod, "--tail=15")

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -27,6 +28,8 @@ type Admin struct {
 	// Patience bounds each wait.
 	Patience time.Duration
 	DryRun   bool
+	// Tenant is set when the controller does a job for one namespace. The job may then choose only among that one's data.
+	Tenant *inventory.Tenant
 	// Say reports progress.
 	Say func(format string, args ...any)
 }
@@ -56,4 +59,13 @@ func (a Admin) Until(ctx context.Context, step func() error) error {
 		case <-time.After(pollInterval):
 		}
 	}
+}
+
+// ReadData reads the volumes and snapshots that the user may know of.
+func (a Admin) ReadData(ctx context.Context) (*inventory.Cluster, error) {
+	cluster, err := inventory.ReadInstalled(ctx, a, inventory.LocalNodes, inventory.LocalVolumes)
+	if err != nil || a.Tenant == nil {
+		return cluster, err
+	}
+	return cluster.Of(*a.Tenant), nil
 }

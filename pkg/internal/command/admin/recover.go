@@ -35,7 +35,7 @@ type recovery struct {
 	// pvName is the name that the PV will have.
 	pvName string
 	// former is the claim that a deleted volume had, if that is known.
-	former api.BackupClaim
+	former backup.Manifest
 }
 
 // Recover gives a volume that is Unowned or Trashed a PV and a claim. The claim's name may differ from its old one.
@@ -71,6 +71,12 @@ func (a Admin) Recover(ctx context.Context, v inventory.Volume, claim client.Obj
 
 	topology.IdentityOf(host.Node).Pin(pv, a.Affinity)
 	r.former, _ = backup.ParseManifest(object.Status.Recipe.ClaimManifest)
+	if policy, err := volume.PolicyOf(r.former.Policy); err == nil && len(r.former.Policy) > 0 {
+		pv.Annotations = policy.WriteTo(pv.Annotations)
+	}
+	if len(r.former.AccessModes) > 0 {
+		pv.Spec.AccessModes = r.former.AccessModes
+	}
 	return r.bind(ctx, pv)
 }
 

@@ -64,17 +64,23 @@ func Follow[T any, P Request[T]](ctx context.Context, a Admin, request P, show f
 		switch progress := request.Progress(); progress.Phase {
 		case "":
 			return Waiting("the controller: see that deployment %s/localpath-controller runs", a.Namespace)
-		case api.WorkRunning:
+		case api.WorkWaiting, api.WorkRunning:
 			return Waiting("%s", strings.TrimPrefix(progress.Message, "waiting for "))
 		case api.WorkDone:
-			a.Say("%s", progress.Message)
+			if progress.Message != "" {
+				a.Say("%s", progress.Message)
+			}
 			return nil
 		default:
 			return errors.New(progress.Message)
 		}
 	})
 	if errors.Is(err, heal.ErrWaiting) || errors.Is(err, context.Canceled) {
-		return fmt.Errorf("%w\nThe cluster goes on with the work. To stop it: kubectl delete %s %s", err, kindOf[T](), request.GetName())
+		stop := fmt.Sprintf("kubectl delete %s %s", kindOf[T](), request.GetName())
+		if namespace := request.GetNamespace(); namespace != "" {
+			stop += " -n " + namespace
+		}
+		return fmt.Errorf("%w\nThe cluster goes on with the work. To stop it: %s", err, stop)
 	}
 	return err
 }

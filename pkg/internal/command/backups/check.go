@@ -5,14 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
-// Check has a node read a backup's data back, and records what has come of that.
-func (c Command) Check(ctx context.Context, namespace, name string) error {
+// Check has a node read each backup's data back, and records what has come of that.
+func (c Command) Check(ctx context.Context, namespace string, names []string) (err error) {
+	for _, name := range names {
+		// ls shows a snapshot as snapshot/NAME.
+		err = errors.Join(err, c.check(ctx, namespace, name[strings.LastIndex(name, "/")+1:]))
+	}
+	return err
+}
+
+func (c Command) check(ctx context.Context, namespace, name string) error {
 	b, err := c.backupNamed(ctx, namespace, name)
 	if err != nil {
 		return err

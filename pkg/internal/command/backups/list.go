@@ -29,19 +29,24 @@ type Row struct {
 	Store     string `json:"store"`
 	State     string `json:"state"`
 	// Taken is the instant that it shows, or until it is ready when it was asked for.
-	Taken    time.Time `json:"taken"`
-	Size     *int64    `json:"size,omitempty"`
-	Data     *int64    `json:"data,omitempty"`
-	Uploaded *int64    `json:"uploaded,omitempty"`
-	Handle   string    `json:"handle,omitempty"`
-	ResticID string    `json:"resticID,omitempty"`
-	Message  string    `json:"message,omitempty"`
+	Taken time.Time `json:"taken"`
+	// Passed is when it was last read back whole.
+	Passed   *time.Time `json:"passed,omitempty"`
+	Size     *int64     `json:"size,omitempty"`
+	Data     *int64     `json:"data,omitempty"`
+	Uploaded *int64     `json:"uploaded,omitempty"`
+	Handle   string     `json:"handle,omitempty"`
+	ResticID string     `json:"resticID,omitempty"`
+	Message  string     `json:"message,omitempty"`
 }
 
 func rowOf(b api.Backup) Row {
 	row := Row{
 		Namespace: b.Claim.Namespace, Name: b.Name, Claim: b.Claim.Name, Store: b.Store, State: "Ready", Taken: b.Taken.Time,
 		Size: &b.Size, Data: &b.Used, Uploaded: &b.Uploaded, Handle: backup.HandleOf(&b).String(), ResticID: b.ID, Message: b.Torn,
+	}
+	if !b.Checked.IsZero() && !b.Damaged {
+		row.Passed = &b.Checked.Time
 	}
 	if b.Torn != "" {
 		row.State = "Torn"
@@ -61,11 +66,11 @@ func sortRows(rows []Row) []Row {
 
 // InCluster lists the VolumeSnapshots that are backups, and the backups that have outlived theirs.
 // With no right to read the classes, it has only those that are ready.
-func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err error) {
+func (c Command) InCluster(ctx context.Context, namespace string) (rows []Row, err error) {
 	var snapshots snapshotv1.VolumeSnapshotList
 	var classes snapshotv1.VolumeSnapshotClassList
-	if err := c.List(ctx, &snapshots, client.InNamespace(s.Namespace)); err != nil {
-		return nil, cmp.Or(volumesnapshot.CheckAPI(ctx, c, s.Namespace), err)
+	if err := c.List(ctx, &snapshots, client.InNamespace(namespace)); err != nil {
+		return nil, cmp.Or(volumesnapshot.CheckAPI(ctx, c, namespace), err)
 	}
 	if err := c.List(ctx, &classes); err != nil && !apierrors.IsForbidden(err) {
 		return nil, err
@@ -87,7 +92,7 @@ func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err er
 			row.State = inventory.Deleting
 		}
 		row.Namespace, row.Name = snapshot.Namespace, snapshot.Name
-		if row.Store != "" && (s.Before.IsZero() || row.Taken.Before(s.Before)) {
+		if row.Store != "" {
 			rows = append(rows, row)
 		}
 	}
@@ -99,7 +104,7 @@ func (c Command) InCluster(ctx context.Context, s Selection) (rows []Row, err er
 		if row.State == "Ready" {
 			row.State, row.Message = "Kept", "its VolumeSnapshot is gone: localpath restore brings it back, and localpath backups forget deletes it"
 		}
-		if (s.Namespace == "" || s.Namespace == row.Namespace) && (s.Before.IsZero() || row.Taken.Before(s.Before)) {
+		if namespace == "" || namespace == row.Namespace {
 			rows = append(rows, row)
 		}
 	}
@@ -118,7 +123,9 @@ func (c Command) kept(ctx context.Context) ([]backup.Held, error) {
 	for _, snapshot := range snapshots.Items {
 		live[snapshot.UID] = true
 	}
-	kept := slices.DeleteFunc(backup.All(contents.Items), func(held backup.Held) bool { return live[held.Content.Spec.VolumeSnapshotRef.UID] })
+	kept := slices.DeleteFunc(backup.All(contents.Items), func(held backup.Held) bool {
+		return live[held.Content.Spec.VolumeSnapshotRef.UID] || (c.Tenant != nil && !c.Tenant.OwnsBackup(held))
+	})
 	return slices.CompactFunc(kept, func(a, b backup.Held) bool { return a.Snapshot == b.Snapshot }), err
 }
 
@@ -135,6 +142,9 @@ type Selection struct {
 }
 
 func (c Command) read(ctx context.Context, s Selection) (api.StoreTaskStatus, error) {
+	if c.Tenant != nil {
+		return c.readKnown(ctx, s)
+	}
 	spec := api.StoreTaskSpec{Store: s.Store, Action: api.StoreList, Namespace: s.Namespace}
 	if !s.Before.IsZero() {
 		spec.Before = new(metav1.NewTime(s.Before))
@@ -144,6 +154,26 @@ func (c Command) read(ctx context.Context, s Selection) (api.StoreTaskStatus, er
 		return status, fmt.Errorf("%w: if backups were made, correct RESTIC_REPOSITORY to what it was then", backup.FailureOf(status))
 	}
 	return status, cmp.Or(err, backup.FailureOf(status))
+}
+
+// readKnown stands in for the store, in which a namespace of the same name may be another cluster's, or an earlier one.
+func (c Command) readKnown(ctx context.Context, s Selection) (status api.StoreTaskStatus, err error) {
+	var contents snapshotv1.VolumeSnapshotContentList
+	if err := c.List(ctx, &contents); err != nil {
+		return status, err
+	}
+	for _, held := range backup.All(contents.Items) {
+		isInTime := s.Before.IsZero() || held.Taken.Time.Before(s.Before)
+		if c.Tenant.OwnsBackup(held) && held.Store == s.Store && isInTime {
+			status.Backups = append(status.Backups, held.Backup)
+		}
+	}
+	status.Backups = slices.CompactFunc(status.Backups, func(a, b api.Backup) bool { return a.Snapshot == b.Snapshot })
+	if len(status.Backups) == 0 {
+		return status, fmt.Errorf("the cluster knows no such backup of namespace %[1]s in store %[2]s: see localpath backups -n %[1]s. "+
+			"Only the cluster's admin can restore one from before the namespace was made", s.Namespace, s.Store)
+	}
+	return status, nil
 }
 
 // InStore lists what a store holds. With an error, the rows are those that could be read.

@@ -64,14 +64,15 @@ func (c Command) Restore(ctx context.Context, r Restoration) error {
 			c.Say("  That backup is TORN, so a database may not recover from it: %s", p.Torn)
 		}
 	}
+	var objects []client.Object
 	if namespace, err := kube.Find[corev1.Namespace](ctx, c, "", r.Into); namespace == nil && err == nil {
+		objects = append(objects, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Into}})
 		c.Say("Namespace %s does not exist, and is made.", r.Into)
 	}
 	if c.DryRun {
 		return nil
 	}
 
-	objects := []client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: r.Into}}}
 	for _, p := range plans {
 		objects = append(objects, p.content, p.snapshot, p.claim)
 	}
@@ -182,7 +183,7 @@ func snapshotName(b api.Backup) string {
 func objectsFor(b api.Backup, chosen []api.Backup, r Restoration) restored {
 	name, handle := snapshotName(b), backup.HandleOf(&b).String()
 	content := backup.NewContent(&b, backup.ImportInfix+kube.Digest(handle, r.Into), corev1.ObjectReference{Namespace: r.Into, Name: name})
-	content.Labels = map[string]string{volumesnapshot.ImportLabel: "true"}
+	content.Labels[volumesnapshot.ImportLabel] = "true"
 
 	snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: r.Into, Name: name}}
 	snapshot.Spec.Source.VolumeSnapshotContentName = &content.Name

@@ -25,7 +25,9 @@ type Finding struct {
 type Report struct {
 	Findings []Finding
 	// Open is what could not be judged, or is still under way. While there is any, "nothing is wrong" is not known.
-	Open    []string
+	Open []string
+	// Notes are what may be meant, and so is no fault.
+	Notes   []string
 	Checked Tally
 }
 
@@ -114,9 +116,12 @@ func (e *exam) say(subject string, verdicts ...verdict) {
 		}
 
 		e.said.Insert(finding)
-		if v.weight == undecided {
+		switch v.weight {
+		case undecided:
 			e.report.Open = append(e.report.Open, subject+": "+v.problem)
-		} else {
+		case noteworthy:
+			e.report.Notes = append(e.report.Notes, subject+": "+v.problem)
+		case blocking, harmful:
 			e.report.Findings = append(e.report.Findings, finding)
 		}
 	}
@@ -160,6 +165,7 @@ func (e *exam) examineCluster() {
 	}
 	e.examineUnowned(func(string) bool { return true })
 	e.examineConfig()
+	e.examineSchedules()
 	e.examineStores()
 }
 
@@ -197,6 +203,8 @@ func (e *exam) examinePod(pod *corev1.Pod) {
 func (e *exam) examineClaim(claim *corev1.PersistentVolumeClaim) {
 	e.say(subjectOf(Claim, claim), e.judgeClaim(claim)...)
 	if e.isOurs(claim) {
+		e.say(subjectOf(Claim, claim), e.judgeProtection(claim)...)
+		e.say(subjectOf(Claim, claim), e.judgePolicy(claim)...)
 		e.count(Claim, subjectOf(Claim, claim))
 	}
 }

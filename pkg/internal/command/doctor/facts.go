@@ -45,6 +45,9 @@ type Facts struct {
 	Classes         []storagev1.StorageClass
 	SnapshotClasses []snapshotv1.VolumeSnapshotClass
 
+	Schedules []api.LocalPathSchedule
+	// Namespaces are read only if there is a schedule.
+	Namespaces []corev1.Namespace
 	StoreTasks []api.LocalPathStoreTask
 	Stores     []StoreTrial
 
@@ -95,6 +98,8 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 		warnings        corev1.EventList
 		deployments     appsv1.DeploymentList
 		storeTasks      api.LocalPathStoreTaskList
+		schedules       api.LocalPathScheduleList
+		namespaces      corev1.NamespaceList
 	)
 	scope := client.InNamespace(target.Namespace)
 
@@ -120,6 +125,10 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 	if target == (Target{}) || target.Kind == Store {
 		rest.List(ctx, "localpathstoretasks", &storeTasks)
 	}
+	rest.List(ctx, "localpathschedules", &schedules)
+	if len(schedules.Items) > 0 {
+		rest.List(ctx, "namespaces", &namespaces)
+	}
 	rest.List(ctx, "events", &warnings, scope, client.MatchingFields{"type": corev1.EventTypeWarning})
 	rest.List(ctx, "deployments", &deployments,
 		client.InNamespace(f.Namespace), client.MatchingFields{"metadata.name": controllerName})
@@ -127,6 +136,7 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 	f.Pods, f.Claims, f.Classes, f.StatefulSets = pods.Items, claims.Items, classes.Items, statefulSets.Items
 	f.Snapshots, f.SnapshotClasses, f.Warnings = snapshots.Items, snapshotClasses.Items, warnings.Items
 	f.Groups, f.GroupClasses, f.StoreTasks = groups.Items, groupClasses.Items, storeTasks.Items
+	f.Schedules, f.Namespaces = schedules.Items, namespaces.Items
 	f.Unread = append(f.Unread, rest.Forbidden...)
 	if len(deployments.Items) > 0 {
 		f.Controller = &deployments.Items[0]

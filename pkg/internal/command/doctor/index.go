@@ -12,6 +12,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/schedule"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -22,21 +23,26 @@ type index struct {
 	classes  map[string]*storagev1.StorageClass
 	warnings map[types.UID][]*corev1.Event
 	// users holds, by claim, the pods that name it and have not ended.
-	users   map[client.ObjectKey][]*corev1.Pod
-	volumes []inventory.Volume
+	users      map[client.ObjectKey][]*corev1.Pod
+	volumes    []inventory.Volume
+	namespaces map[string]*corev1.Namespace
+	// schedules are those that can be used.
+	schedules []*schedule.Schedule
 	// reach remembers the nodes that each PV's affinity matches, which takes a walk over all nodes.
 	reach map[*corev1.PersistentVolume][]string
 }
 
 func indexOf(facts *Facts) index {
 	x := index{
-		pods:     map[client.ObjectKey]*corev1.Pod{},
-		claims:   map[client.ObjectKey]*corev1.PersistentVolumeClaim{},
-		classes:  inventory.ByName(facts.Classes),
-		warnings: inventory.GroupBy(facts.Warnings, func(event *corev1.Event) types.UID { return event.InvolvedObject.UID }),
-		users:    map[client.ObjectKey][]*corev1.Pod{},
-		volumes:  facts.Volumes(),
-		reach:    map[*corev1.PersistentVolume][]string{},
+		pods:       map[client.ObjectKey]*corev1.Pod{},
+		claims:     map[client.ObjectKey]*corev1.PersistentVolumeClaim{},
+		classes:    inventory.ByName(facts.Classes),
+		warnings:   inventory.GroupBy(facts.Warnings, func(event *corev1.Event) types.UID { return event.InvolvedObject.UID }),
+		users:      map[client.ObjectKey][]*corev1.Pod{},
+		namespaces: inventory.ByName(facts.Namespaces),
+		schedules:  facts.usableSchedules(),
+		volumes:    facts.Volumes(),
+		reach:      map[*corev1.PersistentVolume][]string{},
 	}
 
 	for i := range facts.Claims {

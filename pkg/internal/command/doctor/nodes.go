@@ -27,6 +27,9 @@ func (e *exam) examineNodeWithData(name string) {
 
 	for _, host := range hosts {
 		e.examineHost(host)
+		if host.State == inventory.Serving {
+			e.say("node/"+host.Name, noteChangeSources(host.Local.Status.Pools)...)
+		}
 	}
 
 	isHere := func(id string) bool {
@@ -66,9 +69,30 @@ func (e *exam) examineHost(host inventory.Host) {
 		e.say(subject, e.judgePool(host, pool)...)
 		e.say(subject, judgeTrash(host, pool)...)
 	}
+	if missed := slices.IndexFunc(host.Local.Status.Pools, func(p api.Pool) bool { return p.MissedWrite }); missed >= 0 {
+		e.say(subject, harms("%s; earlier copies that were made on this node may be wrong", host.Local.Status.Pools[missed].WhyScanned).
+			fixedBy("take new snapshots and backups of the volumes that this lists: localpath ls --node %s", host.Name))
+	}
 	for _, failure := range host.Local.Status.Failures {
 		e.say(subject, e.judgeFailure(host, failure))
 	}
+}
+
+// noteChangeSources says how copies find what has been written, which decides how long they pause a pod.
+func noteChangeSources(pools []api.Pool) (notes []verdict) {
+	for _, pool := range pools {
+		note := verdict{weight: noteworthy}
+		switch pool.Changes {
+		case api.ChangesTracked:
+			note.problem = "copies in pool " + pool.Name + " use the tracker, and read only what was written"
+		case api.ChangesScanned:
+			note.problem = "copies in pool " + pool.Name + " use the scan, which reads each changed file whole, since " + pool.WhyScanned
+		default:
+			continue
+		}
+		notes = append(notes, note)
+	}
+	return notes
 }
 
 // judgeHost says why a machine does not serve. Role is put after its name, as in ", which holds its data,".

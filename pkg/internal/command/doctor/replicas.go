@@ -84,7 +84,7 @@ func (e *exam) judgeSpare(v inventory.Volume) []verdict {
 			fixedBy("bring the other copy's node back, or see whether this one can serve with: localpath failover %s/%s --dry-run", v.Type, v.Name).
 			orGiveUp("the data is not wanted", purge, "each of its copies that does not serve").alone()
 	case slices.ContainsFunc(e.ReplicasOf(v.Name, v.Type == inventory.TypeSnapshot).Replicas, isDiverged):
-		return harms("a failover has left a copy at %s on node %s, which may have writes that the volume lacks", v.Path, v.Node).
+		return harms("a failover or a failed check has left a copy at %s on node %s, which may have writes that the volume lacks", v.Path, v.Node).
 			fixedBy("copy from there what you need").orGiveUp("you have it all", purge, "each of its copies that does not serve").alone()
 	}
 	return nil

@@ -72,7 +72,8 @@ func (k Kind) word() string {
 	return spellings[k][0]
 }
 
-func (k Kind) namespaced() bool { return k != PV && k != Node && k != Store }
+// IsNamespaced reports whether the objects of a kind lie in a namespace.
+func (k Kind) IsNamespaced() bool { return k != PV && k != Node && k != Store }
 
 // Target is what to examine.
 type Target struct {
@@ -81,7 +82,7 @@ type Target struct {
 }
 
 func targetOf(kind Kind, namespace, name string) Target {
-	if !kind.namespaced() {
+	if !kind.IsNamespaced() {
 		namespace = ""
 	}
 	return Target{Kind: kind, Namespace: namespace, Name: name}
@@ -112,7 +113,7 @@ func ParseTarget(args []string, given, usual string) ([]Target, error) {
 	kind := KindNamed(parts[0])
 	mustHaveKind := len(args) > 1 || len(parts) == 3
 	switch {
-	case slices.Contains(parts, "") || len(parts) > 3 || (len(parts) == 3 && !kind.namespaced()):
+	case slices.Contains(parts, "") || len(parts) > 3 || (len(parts) == 3 && !kind.IsNamespaced()):
 		return nil, fmt.Errorf("cannot read %q: give NAME, NAMESPACE/NAME or KIND/NAME", text)
 	case mustHaveKind && kind == Everything:
 		return nil, fmt.Errorf("%q is no kind that doctor knows: %s", parts[0], kindsHint)
@@ -162,7 +163,7 @@ func Resolve(ctx context.Context, reader client.Reader, readings []Target) (Targ
 		return meant, fmt.Errorf("there is no claim or pod %s: give its namespace with -n; for KIND/NAME, %s",
 			meant.path(), kindsHint)
 	case Node:
-		return meant, fmt.Errorf("there is no node %s: give its whole name, as in kubectl get nodes", meant.Name)
+		return meant, fmt.Errorf("there is no node %s: see kubectl get nodes", meant.Name)
 	case PV:
 		return meant, fmt.Errorf("there is no %s %s: see kubectl get %[1]s", meant.Kind.word(), meant.Name)
 	}

@@ -15,6 +15,8 @@ const (
 	harmful
 	// undecided is under way, or cannot be judged. It has no fix.
 	undecided
+	// noteworthy may be just what the user wants.
+	noteworthy
 )
 
 // verdict is what is said of some subject.

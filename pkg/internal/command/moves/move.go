@@ -90,7 +90,7 @@ func (c Command) specOf(ctx context.Context, request Request) (spec api.MoveSpec
 	}
 
 	target, err := snapshots.ParseTarget(request.Namespace, request.Target)
-	if err != nil || target.Kind == snapshots.StatefulSet {
+	if err != nil || (target.Kind != snapshots.Claim && target.Kind != snapshots.Pod) {
 		return spec, fmt.Errorf("%q is none of CLAIM, pod/NAME, snapshot/NAME and volume/HANDLE; give a namespace with -n. "+
 			"A StatefulSet moves pod by pod", request.Target)
 	}

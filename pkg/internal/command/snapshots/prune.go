@@ -37,7 +37,7 @@ func (c Command) showPruning(ctx context.Context, u unit, planned []*snapshotv1.
 	for i := range present.Items {
 		members = append(members, series.Of(&present.Items[i]))
 	}
-	for _, doomed := range series.Foresee(planned, members).Doomed {
+	for _, doomed := range series.Foresee(planned, members, time.Now()).Doomed {
 		c.Say("%s: deleting %s", u.name, doomed.Object.GetName())
 	}
 	return nil

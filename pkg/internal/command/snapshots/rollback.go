@@ -145,8 +145,8 @@ func (c Command) openRequest(
 	case earlier.Status.Ended != nil:
 		return nil, nil
 	case !slices.Equal(earlier.Spec.Members, spec.Members):
-		return nil, fmt.Errorf("a rollback to snapshot %s has not ended: wait for it, or cancel it with kubectl delete localpathrollback %s",
-			earlier.Spec.Members[0].Snapshot.Name, name)
+		return nil, fmt.Errorf("a rollback to snapshot %s has not ended: wait for it, or cancel it with %s",
+			earlier.Spec.Members[0].Snapshot.Name, c.cancellation(name))
 	}
 	c.Say("Joining the rollback that was asked for at %s", earlier.CreationTimestamp.Format("15:04:05"))
 	return earlier, nil
@@ -188,14 +188,37 @@ func (c Command) ask(
 	return object, c.Create(ctx, object)
 }
 
+// cancellation returns the command that cancels a request.
+func (c Command) cancellation(name string) string {
+	command := "kubectl delete localpathrollback " + name
+	if c.Tenant != nil {
+		return command + ", which the cluster's admin must run"
+	}
+	return command
+}
+
+// CancelRollback deletes the running request on a claim, if there is one.
+func (c Command) CancelRollback(ctx context.Context, namespace, claim string) error {
+	var all api.LocalPathRollbackList
+	err := c.List(ctx, &all)
+	for i := range all.Items {
+		object := &all.Items[i]
+		hasClaim := slices.ContainsFunc(object.Spec.Members, func(m api.RollbackMember) bool { return m.Claim.Name == claim })
+		if object.Spec.Namespace == namespace && hasClaim && object.Status.Ended == nil {
+			err = errors.Join(err, kube.DeleteByUID(ctx, c, object))
+		}
+	}
+	return err
+}
+
 func (c Command) follow(ctx context.Context, object *api.LocalPathRollback, request RollbackRequest) error {
 	if err := c.Until(ctx, func() error { return c.checkEnded(ctx, object) }); err != nil {
 		if errors.Is(err, context.Canceled) {
 			err = errors.New("interrupted")
 		}
 		return fmt.Errorf("%w\nThe request lapses unless its pods have been stopped by %s. If they have, the controller goes on with it. "+
-			"To cancel it: kubectl delete localpathrollback %s",
-			err, rollbackplan.Deadline(object).UTC().Format(time.RFC3339), object.Name)
+			"To cancel it: %s",
+			err, rollbackplan.Deadline(object).UTC().Format(time.RFC3339), c.cancellation(object.Name))
 	}
 	if object.Status.Phase == api.RollbackRefused {
 		return errors.New(object.Status.Message)

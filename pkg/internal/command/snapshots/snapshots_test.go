@@ -51,12 +51,12 @@ func TestEachReplicaHasItsOwnClaimsAndTheShared(t *testing.T) {
 }
 
 func TestTargetsAreNamedAsForKubectl(t *testing.T) {
-	for text, want := range map[string]string{"data": "pvc/data", "sts/db": "statefulset/db", "Pod/db-0": "pod/db-0"} {
+	for text, want := range map[string]string{"data": "pvc/data", "sts/db": "statefulset/db", "Pod/db-0": "pod/db-0", "deploy/web": "deployment/web"} {
 		target, err := ParseTarget("shop", text)
 		require.NoError(t, err)
 		require.Equal(t, want, target.String())
 	}
-	for _, text := range []string{"", "pod/", "deployment/web", "shop/data"} {
+	for _, text := range []string{"", "pod/", "job/web", "shop/data"} {
 		_, err := ParseTarget("shop", text)
 		require.ErrorContains(t, err, "statefulset/NAME")
 	}

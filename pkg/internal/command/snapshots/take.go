@@ -3,10 +3,9 @@ package snapshots
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"strings"
+	"math"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -32,7 +31,6 @@ const (
 // Request is what to snapshot, and how.
 type Request struct {
 	Target Target
-	// Class may be "" for a backup, if only one class names a store.
 	Class  string
 	Backup bool
 	// Keep is how many to keep of the Series, the new one included. With 0, the new one is of no series, and is never pruned.
@@ -53,10 +51,7 @@ func (c Command) Take(ctx context.Context, request Request) (errs error) {
 	if err := volumesnapshot.CheckAPI(ctx, c, request.Target.Namespace); err != nil {
 		return err
 	}
-	if request.Backup && request.Class == "" {
-		request.Class, errs = c.backupClass(ctx)
-	}
-	if err := cmp.Or(errs, c.checkClass(ctx, request)); err != nil {
+	if err := c.checkClass(ctx, request); err != nil {
 		return err
 	}
 	units, err := c.unitsOf(ctx, request.Target)
@@ -75,18 +70,26 @@ func (c Command) Take(ctx context.Context, request Request) (errs error) {
 	return errs
 }
 
-func (c Command) backupClass(ctx context.Context) (string, error) {
+// BackupClasses returns the names of the VolumeSnapshotClasses that name a store.
+func (c Command) BackupClasses(ctx context.Context) (names []string, err error) {
 	var classes snapshotv1.VolumeSnapshotClassList
-	if err := c.List(ctx, &classes); err != nil {
-		return "", fmt.Errorf("give --class, since the classes cannot be listed: %w", err)
+	err = c.List(ctx, &classes)
+	if apierrors.IsNotFound(err) {
+		return nil, volumesnapshot.ErrNoAPI
 	}
-	var names []string
+	if err != nil {
+		return nil, fmt.Errorf("give --class, since the classes cannot be listed: %w", err)
+	}
 	for i := range classes.Items {
 		if backup.StoreOf(&classes.Items[i]) != "" {
 			names = append(names, classes.Items[i].Name)
 		}
 	}
+	return names, nil
+}
 
+// OnlyBackupClass refuses to choose among several.
+func OnlyBackupClass(names []string) (string, error) {
 	switch len(names) {
 	case 0:
 		return "", fmt.Errorf("no VolumeSnapshotClass of %s has the parameter store: make one, as docs/backups.md shows", volume.DriverName)
@@ -117,7 +120,7 @@ func (c Command) checkClass(ctx context.Context, request Request) error {
 }
 
 func (c Command) takeUnit(ctx context.Context, request Request, u unit) error {
-	claims, err := c.ownClaims(ctx, request.Target.Namespace, u)
+	claims, err := c.ownClaims(ctx, u)
 	if err != nil {
 		return err
 	}
@@ -145,16 +148,13 @@ func (c Command) takeUnit(ctx context.Context, request Request, u unit) error {
 }
 
 func newRun(request Request, u unit, claims []*corev1.PersistentVolumeClaim, now time.Time) []*snapshotv1.VolumeSnapshot {
-	suffix := now.UTC().Format("20060102-150405") + "-" + strings.ToLower(rand.Text()[:4])
-	var claimNames, names []string
-	for _, claim := range claims {
-		claimNames, names = append(claimNames, claim.Name), append(names, kube.NameWithSuffix(claim.Name, suffix))
+	var marks series.Marks
+	if request.Keep > 0 {
+		marks.Series = kube.Digest(request.Target.String(), u.name, request.Class, request.Series)
+		marks.Rule.Last = int32(min(request.Keep, math.MaxInt32))
 	}
 
-	snapshots := volumesnapshot.NewGroup(request.Target.Namespace, request.Class, claimNames, names)
-	if request.Keep > 0 {
-		series.Mark(snapshots, []string{request.Target.String(), u.name, request.Class, request.Series}, claims, request.Keep, now)
-	}
+	snapshots := series.NewRun(claims, request.Class, marks, now)
 	for _, snapshot := range snapshots {
 		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, targetAnnotation, request.Target.String())
 		if request.Keep > 0 {

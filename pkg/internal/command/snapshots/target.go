@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
@@ -27,12 +28,16 @@ const (
 	Claim       Kind = "pvc"
 	Pod         Kind = "pod"
 	StatefulSet Kind = "statefulset"
+	Deployment  Kind = "deployment"
+	// Selection is the claims that a label selector picks. The target's name is the selector, and its namespace "" for all.
+	Selection Kind = "claims"
 )
 
 var kindsByWord = map[string]Kind{
 	"pvc": Claim, "persistentvolumeclaim": Claim, "persistentvolumeclaims": Claim,
 	"po": Pod, "pod": Pod, "pods": Pod,
 	"sts": StatefulSet, "statefulset": StatefulSet, "statefulsets": StatefulSet, "statefulset.apps": StatefulSet,
+	"deploy": Deployment, "deployment": Deployment, "deployments": Deployment, "deployment.apps": Deployment,
 }
 
 // Target is what a user names.
@@ -52,7 +57,7 @@ func ParseTarget(namespace, text string) (Target, error) {
 
 	kind, known := kindsByWord[strings.ToLower(word)]
 	if !known || name == "" || strings.Contains(name, "/") {
-		return Target{}, fmt.Errorf("%q is none of CLAIM, pvc/NAME, pod/NAME and statefulset/NAME; give a namespace with -n", text)
+		return Target{}, fmt.Errorf("%q is none of CLAIM, pvc/NAME, pod/NAME, statefulset/NAME and deployment/NAME; give a namespace with -n", text)
 	}
 	return Target{Kind: kind, Namespace: namespace, Name: name}, nil
 }
@@ -60,8 +65,8 @@ func ParseTarget(namespace, text string) (Target, error) {
 // unit is the claims that are to show one instant.
 type unit struct {
 	// name is that of their pod, or of the one claim.
-	name   string
-	claims []string
+	name, namespace string
+	claims          []string
 }
 
 // Command acts on one cluster.
@@ -75,7 +80,7 @@ func (c Command) unitsOf(ctx context.Context, target Target) ([]unit, error) {
 		if pod == nil {
 			return nil, cmp.Or(err, missing)
 		}
-		return []unit{{name: target.String(), claims: kube.ClaimsOf(pod)}}, nil
+		return []unit{{name: target.String(), namespace: target.Namespace, claims: kube.ClaimsOf(pod)}}, nil
 	case StatefulSet:
 		set, err := kube.Find[appsv1.StatefulSet](ctx, c, target.Namespace, target.Name)
 		if set == nil {
@@ -85,9 +90,28 @@ func (c Command) unitsOf(ctx context.Context, target Target) ([]unit, error) {
 			return nil, fmt.Errorf("%s has no replicas: name its claims instead", target)
 		}
 		return replicasOf(set), nil
+	case Deployment:
+		deployment, err := kube.Find[appsv1.Deployment](ctx, c, target.Namespace, target.Name)
+		if deployment == nil {
+			return nil, cmp.Or(err, missing)
+		}
+		return []unit{{name: target.String(), namespace: target.Namespace, claims: sharedClaimsOf(deployment)}}, nil
+	case Selection:
+		return c.selected(ctx, target)
 	case Claim:
 	}
-	return []unit{{name: target.String(), claims: []string{target.Name}}}, nil
+	return []unit{{name: target.String(), namespace: target.Namespace, claims: []string{target.Name}}}, nil
+}
+
+// sharedClaimsOf leaves out ephemeral claims, which go with each pod.
+func sharedClaimsOf(deployment *appsv1.Deployment) []string {
+	names := sets.New[string]()
+	for _, v := range deployment.Spec.Template.Spec.Volumes {
+		if v.PersistentVolumeClaim != nil {
+			names.Insert(v.PersistentVolumeClaim.ClaimName)
+		}
+	}
+	return sets.List(names)
 }
 
 // replicasOf goes by the set's templates, so that a replica whose pod is being replaced is not missed.
@@ -95,13 +119,14 @@ func replicasOf(set *appsv1.StatefulSet) (units []unit) {
 	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
 	for n := range ptr.Deref(set.Spec.Replicas, 1) {
 		pod := kube.StatefulSetPod(set, int(first+n))
-		units = append(units, unit{name: "pod/" + pod.Name, claims: kube.ClaimsOf(pod)})
+		units = append(units, unit{name: "pod/" + pod.Name, namespace: set.Namespace, claims: kube.ClaimsOf(pod)})
 	}
 	return units
 }
 
 // ownClaims returns those of a unit's claims that are localpath's, and says which it leaves out.
-func (c Command) ownClaims(ctx context.Context, namespace string, u unit) (own []*corev1.PersistentVolumeClaim, err error) {
+func (c Command) ownClaims(ctx context.Context, u unit) (own []*corev1.PersistentVolumeClaim, err error) {
+	namespace := u.namespace
 	for _, name := range slices.Sorted(slices.Values(u.claims)) {
 		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, c, namespace, name)
 		if err != nil {

@@ -135,3 +135,15 @@ func mapped(texts []string, change func(string) string) []string {
 	}
 	return changed
 }
+
+// MayShow reports whether a table may show a host's name as this text: without its domain, its middle, or both.
+func MayShow(text, name string) bool {
+	head, tail, isElided := strings.Cut(text, ellipsis)
+	for _, whole := range []string{name, WithoutDomain(name)} {
+		rest, hasHead := strings.CutPrefix(whole, head)
+		if text == whole || (isElided && len(text) >= narrowest && hasHead && strings.HasSuffix(rest, tail)) {
+			return true
+		}
+	}
+	return false
+}

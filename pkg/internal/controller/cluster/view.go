@@ -36,6 +36,9 @@ const (
 	anyNode = "*"
 )
 
+// ContentsByHandle is the index of VolumeSnapshotContents by the handle of their local snapshot. It comes with HasSnapshotAPI.
+const ContentsByHandle = "handle"
+
 // SnapshotCRDs are those of the VolumeSnapshot API.
 var SnapshotCRDs = []string{
 	"volumesnapshots." + snapshotv1.GroupName,
@@ -51,7 +54,7 @@ type View struct {
 	client.Client
 
 	// Server reads past the cache. Every step towards deleting data is confirmed with it.
-	Server         client.Reader
+	Server         client.Client
 	Events         *Events
 	DeferredWrites *DeferredWrites
 	Namespace      string
@@ -64,7 +67,11 @@ type View struct {
 
 // NewView adds the shared indexes to the manager's cache.
 func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace string) (*View, error) {
-	view := &View{Client: mgr.GetClient(), Server: mgr.GetAPIReader(), Events: events, DeferredWrites: NewDeferredWrites(), Namespace: namespace}
+	server, err := kube.NewClient(mgr.GetConfig())
+	if err != nil {
+		return nil, err
+	}
+	view := &View{Client: mgr.GetClient(), Server: server, Events: events, DeferredWrites: NewDeferredWrites(), Namespace: namespace}
 	return view, errors.Join(
 		indexReplicas(ctx, mgr),
 		kube.Index(ctx, mgr, byHandle, func(pv *corev1.PersistentVolume) []string { return []string{kube.HandleOf(pv)} }),

@@ -31,26 +31,17 @@ const (
 
 type reconciler struct {
 	*cluster.View
-
-	// server reads past the cache.
-	server client.Client
 }
 
-// Add registers the controller, which starts when its CRD is installed.
+// Add registers the reconciler.
 func Add(mgr manager.Manager, view *cluster.View) error {
-	server, err := kube.NewClient(mgr.GetConfig())
-	if err != nil {
-		return err
-	}
-	return kube.WhenInstalled(mgr, "evacuation-api", []string{"localpathevacuations.localpath.io"}, func(context.Context) error {
-		return kube.NewController(mgr, "evacuations", cluster.Workers).
-			Watches(&api.LocalPathEvacuation{}, kube.Name(client.Object.GetName), cluster.Changes(client.Object.GetGeneration)).
-			Complete(kube.Step(reconciler{View: view, server: server}.step))
-	})
+	return kube.NewController(mgr, "evacuations", cluster.Workers).
+		Watches(&api.LocalPathEvacuation{}, kube.Name(client.Object.GetName), cluster.Changes(client.Object.GetGeneration)).
+		Complete(kube.Step(reconciler{View: view}.step))
 }
 
 func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	request, err := kube.Find[api.LocalPathEvacuation](ctx, r.server, "", key.Name)
+	request, err := kube.Find[api.LocalPathEvacuation](ctx, r.Server, "", key.Name)
 	if request == nil {
 		return 0, err
 	}
@@ -59,7 +50,7 @@ func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Durati
 		return kube.RemoveEnded(ctx, r, request, status.Since.Time)
 	}
 
-	e, err := evacuation.Find(ctx, r.server, cmp.Or(status.NodeID, request.Spec.Node), request.Spec)
+	e, err := evacuation.Find(ctx, r.Server, cmp.Or(status.NodeID, request.Spec.Node), request.Spec)
 	switch {
 	case kube.IsRefusal(err):
 		return interval, r.Report(ctx, request, api.WorkFailed, err.Error(), nil)
@@ -98,7 +89,7 @@ func (r reconciler) begin(ctx context.Context, request *api.LocalPathEvacuation,
 
 // plan also finds what was made while the last plan ran, such as a snapshot.
 func (r reconciler) plan(ctx context.Context, request *api.LocalPathEvacuation, e evacuation.Evacuation) error {
-	planner := &moving.Planner{Cache: r.View, Server: r.server, Namespace: r.Namespace}
+	planner := &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace}
 	plan, err := e.Plan(ctx, planner, request.Status.Moves)
 	if kube.IsRefusal(err) {
 		return r.fail(ctx, request, e, err.Error(), nil)

@@ -48,7 +48,7 @@ func (r reconciler) record(ctx context.Context, request *api.LocalPathEvacuation
 }
 
 func (r reconciler) observe(ctx context.Context, planned *api.EvacuationMove, maxDowntime *metav1.Duration) error {
-	move, err := kube.Find[api.LocalPathMove](ctx, r.server, "", planned.Name)
+	move, err := kube.Find[api.LocalPathMove](ctx, r.Server, "", planned.Name)
 	if err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (r reconciler) observe(ctx context.Context, planned *api.EvacuationMove, ma
 	}
 	if f.move != nil && move.Status.Ended != nil {
 		for _, claim := range planned.Serving {
-			pod, err := moving.ReadyPod(ctx, r.server, claim)
+			pod, err := moving.ReadyPod(ctx, r.Server, claim)
 			if err != nil {
 				return err
 			}
@@ -76,7 +76,7 @@ func (r reconciler) observe(ctx context.Context, planned *api.EvacuationMove, ma
 
 // start leaves a move Waiting while an earlier request of its name, which has ended, is being deleted.
 func (r reconciler) start(ctx context.Context, planned *api.EvacuationMove) error {
-	serving, err := moving.ServingClaims(ctx, r.server, planned.Spec)
+	serving, err := moving.ServingClaims(ctx, r.Server, planned.Spec)
 	if err != nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func (r reconciler) start(ctx context.Context, planned *api.EvacuationMove) erro
 
 // ask joins a move of the same data that is running, as there is one after a crash between asking and recording.
 func (r reconciler) ask(ctx context.Context, planned *api.EvacuationMove) (*api.LocalPathMove, error) {
-	earlier, err := kube.Find[api.LocalPathMove](ctx, r.server, "", planned.Name)
+	earlier, err := kube.Find[api.LocalPathMove](ctx, r.Server, "", planned.Name)
 	switch {
 	case err != nil:
 		return nil, err

@@ -42,7 +42,7 @@ func (r *reconciler) checkTurn(ctx context.Context, move *api.LocalPathMove) err
 		return nil
 	}
 	var all api.LocalPathMoveList
-	if err := r.server.List(ctx, &all); err != nil {
+	if err := r.Server.List(ctx, &all); err != nil {
 		return err
 	}
 	for _, other := range all.Items {
@@ -59,12 +59,12 @@ func (r *reconciler) checkTurn(ctx context.Context, move *api.LocalPathMove) err
 }
 
 func (r *reconciler) checkReplicas(ctx context.Context, ref api.ObjectReference, leaving []corev1.Pod) error {
-	set, err := kube.Find[appsv1.StatefulSet](ctx, r.server, ref.Namespace, ref.Name)
+	set, err := kube.Find[appsv1.StatefulSet](ctx, r.Server, ref.Namespace, ref.Name)
 	if set == nil || set.UID != ref.UID {
 		return err
 	}
 	var pods corev1.PodList
-	if err := r.server.List(ctx, &pods, client.InNamespace(ref.Namespace)); err != nil {
+	if err := r.Server.List(ctx, &pods, client.InNamespace(ref.Namespace)); err != nil {
 		return err
 	}
 	if down := replicaDown(set, pods.Items, leaving); down != "" {
@@ -98,7 +98,7 @@ func (r *reconciler) checkBudgets(ctx context.Context, pods []corev1.Pod) error 
 	}
 
 	var budgets policyv1.PodDisruptionBudgetList
-	if err := r.server.List(ctx, &budgets, client.InNamespace(pods[0].Namespace)); err != nil {
+	if err := r.Server.List(ctx, &budgets, client.InNamespace(pods[0].Namespace)); err != nil {
 		return err
 	}
 	return checkAllMayGo(budgets.Items, pods)

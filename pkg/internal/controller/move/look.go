@@ -28,7 +28,7 @@ func (r *reconciler) look(ctx context.Context, move *api.LocalPathMove) (*world,
 	w := &world{Facts: Facts{Now: time.Now(), Move: move, From: r.NodeState(ctx, status.From.ID), To: r.NodeState(ctx, status.To.ID)}}
 
 	// A journal is begun before its PV is touched, so the journals are read both before and after the PVs.
-	before, err := replacement.Unfinished(ctx, r.server, r.Namespace)
+	before, err := replacement.Unfinished(ctx, r.Server, r.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func (r *reconciler) look(ctx context.Context, move *api.LocalPathMove) (*world,
 		}
 		w.Members = append(w.Members, member)
 	}
-	after, err := replacement.Unfinished(ctx, r.server, r.Namespace)
+	after, err := replacement.Unfinished(ctx, r.Server, r.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -78,8 +78,8 @@ func (r *reconciler) readMember(ctx context.Context, move *api.LocalPathMove, m 
 	m.Source, m.Follower = replicas.EndsOf(move, m.MoveMember, r.Replicas(ctx, m.Handle, m.Snapshot))
 	object, dataErr := replicas.FindData(ctx, r, m.Handle, m.Snapshot)
 	first, moveErr := replicas.FindMove(ctx, r, m.Handle, m.Snapshot)
-	pv, pvErr := kube.Find[corev1.PersistentVolume](ctx, r.server, "", m.PV)
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.server, m.Claim.Namespace, m.Claim.Name)
+	pv, pvErr := kube.Find[corev1.PersistentVolume](ctx, r.Server, "", m.PV)
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.Server, m.Claim.Namespace, m.Claim.Name)
 	if err := errors.Join(dataErr, moveErr, pvErr, err); err != nil {
 		return "", err
 	}
@@ -113,7 +113,7 @@ func (r *reconciler) readPods(ctx context.Context, w *world) error {
 
 	var pods corev1.PodList
 	node := cmp.Or(r.NodeNameOf(ctx, status.From.ID), status.From.Name)
-	if err := r.server.List(ctx, &pods, client.InNamespace(w.Members[at].Claim.Namespace), client.MatchingFields{"spec.nodeName": node}); err != nil {
+	if err := r.Server.List(ctx, &pods, client.InNamespace(w.Members[at].Claim.Namespace), client.MatchingFields{"spec.nodeName": node}); err != nil {
 		return err
 	}
 

@@ -37,8 +37,6 @@ const (
 
 type reconciler struct {
 	*cluster.View
-	// server reads past the cache.
-	server client.Client
 	// switching is held from the look at the other moves until a switch is recorded.
 	switching sync.Mutex
 	// stalls holds, by move, since when it has been stalled. After a restart the wait starts over.
@@ -47,11 +45,7 @@ type reconciler struct {
 
 // Add registers the reconciler.
 func Add(mgr manager.Manager, view *cluster.View) error {
-	server, err := kube.NewClient(mgr.GetConfig())
-	if err != nil {
-		return err
-	}
-	r := &reconciler{View: view, server: server, stalls: cache.NewExpiring()}
+	r := &reconciler{View: view, stalls: cache.NewExpiring()}
 
 	ofReplica := func(ctx context.Context, o *api.LocalPathReplica) []string {
 		return r.movesWith(ctx, o.Spec.Handle, o.Spec.Snapshot)
@@ -85,12 +79,12 @@ func (r *reconciler) movesWith(ctx context.Context, handle string, snapshot bool
 }
 
 func (r *reconciler) planner() *moving.Planner {
-	return &moving.Planner{Cache: r.View, Server: r.server, Namespace: r.Namespace}
+	return &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace}
 }
 
 func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
 	// Acting on a stale phase could take back what has been committed.
-	move, err := kube.Find[api.LocalPathMove](ctx, r.server, "", key.Name)
+	move, err := kube.Find[api.LocalPathMove](ctx, r.Server, "", key.Name)
 	if move == nil {
 		return 0, err
 	}

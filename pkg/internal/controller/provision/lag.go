@@ -54,8 +54,6 @@ func (a attempt) isClassOnlyOnServer(ctx context.Context, name string) (bool, er
 		return false, nil
 	}
 
-	// The controller may list classes, but not get one.
-	var classes storagev1.StorageClassList
-	err := a.Server.List(ctx, &classes, client.MatchingFields{"metadata.name": name})
-	return len(classes.Items) > 0, err
+	class, err := kube.Find[storagev1.StorageClass](ctx, a.Server, "", name)
+	return class != nil, err
 }

@@ -16,11 +16,11 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// A PV keeps its claim's labels and annotations, since the claim is gone by the time that its data goes to the trash.
+// A PV keeps its claim's labels, annotations and access modes, since the claim is gone by the time that its data goes to the trash.
 
 func hasMetadata(claim *corev1.PersistentVolumeClaim) bool {
 	kept := backup.ClaimOf(claim)
-	return len(kept.Labels)+len(kept.Annotations) > 0
+	return len(kept.Labels)+len(kept.Annotations) > 0 || slices.ContainsFunc(kept.AccessModes, isForManyNodes)
 }
 
 // addManifestKeeper follows later changes, for the volumes that have keepDeleted.

@@ -59,12 +59,12 @@ func (r *reconciler) parse(ctx context.Context, claim *corev1.PersistentVolumeCl
 	var sizeErr error
 	req.spec.Size, sizeErr = convert.Bytes(*claim.Spec.Resources.Requests.Storage())
 	req.spec.Recipe = volume.Recipe{Class: class.Name, SubPath: req.subPath}
-	return req, cmp.Or(class.Shape(&req.spec, claim), sizeErr, checkClaim(claim), req.subPath.Check(), req.subPath.CheckMode(req.spec.Block))
+	return req, cmp.Or(class.Shape(&req.spec, claim), sizeErr, checkClaim(claim, class), req.subPath.Check(), req.subPath.CheckMode(req.spec.Block))
 }
 
 var misspeltSubPath = regexp.MustCompile(`(?i)^localpath\.io/sub.?path`)
 
-func checkClaim(claim *corev1.PersistentVolumeClaim) error {
+func checkClaim(claim *corev1.PersistentVolumeClaim, class *placement.Class) error {
 	// A lost subPath would show pods the whole volume.
 	known := []string{subPathAnnotation, subPathExprAnnotation}
 	for key := range claim.Annotations {
@@ -72,19 +72,20 @@ func checkClaim(claim *corev1.PersistentVolumeClaim) error {
 			return fmt.Errorf("unknown annotation %q: did you mean %q?", key, volume.Nearest(key, known))
 		}
 	}
-	unserved := slices.IndexFunc(claim.Spec.AccessModes, func(mode corev1.PersistentVolumeAccessMode) bool {
-		return mode != corev1.ReadWriteOnce && mode != corev1.ReadWriteOncePod
-	})
+	unserved := slices.IndexFunc(claim.Spec.AccessModes, isForManyNodes)
 	switch {
-	case unserved >= 0:
-		return fmt.Errorf("access mode %s is asked, but a volume lies on one node and serves only ReadWriteOnce and ReadWriteOncePod: "+
-			"use ReadWriteOnce, which pods on one node can share", claim.Spec.AccessModes[unserved])
+	case unserved >= 0 && !class.Settings.ReadWriteMany:
+		return fmt.Errorf("access mode %s is asked, %s", claim.Spec.AccessModes[unserved], volume.OneNodeAdvice)
 	case claim.Spec.Selector != nil:
 		return errors.New("the claim has a selector, which only chooses among PVs that exist: remove it to get a new volume")
 	case claim.Spec.VolumeAttributesClassName != nil && *claim.Spec.VolumeAttributesClassName != "":
 		return fmt.Errorf("volumeAttributesClassName %s is asked, but localpath has no attributes to modify: remove it", *claim.Spec.VolumeAttributesClassName)
 	}
 	return nil
+}
+
+func isForManyNodes(mode corev1.PersistentVolumeAccessMode) bool {
+	return mode == corev1.ReadWriteMany || mode == corev1.ReadOnlyMany
 }
 
 // group returns the request and, after it, those of its pod's other new claims. All get their volumes on one node, or none does.

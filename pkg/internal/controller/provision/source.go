@@ -70,7 +70,7 @@ func (r *reconciler) findSource(ctx context.Context, req *request) (found source
 	switch {
 	case namespace != req.claim.Namespace:
 		err = fmt.Errorf("is in namespace %s, but the claim is in %s: "+
-			"import a snapshot of it under a VolumeSnapshotContent here", namespace, req.claim.Namespace)
+			"have the cluster's admin run localpath clone, or import a snapshot of it under a VolumeSnapshotContent here", namespace, req.claim.Namespace)
 	case isClaim(ref):
 		found, err = r.findSourceClaim(ctx, namespace, ref.Name)
 	default:

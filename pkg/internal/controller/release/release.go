@@ -30,28 +30,20 @@ const (
 type reconciler struct {
 	*cluster.View
 
-	// server reads past the cache.
-	server client.Client
 	// answers holds the stores' lists, since the task of one store may be deleted before that of the next has ended.
 	answers *cache.Expiring
 }
 
-// Add registers the controller, which starts when its CRD is installed.
+// Add registers the reconciler.
 func Add(mgr manager.Manager, view *cluster.View) error {
-	server, err := kube.NewClient(mgr.GetConfig())
-	if err != nil {
-		return err
-	}
-	return kube.WhenInstalled(mgr, "release-api", []string{"localpathreleases.localpath.io"}, func(context.Context) error {
-		// One worker, so that two replicas never both find that it is their turn.
-		return kube.NewController(mgr, "releases", 1).
-			Watches(&api.LocalPathRelease{}, kube.Name(client.Object.GetName), cluster.Changes(client.Object.GetGeneration)).
-			Complete(kube.Step(reconciler{View: view, server: server, answers: cache.NewExpiring()}.step))
-	})
+	// One worker, so that two replicas never both find that it is their turn.
+	return kube.NewController(mgr, "releases", 1).
+		Watches(&api.LocalPathRelease{}, kube.Name(client.Object.GetName), cluster.Changes(client.Object.GetGeneration)).
+		Complete(kube.Step(reconciler{View: view, answers: cache.NewExpiring()}.step))
 }
 
 func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	request, err := kube.Find[api.LocalPathRelease](ctx, r.server, "", key.Name)
+	request, err := kube.Find[api.LocalPathRelease](ctx, r.Server, "", key.Name)
 	if request == nil {
 		return 0, err
 	}
@@ -60,7 +52,7 @@ func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Durati
 		return kube.RemoveEnded(ctx, r, request, status.Since.Time)
 	}
 
-	release := plan.Release{Client: r.server, Spec: request.Spec, ListStore: r.listerFor(request)}
+	release := plan.Release{Client: r.Server, Spec: request.Spec, ListStore: r.listerFor(request)}
 	f := facts{age: time.Since(request.CreationTimestamp.Time), claims: status.Claims, stepErrs: map[string]error{}}
 	if len(status.Claims) == 0 {
 		f.claims, f.planErr = release.Plan(ctx)
@@ -94,11 +86,11 @@ func (r reconciler) listerFor(request *api.LocalPathRelease) plan.StoreLister {
 			return answer, nil
 		}
 		// A node can only say that it may not read a Secret, also of one that does not exist.
-		if _, err := backup.ReadStore(ctx, r.server, r.Namespace, store); err != nil {
+		if _, err := backup.ReadStore(ctx, r.Server, r.Namespace, store); err != nil {
 			return none, err
 		}
 
-		task, err := stores.List(ctx, r.server, request, store, namespace)
+		task, err := stores.List(ctx, r.Server, request, store, namespace)
 		switch {
 		case err != nil:
 			return none, err

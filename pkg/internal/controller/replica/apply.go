@@ -92,7 +92,7 @@ func (r *reconciler) repoint(ctx context.Context, w world, to replicas.PV) error
 		}
 		entry.ClaimWasDeleted = claim == nil || claim.DeletionTimestamp != nil
 	}
-	return replacement.Begin(ctx, r.server, r.Namespace, api.OperationMove, entry)
+	return replacement.Begin(ctx, r.Server, r.Namespace, api.OperationMove, entry)
 }
 
 // identityOf also names a node that is gone, since a switch may be taken back to one.
@@ -109,7 +109,7 @@ func (r *reconciler) claimOf(ctx context.Context, pv *corev1.PersistentVolume) (
 	if ref == nil {
 		return nil, nil
 	}
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.server, ref.Namespace, ref.Name)
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.Server, ref.Namespace, ref.Name)
 	if claim == nil || claim.UID != ref.UID {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (r *reconciler) release(ctx context.Context, w world) error {
 		if claim != nil && kube.SelectedNode(claim) != "" {
 			err = kube.Change(ctx, r, claim, func() { claim.Annotations[volumehelpers.AnnSelectedNode] = pv.Annotations[topology.NodeNameAnnotation] })
 		}
-		if err := cmp.Or(err, replacement.Forget(ctx, r.server, r.Namespace, api.OperationMove, pv.Name)); err != nil {
+		if err := cmp.Or(err, replacement.Forget(ctx, r.Server, r.Namespace, api.OperationMove, pv.Name)); err != nil {
 			return err
 		}
 	}

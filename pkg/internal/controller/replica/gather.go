@@ -38,7 +38,7 @@ func (r *reconciler) gather(ctx context.Context, key client.ObjectKey, fresh boo
 
 	var reader client.Reader = r.View
 	if fresh {
-		reader = r.server
+		reader = r.Server
 		if w.Replicas, err = r.freshReplicas(ctx, handle, snapshot); err != nil {
 			return w, err
 		}
@@ -58,7 +58,7 @@ func (r *reconciler) gather(ctx context.Context, key client.ObjectKey, fresh boo
 	if w.Data == nil || !w.Data.Spec.Cutover {
 		return w, r.readPVs(ctx, reader, handle, &w)
 	}
-	if err := r.readPVs(ctx, r.server, handle, &w); err != nil {
+	if err := r.readPVs(ctx, r.Server, handle, &w); err != nil {
 		return w, err
 	}
 	return w, r.readPods(ctx, &w)
@@ -66,7 +66,7 @@ func (r *reconciler) gather(ctx context.Context, key client.ObjectKey, fresh boo
 
 func (r *reconciler) freshReplicas(ctx context.Context, handle string, snapshot bool) (found []*api.LocalPathReplica, err error) {
 	var list api.LocalPathReplicaList
-	err = r.server.List(ctx, &list, client.MatchingLabels{replicas.DataLabel: replicas.Key(handle, snapshot)})
+	err = r.Server.List(ctx, &list, client.MatchingLabels{replicas.DataLabel: replicas.Key(handle, snapshot)})
 	for i := range list.Items {
 		found = append(found, &list.Items[i])
 	}
@@ -122,7 +122,7 @@ func (r *reconciler) readPods(ctx context.Context, w *world) error {
 		if claim == nil || pv.Status.Phase == corev1.VolumeReleased {
 			continue
 		}
-		pods, err := kube.PodsUsing(ctx, r.server, claim.Namespace, claim.Name)
+		pods, err := kube.PodsUsing(ctx, r.Server, claim.Namespace, claim.Name)
 		if err != nil {
 			return err
 		}

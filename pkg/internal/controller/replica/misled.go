@@ -75,6 +75,6 @@ func (r *reconciler) evictMisled(ctx context.Context, pod *corev1.Pod, claim *co
 	if wait := misledInterval - time.Since(pod.CreationTimestamp.Time); wait > 0 {
 		return wait, nil
 	}
-	r.Events.Warn(claim, "PodOnOldNode", "Pod %s was scheduled to node %s, which the volume has just left, so it is evicted", pod.Name, pod.Spec.NodeName)
+	r.Events.Warn(claim, "PodOnOldNode", "Pod %s was scheduled to node %s, which the volume has just left, so it is deleted", pod.Name, pod.Spec.NodeName)
 	return 0, cutover.StopPods(ctx, r, cutover.Force, "the volume has just left its node", *pod)
 }

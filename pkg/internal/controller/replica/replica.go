@@ -27,18 +27,12 @@ const (
 
 type reconciler struct {
 	*cluster.View
-	// server reads past the cache.
-	server   client.Client
 	affinity topology.Form
 }
 
 // Add registers the reconcilers.
 func Add(mgr manager.Manager, view *cluster.View, affinity topology.Form) error {
-	server, err := kube.NewClient(mgr.GetConfig())
-	if err != nil {
-		return err
-	}
-	r := &reconciler{View: view, server: server, affinity: affinity}
+	r := &reconciler{View: view, affinity: affinity}
 	return errors.Join(r.watch(mgr), r.addFills(mgr), r.addMisled(mgr))
 }
 

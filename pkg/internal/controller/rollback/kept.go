@@ -7,7 +7,6 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -60,7 +59,7 @@ func (r reconciler) newKept(ctx context.Context, request *api.LocalPathRollback)
 	snapshots := volumesnapshot.NewGroup(request.Spec.Namespace, class, claims, keptNames(request))
 	for _, snapshot := range snapshots {
 		snapshot.Labels = map[string]string{volumesnapshot.RollbackLabel: string(request.UID)}
-		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, volumesnapshot.ExpiresAnnotation, time.Now().Add(volume.KeepIfUnsure).UTC().Format(time.RFC3339))
+		volumesnapshot.ExpireIn(snapshot, volume.KeepIfUnsure)
 	}
 	return snapshots, nil
 }

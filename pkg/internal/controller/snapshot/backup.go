@@ -205,6 +205,7 @@ func (r reconciler) reportStored(ctx context.Context, c *content, b *api.Backup)
 			series.CopyMarks(&c.ObjectMeta, snapshot)
 		}
 		backup.Note(&c.ObjectMeta, b)
+		metav1.SetMetaDataLabel(&c.ObjectMeta, backup.HandleLabel, backup.LabelFor(b.Snapshot))
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumesnapshot.AtomicAnnotation, fmt.Sprint(b.Torn == ""))
 	})
 	if err != nil {

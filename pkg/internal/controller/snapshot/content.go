@@ -75,6 +75,7 @@ func (r reconciler) reportReady(ctx context.Context, c *content, object *api.Loc
 
 	err := kube.Change(ctx, r, c, func() {
 		metav1.SetMetaDataLabel(&c.ObjectMeta, api.NodeIDLabel, kube.NodeIDOf(object))
+		metav1.SetMetaDataLabel(&c.ObjectMeta, backup.HandleLabel, backup.LabelFor(object.Spec.Handle))
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, poolUUIDAnnotation, status.PoolUUID)
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, volumesnapshot.AtomicAnnotation, strconv.FormatBool(ptr.Deref(status.Atomic, false)))
 		if !metav1.HasAnnotation(c.ObjectMeta, incarnationAnnotation) {

@@ -25,15 +25,15 @@ func (r reconciler) releaseBackup(ctx context.Context, c *content, handle backup
 	}
 
 	// The cache may not show yet that the policy has changed, or that a second content names the backup.
-	var all snapshotv1.VolumeSnapshotContentList
-	if err := r.Server.List(ctx, &all); err != nil {
+	all, err := r.freshContentsOf(ctx, handle.Snapshot)
+	if err != nil {
 		return err
 	}
-	isAsRead := slices.ContainsFunc(all.Items, func(live content) bool { return live.UID == c.UID && live.ResourceVersion == c.ResourceVersion })
+	isAsRead := slices.ContainsFunc(all, func(live content) bool { return live.UID == c.UID && live.ResourceVersion == c.ResourceVersion })
 	if !isAsRead {
 		return nil
 	}
-	others := slices.DeleteFunc(all.Items, func(other content) bool { return handleOf(&other) != handle.Snapshot || isReleased(&other) })
+	others := slices.DeleteFunc(all, func(other content) bool { return isReleased(&other) })
 
 	isSwept, err := r.goesWithItsNamespace(ctx, c)
 	switch {

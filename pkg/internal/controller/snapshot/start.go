@@ -18,8 +18,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-const byHandle = "handle"
-
 type reconciler struct {
 	*cluster.View
 
@@ -64,7 +62,7 @@ func (r reconciler) start(ctx context.Context, mgr manager.Manager) error {
 	_, snapshotsErr := mgr.GetCache().GetInformer(ctx, &snapshotv1.VolumeSnapshot{})
 	_, classesErr := mgr.GetCache().GetInformer(ctx, &snapshotv1.VolumeSnapshotClass{})
 	err := errors.Join(snapshotsErr, classesErr, r.keepClass(mgr, "snapshot-class", newClass),
-		kube.Index(ctx, mgr, byHandle, func(content *snapshotv1.VolumeSnapshotContent) []string { return []string{handleOf(content)} }),
+		kube.Index(ctx, mgr, cluster.ContentsByHandle, func(content *snapshotv1.VolumeSnapshotContent) []string { return []string{handleOf(content)} }),
 		kube.NewController(mgr, "snapshots", cluster.Workers).
 			Watches(&snapshotv1.VolumeSnapshotContent{}, kube.Name(handleOf)).
 			Watches(&api.LocalPathSnapshot{}, kube.Name(func(s *api.LocalPathSnapshot) string { return s.Spec.Handle })).

@@ -3,10 +3,12 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -34,7 +36,7 @@ func isFinal(object *api.LocalPathSnapshot) bool {
 
 func (r reconciler) contentsOf(ctx context.Context, handle string) ([]content, error) {
 	var list snapshotv1.VolumeSnapshotContentList
-	err := r.List(ctx, &list, client.MatchingFields{byHandle: handle})
+	err := r.List(ctx, &list, client.MatchingFields{cluster.ContentsByHandle: handle})
 	return list.Items, err
 }
 
@@ -107,13 +109,42 @@ func (r reconciler) tidy(ctx context.Context, object *api.LocalPathSnapshot, has
 	return 0, nil
 }
 
-// freshFacts lists all contents, since the API server cannot select by handle, and a second one may have just been made.
 func (r reconciler) freshFacts(ctx context.Context, object *api.LocalPathSnapshot) ([]lifecycle.Content, error) {
-	var list snapshotv1.VolumeSnapshotContentList
-	if err := r.Server.List(ctx, &list); err != nil {
+	contents, err := r.freshContentsOf(ctx, object.Spec.Handle)
+	if err != nil {
 		return nil, err
 	}
-	return r.factsOf(ctx, object, slices.DeleteFunc(list.Items, func(c content) bool { return handleOf(&c) != object.Spec.Handle }))
+	return r.factsOf(ctx, object, contents)
+}
+
+// freshContentsOf asks the server, since a second content may have just been made. That one has no label yet.
+// The unlabelled are listed first, so that one that gets its label meanwhile is in the second list.
+func (r reconciler) freshContentsOf(ctx context.Context, handle string) ([]content, error) {
+	byName := map[string]content{}
+	for _, text := range []string{"!" + backup.HandleLabel, backup.HandleLabel + "=" + backup.LabelFor(handle)} {
+		selector, err := labels.Parse(text)
+		if err != nil {
+			return nil, err
+		}
+		var list snapshotv1.VolumeSnapshotContentList
+		if err := r.Server.List(ctx, &list, client.MatchingLabelsSelector{Selector: selector}); err != nil {
+			return nil, err
+		}
+		for _, c := range list.Items {
+			if handleOf(&c) == handle {
+				byName[c.Name] = c
+			}
+		}
+	}
+
+	// A content that was copied from another has that one's label until the cache has shown it.
+	cached, err := r.contentsOf(ctx, handle)
+	for _, c := range cached {
+		if label := c.Labels[backup.HandleLabel]; label != "" && label != backup.LabelFor(handle) {
+			byName[c.Name] = c
+		}
+	}
+	return slices.Collect(maps.Values(byName)), err
 }
 
 // factsOf lets a group's content stand for a member that has none of its own.

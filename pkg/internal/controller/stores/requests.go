@@ -31,6 +31,11 @@ func Forget(ctx context.Context, c client.Client, handle backup.Handle) error {
 	return err
 }
 
+// Check has a backup read back, and returns the task if that has been asked for before.
+func Check(ctx context.Context, c client.Client, handle backup.Handle) (*api.LocalPathStoreTask, error) {
+	return ask(ctx, c, taskOn(handle, "check", api.StoreCheck))
+}
+
 // Find has a backup looked up, and returns the task if that has been asked for before.
 func Find(ctx context.Context, c client.Client, handle backup.Handle) (*api.LocalPathStoreTask, error) {
 	return ask(ctx, c, taskOn(handle, "find", api.StoreList))

@@ -1,5 +1,5 @@
 // Package stores is the controller's part in backup stores. It lets the nodes read the stores' Secrets and no others,
-// gives each LocalPathStoreTask to a node, and exports the age of each claim's last backup. It never reaches a store.
+// and gives each LocalPathStoreTask to a node. It never reaches a store.
 package stores
 
 import (
@@ -8,13 +8,11 @@ import (
 	"slices"
 	"time"
 
-	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
-
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
@@ -32,11 +30,8 @@ type reconciler struct {
 func Add(mgr manager.Manager, view *cluster.View, admission admissionclient.AdmissionregistrationV1Interface) error {
 	r := reconciler{View: view, admission: admission}
 	role := kube.Name(func(client.Object) string { return cluster.StoresRole })
-	// Only the leader runs this, so that each backup is exported once.
-	var export manager.RunnableFunc = func(context.Context) error { return metrics.Registry.Register(collector{view}) }
 
 	return errors.Join(
-		mgr.Add(export),
 		kube.NewController(mgr, "store-access", 1).
 			WatchesMetadata(&corev1.Secret{}, role).
 			Watches(&rbacv1.Role{}, role).

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/protocol"
@@ -39,6 +40,8 @@ type facts struct {
 	home string
 	// uploading means that a node may still be writing the task's backup.
 	uploading bool
+	// checking means that a schedule is having that backup read, which would take its deletion for damage.
+	checking bool
 }
 
 // decision is to wait, if it is the zero value.
@@ -65,7 +68,7 @@ func decide(f facts) decision {
 		return decision{remove: f.now.Sub(status.Ended.Time) > keep, why: "it has shown its outcome for long enough"}
 	case spec.Action == api.StoreInit && current != "":
 		return decision{remove: held > initPatience, why: "its node has not ended it in time"}
-	case f.uploading || len(f.able) == 0:
+	case f.uploading || f.checking || len(f.able) == 0:
 		return decision{}
 	}
 
@@ -130,6 +133,10 @@ func (r reconciler) gather(ctx context.Context, task *api.LocalPathStoreTask) (f
 	if task.Spec.Action != api.StoreForget || kube.NodeIDOf(task) != "" {
 		return f, nil
 	}
+
+	handle := backup.Handle{Store: task.Spec.Store, Volume: task.Spec.Volume, Snapshot: task.Spec.Snapshot}
+	check := cluster.Peek[api.LocalPathStoreTask](ctx, r.View, taskOn(handle, "check", api.StoreCheck).Name)
+	f.checking = check != nil && check.Status.Ended == nil
 
 	local, err := kube.Find[api.LocalPathSnapshot](ctx, r, "", topology.ObjectName(task.Spec.Snapshot))
 	if local != nil {

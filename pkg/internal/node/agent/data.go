@@ -23,6 +23,8 @@ type data struct {
 	maker  maker
 	spec   api.DataSpec
 	status *api.DataStatus
+	// claim is empty for a snapshot.
+	claim volume.Claim
 	// make is nil if the object does not say how, or must wait.
 	make func() (store.Info, error)
 }
@@ -87,7 +89,7 @@ func (a *Agent) obey(ctx context.Context, d data) {
 	given := d.spec.Order
 	order := store.Order{
 		Incarnation: given.Incarnation, PoolUUID: d.spec.PoolUUID, KeepFor: &given.KeepFor.Duration, ClaimManifest: given.ClaimManifest,
-		Abandon: given.Action == api.ActionAbandon, Disown: given.Action == api.ActionDisown,
+		Abandon: given.Action == api.ActionAbandon, Disown: given.Action == api.ActionDisown, Claim: d.claim,
 	}
 	if !order.Abandon && !order.Disown && given.Action != api.ActionDelete {
 		err := volume.Errorf(volume.ErrUnsupported, "order %q is unknown to this node's release: upgrade it", given.Action)

@@ -45,6 +45,12 @@ func poolOf(info store.PoolInfo) api.Pool {
 	if info.Offline != nil {
 		pool.Offline = info.Offline.Error()
 	}
+	switch tracking := info.Tracking; {
+	case tracking.IsTracked:
+		pool.Changes = api.ChangesTracked
+	case tracking.WhyNot != "":
+		pool.Changes, pool.WhyScanned, pool.MissedWrite = api.ChangesScanned, asStored(tracking.WhyNot), tracking.HasMissed
+	}
 	return pool
 }
 

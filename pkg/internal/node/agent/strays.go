@@ -50,7 +50,8 @@ func (k *nodeKeeper) strays(ctx context.Context) []api.Stray {
 	for _, info := range slices.Concat(infos[:min(len(infos), maxStrays)], trash[:min(len(trash), maxStrays)]) {
 		stray := api.Stray{
 			Handle: string(info.ID), Incarnation: info.Incarnation, Pool: info.Pool, Path: info.Path, Size: info.Size,
-			Claim: api.ObjectReference{Namespace: info.Claim.Namespace, Name: info.Claim.Name},
+			Claim:   api.ObjectReference{Namespace: info.Claim.Namespace, Name: info.Claim.Name},
+			Created: metav1.NewTime(info.Created.Truncate(time.Second)),
 		}
 		if !info.KeepUntil.IsZero() {
 			stray.KeptUntil, stray.Used = new(metav1.NewTime(info.KeepUntil.Truncate(time.Second))), info.Used

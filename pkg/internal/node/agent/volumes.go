@@ -68,7 +68,8 @@ func (a *Agent) volumeStep(ctx context.Context, key client.ObjectKey) (again tim
 func (a *Agent) applyVolume(ctx context.Context, object *api.LocalPathVolume) {
 	status, id := &object.Status, volume.ID(object.Spec.Handle)
 	info, ready := a.apply(ctx, data{
-		ref: store.Ref{ID: id}, maker: maker{ref: store.Ref{ID: id}, uid: object.UID},
+		claim: volume.Claim{Namespace: object.Spec.Claim.Namespace, Name: object.Spec.Claim.Name},
+		ref:   store.Ref{ID: id}, maker: maker{ref: store.Ref{ID: id}, uid: object.UID},
 		spec: object.Spec.DataSpec, status: &status.DataStatus,
 		make: a.volumeMaker(ctx, object),
 	})

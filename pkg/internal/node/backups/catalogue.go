@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -28,10 +29,20 @@ type opened struct {
 	settings *backup.Store
 	// troubled may be nil.
 	troubled func(error)
+	// cacheDir is set on what withCache returns.
+	cacheDir string
+}
+
+// withCache is for the catalogue, which has a file for each volume. Without it, N backups would fetch N×N files.
+// The store still says which files it has, but a file that is damaged there is not noticed.
+func (o opened) withCache() opened {
+	o.cacheDir = filepath.Join(o.Program.TempDir, "cache")
+	return o
 }
 
 func (o opened) repository(spelling string) restic.Repository {
 	r := o.settings.Repository(o.Program, spelling)
+	r.CacheDir = o.cacheDir
 	if o.troubled == nil {
 		return r
 	}
@@ -89,8 +100,9 @@ func (o opened) listingOf(b api.Backup) listing {
 
 // catalogued is what a catalogue says.
 type catalogued struct {
-	listings []listing
-	damage   []damageNote
+	// entries has the ids of the snapshots that say each listing.
+	entries map[listing][]string
+	damage  []damageNote
 }
 
 // readCatalogue returns what it could read along with volume.ErrBadBackup.
@@ -104,13 +116,14 @@ func (o opened) readCatalogue(ctx context.Context) (found catalogued, err error)
 		return found, o.explainNoCatalogue()
 	}
 
+	found.entries = map[listing][]string{}
 	for _, snapshot := range snapshots {
 		b, unreadable := backup.FromTags(snapshot)
 		if unreadable != nil {
 			err = volume.Errorf(volume.ErrBadBackup, "%w", unreadable)
 		}
-		if b != nil && b.Volume == string(volume.IDFor(b.Volume)) && !slices.Contains(found.listings, o.listingOf(*b)) {
-			found.listings = append(found.listings, o.listingOf(*b))
+		if b != nil && b.Volume == string(volume.IDFor(b.Volume)) {
+			found.entries[o.listingOf(*b)] = append(found.entries[o.listingOf(*b)], snapshot.ID)
 		}
 	}
 	found.damage = damageIn(snapshots)
@@ -118,7 +131,7 @@ func (o opened) readCatalogue(ctx context.Context) (found catalogued, err error)
 }
 
 func (o opened) note(ctx context.Context, tags ...string) error {
-	return o.write(ctx, catalogue, func(r restic.Repository) error { return r.Note(ctx, tags) })
+	return o.withCache().write(ctx, catalogue, func(r restic.Repository) error { return r.Note(ctx, tags) })
 }
 
 func (o opened) explainNoCatalogue() error {
@@ -135,10 +148,17 @@ func (o opened) explainNoCatalogue() error {
 
 // enlist sees that a backup's repository exists and is in the catalogue. It reports whether it has made the repository.
 // It looks each time, since a store that had lost either would hide all later backups from a new cluster.
-func (o opened) enlist(ctx context.Context, b api.Backup, present []listing) (isNew bool, err error) {
+func (o opened) enlist(ctx context.Context, b api.Backup, known catalogued) (isNew bool, err error) {
 	isNew, err = o.create(ctx, b.Volume)
-	if err != nil || slices.Contains(present, o.listingOf(b)) {
+	isWhole := func(id string) bool { return o.holdsEntry(ctx, id) }
+	if err != nil || slices.ContainsFunc(known.entries[o.listingOf(b)], isWhole) {
 		return isNew, err
 	}
 	return isNew, o.note(ctx, backup.CatalogueTags(b)...)
+}
+
+// holdsEntry reads one entry from the store itself.
+func (o opened) holdsEntry(ctx context.Context, id string) bool {
+	isWhole := func(spelling string) bool { return o.repository(spelling).Holds(ctx, id) }
+	return slices.ContainsFunc(spellings(catalogue), isWhole)
 }

@@ -65,7 +65,7 @@ func (o opened) noteDamage(ctx context.Context, name, snapshot string, outcome e
 	if !errors.Is(outcome, volume.ErrBadBackup) {
 		return outcome
 	}
-	known, _ := o.readCatalogue(ctx) // At worst, the damage is noted twice.
+	known, _ := o.withCache().readCatalogue(ctx) // At worst, the damage is noted twice.
 	isNoted := slices.ContainsFunc(known.damage, func(note damageNote) bool { return note.snapshot == snapshot && !note.isMended && !note.isWhole })
 	if isNoted {
 		return outcome
@@ -79,7 +79,7 @@ func (o opened) noteDamage(ctx context.Context, name, snapshot string, outcome e
 
 // noteWhole takes back the notes on a backup that has passed a check.
 func (o opened) noteWhole(ctx context.Context, snapshot string) error {
-	known, _ := o.readCatalogue(ctx) // A note that cannot be read marks nothing.
+	known, _ := o.withCache().readCatalogue(ctx) // A note that cannot be read marks nothing.
 	tags := known.tagsFor(wholeTag, func(note damageNote) bool { return note.snapshot == snapshot && !note.isWhole })
 	if len(tags) == 0 {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -59,7 +60,7 @@ func (o opened) list(ctx context.Context, spec api.StoreTaskSpec, status *api.St
 	case err != nil:
 		return err
 	}
-	listings := slices.DeleteFunc(known.listings, func(l listing) bool { return spec.Namespace != "" && l.namespace != spec.Namespace })
+	listings := slices.DeleteFunc(slices.Collect(maps.Keys(known.entries)), func(l listing) bool { return spec.Namespace != "" && l.namespace != spec.Namespace })
 
 	var all []api.Backup
 	var mu sync.Mutex

@@ -49,6 +49,8 @@ type Service struct {
 
 	mu    sync.Mutex
 	lanes map[laneKey]*semaphore.Weighted
+	// deletions counts the backups that are yet to be removed from each repository.
+	deletions map[deletionKey]int
 
 	// appendOnly has the locations of the stores that have refused a deletion. Each refused repair leaves an index there.
 	appendOnly sync.Map
@@ -59,7 +61,7 @@ func New(options Options) (*Service, error) {
 	if err := os.RemoveAll(options.Program.TempDir); err != nil {
 		return nil, err
 	}
-	s := &Service{Options: options, lanes: map[laneKey]*semaphore.Weighted{}}
+	s := &Service{Options: options, lanes: map[laneKey]*semaphore.Weighted{}, deletions: map[deletionKey]int{}}
 	s.uploads.changed, s.uploads.log = options.Changed, options.Log
 	s.tasks.changed, s.tasks.log = s.trigger.Pull, options.Log
 	return s, os.MkdirAll(options.Program.TempDir, 0o700)
@@ -71,12 +73,13 @@ func (s *Service) Wait() {
 	s.tasks.all.Wait()
 }
 
-// lane keeps a restore from queueing behind backups, and a look behind either.
+// lane keeps a restore from queueing behind backups and checks, and a look behind any of them.
 type lane int
 
 const (
 	toWrite lane = iota
 	toRead
+	toCheck
 	toLook
 )
 

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -94,9 +92,11 @@ func (s *Service) do(ctx context.Context, spec api.StoreTaskSpec, troubled func(
 	case api.StoreList:
 		err = in(toLook, func(o opened) error { return o.list(ctx, spec, &status) })
 	case api.StoreCheck:
-		err = in(toRead, func(o opened) error { return o.noteDamage(ctx, spec.Volume, spec.Snapshot, o.check(ctx, spec)) })
+		err = in(toCheck, func(o opened) error { return o.noteDamage(ctx, spec.Volume, spec.Snapshot, o.check(ctx, spec)) })
 	case api.StoreForget:
-		err = in(toWrite, func(o opened) error { return o.forget(ctx, spec) })
+		leave := s.joinDeletions(spec)
+		defer leave()
+		err = in(toWrite, func(o opened) error { return o.forget(ctx, spec, leave) })
 	default:
 		err = volume.Errorf(volume.ErrUnsupported, "action %q is unknown to this node's release: upgrade it", spec.Action)
 	}
@@ -138,59 +138,4 @@ func (o opened) check(ctx context.Context, spec api.StoreTaskSpec) error {
 		}
 	}
 	return o.noteWhole(ctx, spec.Snapshot)
-}
-
-// forget also removes what the backup's failed tries have left.
-func (o opened) forget(ctx context.Context, spec api.StoreTaskSpec) error {
-	err := o.write(ctx, spec.Volume, func(r restic.Repository) error {
-		if err := removeSnapshots(ctx, r, backup.SnapshotTag(spec.Snapshot)); err != nil {
-			return err
-		}
-		return freeRoom(ctx, r)
-	})
-	if !errors.Is(err, restic.ErrNoRepository) {
-		return err
-	}
-	// That there is nothing to delete is known only if this is the store, and not a place at which it is not mounted.
-	if _, err := o.readCatalogue(ctx); !errors.Is(err, volume.ErrBadBackup) {
-		return err
-	}
-	return nil
-}
-
-// removeSnapshots looks afterwards, since restic reports no error if the store refuses.
-func removeSnapshots(ctx context.Context, r restic.Repository, tag string) error {
-	snapshots, err := r.Snapshots(ctx, tag)
-	if err != nil || len(snapshots) == 0 {
-		return err
-	}
-	var ids []string
-	for _, snapshot := range snapshots {
-		ids = append(ids, snapshot.ID)
-	}
-	refusal := r.Forget(ctx, ids)
-	if refusal != nil && !errors.Is(refusal, restic.ErrRefused) {
-		return refusal
-	}
-
-	left, err := r.Snapshots(ctx, tag)
-	if err != nil || len(left) == 0 {
-		return err
-	}
-	return volume.Errorf(volume.ErrUnsupported, "the backup is NOT deleted, since the store lets nothing be deleted, as an append-only one does: "+
-		"to free its room, run restic forget --prune %s on that repository, from a machine that may delete", strings.Join(ids, " "))
-}
-
-func freeRoom(ctx context.Context, r restic.Repository) error {
-	err := r.Prune(ctx)
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, volume.ErrBadBackup):
-		return fmt.Errorf("the backup is deleted, but its room is freed only with the last damaged backup of its volume: "+
-			"check the others, and delete those that fail: %w", err)
-	}
-	// A store that is too full to repack in has room after this, for the next try.
-	_ = r.PruneInPlace(ctx)
-	return fmt.Errorf("free the backup's room: %w", err)
 }

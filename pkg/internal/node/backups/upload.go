@@ -43,7 +43,7 @@ func (s *Service) StopUpload(snapshot string) { s.uploads.stop(snapshot) }
 
 func (o opened) upload(ctx context.Context, b api.Backup, advance func(done, total int64)) (api.Backup, error) {
 	// An entry that is damaged is no reason to stop backing up.
-	known, err := o.readCatalogue(ctx)
+	known, err := o.withCache().readCatalogue(ctx)
 	if err != nil && !errors.Is(err, volume.ErrBadBackup) {
 		return b, err
 	}
@@ -53,7 +53,7 @@ func (o opened) upload(ctx context.Context, b api.Backup, advance func(done, tot
 	var made restic.Snapshot
 	err = o.Store.Export(ctx, volume.ID(b.Snapshot), func(parent string, m archive.Make) error {
 		describe(&b, m)
-		isNew, err := o.enlist(ctx, b, known.listings)
+		isNew, err := o.enlist(ctx, b, known)
 		if err != nil {
 			return err
 		}

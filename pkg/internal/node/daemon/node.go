@@ -39,6 +39,7 @@ type Node struct {
 	InlineLimit int64
 	FreezeLimit time.Duration
 	CgroupRoot  string
+	TrackWrites bool
 	Transfers   replication.Settings
 	Restic      string
 	Version     string
@@ -70,7 +71,7 @@ func (n Node) Run(ctx context.Context) error {
 	}
 	s, err := store.Open(store.Options{
 		State: memory, Pools: pools, Refusal: n.Roots.Refusal, InlineLimit: n.InlineLimit,
-		FreezeLimit: n.FreezeLimit, CgroupRoot: n.CgroupRoot, Log: n.Log,
+		FreezeLimit: n.FreezeLimit, CgroupRoot: n.CgroupRoot, TrackWrites: n.TrackWrites, Log: n.Log,
 	})
 	if err != nil {
 		return err

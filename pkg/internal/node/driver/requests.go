@@ -42,8 +42,10 @@ func parseTarget(target string) (string, error) {
 type access struct {
 	block        bool
 	singleWriter bool
-	fsType       string
-	options      volume.MountOptions
+	// manyNodes is granted to a new volume only by its class. The pods all come to one node, by the PV's affinity.
+	manyNodes bool
+	fsType    string
+	options   volume.MountOptions
 }
 
 func parseCapability(capability *csi.VolumeCapability) (access, error) {
@@ -58,6 +60,10 @@ func parseCapability(capability *csi.VolumeCapability) (access, error) {
 		parsed.singleWriter = true
 	case csi.VolumeCapability_AccessMode_SINGLE_NODE_READER_ONLY:
 		parsed.options.ReadOnly = true
+	case csi.VolumeCapability_AccessMode_MULTI_NODE_MULTI_WRITER:
+		parsed.manyNodes = true
+	case csi.VolumeCapability_AccessMode_MULTI_NODE_READER_ONLY:
+		parsed.manyNodes, parsed.options.ReadOnly = true, true
 	default:
 		return parsed, volume.Errorf(volume.ErrInvalid, "access mode %s is not served, since a volume lies on one node: use ReadWriteOnce or ReadWriteOncePod", mode)
 	}
@@ -82,6 +88,9 @@ func parseSpec(name string, values map[string]string, capabilities []*csi.Volume
 		wanted, err := parseCapability(capability)
 		if err != nil {
 			return spec, err
+		}
+		if wanted.manyNodes && !parameters.ReadWriteMany {
+			return spec, volume.Errorf(volume.ErrInvalid, "access mode %s is asked, %s", capability.GetAccessMode().GetMode(), volume.OneNodeAdvice)
 		}
 		if i > 0 && wanted.block != spec.Block {
 			return spec, volume.Errorf(volume.ErrInvalid, "volume modes Block and Filesystem are both asked: choose one")

@@ -53,10 +53,15 @@ func flag(set bool) int64 {
 	return 0
 }
 
+// isNearlyFull leaves out a volume that is over its size, which has a series of its own.
+func isNearlyFull(v store.Info) bool { return v.Stored > v.Size/10*9 && !v.OverSize() }
+
 var (
 	poolGauges = []gauge[store.PoolInfo]{
 		poolGauge("online", "1 if the pool's disk is there.", func(p store.PoolInfo) int64 { return flag(p.Offline == nil) }),
 		poolGauge("held", "1 if the pool has ever held a volume.", func(p store.PoolInfo) int64 { return flag(p.Held) }),
+		poolGauge("writes_tracked", "1 if copies in the pool read only what was written.", func(p store.PoolInfo) int64 { return flag(p.Tracking.IsTracked) }),
+		poolGauge("write_missed", "1 if the write tracker has missed a write on this node.", func(p store.PoolInfo) int64 { return flag(p.Tracking.HasMissed) }),
 		poolGauge("size_bytes", "Size of the pool's filesystem.", func(p store.PoolInfo) int64 { return p.Total }),
 		poolGauge("free_bytes", "Free room above the pool's reserve.", func(p store.PoolInfo) int64 { return p.Free }),
 		poolGauge("promised_bytes", "Room set aside for volumes and snapshots.", func(p store.PoolInfo) int64 { return p.Promised }),
@@ -70,6 +75,7 @@ var (
 	// These have a series only while the problem lasts.
 	problemGauges = []gauge[store.Info]{
 		volumeGauge("over_size", "1 if the volume has outgrown a size that is not enforced.", func(v store.Info) int64 { return flag(v.OverSize()) }),
+		volumeGauge("nearly_full", "1 if the volume holds more than nine tenths of its size.", func(v store.Info) int64 { return flag(isNearlyFull(v)) }),
 		volumeGauge("data_missing", "1 if the volume's data is not where its record says.", func(v store.Info) int64 { return flag(errors.Is(v.Problem, volume.ErrDataLost)) }),
 		volumeGauge("record_damaged", "1 if the volume's record cannot be used.", func(v store.Info) int64 { return flag(errors.Is(v.Problem, volume.ErrDamaged)) }),
 	}

@@ -82,7 +82,9 @@ func (e *end) look(r replica.Replica) (api.ReplicaStatus, replica.ReplicaState, 
 	if !isKnown {
 		return api.ReplicaStatus{}, state, err
 	}
-	return api.ReplicaStatus{Role: RoleOf(state.Role), Epoch: state.Epoch, Instant: timeOrNil(state.Instant)}, state, err
+	return api.ReplicaStatus{
+		Role: RoleOf(state.Role), Epoch: state.Epoch, Instant: timeOrNil(state.Instant), Unchecked: state.IsUnchecked, Diverged: state.HasDiverged,
+	}, state, err
 }
 
 // timeOrNil returns a time as the API server stores it.

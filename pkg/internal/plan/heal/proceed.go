@@ -96,7 +96,7 @@ func (h Healer) remake(ctx context.Context, pv *corev1.PersistentVolume) error {
 		kept.Source = nil
 	}
 	kept.Namespace, kept.Name = pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name
-	claim := backup.NewClaim(kept, kube.IsBlock(pv.Spec.VolumeMode))
+	claim := backup.NewClaim(kept.BackupClaim, kube.IsBlock(pv.Spec.VolumeMode))
 	if err := json.Unmarshal([]byte(pv.Annotations[remakeAnnotation]), &claim.OwnerReferences); err != nil {
 		return fmt.Errorf("read the annotation %s of PV %s: %w", remakeAnnotation, pv.Name, err)
 	}

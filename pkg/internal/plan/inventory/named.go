@@ -20,7 +20,7 @@ func DisksNamed(ctx context.Context, reader client.Reader, name string) ([]api.L
 		return node.Name != name && node.Spec.NodeName != name
 	})
 	if len(found) == 0 {
-		return nil, kube.Refuse("no node that runs localpath has the name or id %q: give it whole, as in kubectl get localpathnodes", name)
+		return nil, kube.Refuse("no node that runs localpath has the name or id %q: see kubectl get localpathnodes", name)
 	}
 	return found, nil
 }

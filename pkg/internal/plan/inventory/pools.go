@@ -1,6 +1,8 @@
 package inventory
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -80,4 +82,19 @@ func (p *Pool) stateOn(host Host) string {
 		return Retired
 	}
 	return Online
+}
+
+// WhyScanned has a sentence for each reason for which some pools are scanned, not tracked.
+func WhyScanned(pools []Pool) (sentences []string) {
+	byReason := GroupBy(pools, func(p *Pool) string { return p.WhyScanned })
+	delete(byReason, "")
+	for _, reason := range slices.Sorted(maps.Keys(byReason)) {
+		first, others := byReason[reason][0], ""
+		if more := len(byReason[reason]) - 1; more > 0 {
+			others = fmt.Sprintf(", and in %d more,", more)
+		}
+		sentences = append(sentences, fmt.Sprintf("Copies in pool %s on %s%s use the scan, which reads each changed file whole, since %s.",
+			first.Name, first.Node, others, reason))
+	}
+	return sentences
 }

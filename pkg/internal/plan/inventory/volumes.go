@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -64,6 +65,8 @@ type Volume struct {
 	State     string     `json:"state"`
 	Problem   string     `json:"problem,omitempty"`
 	KeptUntil *time.Time `json:"keptUntil,omitempty"`
+	// LastBackup is the instant that the newest backup shows that is neither damaged nor torn.
+	LastBackup *time.Time `json:"lastBackup,omitempty"`
 	// Atomic is set on a copy, and says whether it shows its source at one instant. If not, Torn says why.
 	Atomic *bool  `json:"atomic,omitempty"`
 	Torn   string `json:"torn,omitempty"`
@@ -82,9 +85,10 @@ type Volume struct {
 func (c *Cluster) Volumes() []Volume {
 	volumes := []Volume{}
 	listed := sets.New[string]()
+	backups := backup.IndexOf(c.Contents)
 	for i := range c.LocalVolumes {
 		object := &c.LocalVolumes[i]
-		volumes = append(volumes, c.volumeOf(object))
+		volumes = append(volumes, c.volumeOf(object, backups))
 		// After a restore of etcd, an object may be that of the node that its data has left.
 		isAbsent := object.Status.Reason == api.ReasonMoved || object.Status.Reason == api.ReasonDataMissing
 		if object.Spec.Order == nil && (!isAbsent || object.Spec.Cutover) {
@@ -108,7 +112,7 @@ func (c *Cluster) Volumes() []Volume {
 	return volumes
 }
 
-func (c *Cluster) volumeOf(object *api.LocalPathVolume) Volume {
+func (c *Cluster) volumeOf(object *api.LocalPathVolume, backups backup.Index) Volume {
 	status := object.Status
 	v := c.dataOn(kube.NodeIDOf(object), object.Spec.DataSpec, status.DataStatus)
 	v.Type, v.Enforced = TypeVolume, status.Enforced
@@ -121,6 +125,7 @@ func (c *Cluster) volumeOf(object *api.LocalPathVolume) Volume {
 	released := len(pvs) > 0
 	for _, pv := range pvs {
 		v.PVs = append(v.PVs, pv.Name)
+		v.LastBackup = newestAtomic(backups.Of(pv))
 		released = released && (pv.Status.Phase == corev1.VolumeReleased || pv.Status.Phase == corev1.VolumeFailed)
 	}
 
@@ -139,6 +144,15 @@ func (c *Cluster) volumeOf(object *api.LocalPathVolume) Volume {
 		v.State = RollingBack
 	}
 	return v
+}
+
+func newestAtomic(newestFirst []api.Backup) *time.Time {
+	for _, b := range newestFirst {
+		if b.Torn == "" {
+			return &b.Taken.Time
+		}
+	}
+	return nil
 }
 
 // dataOn describes what volumes and snapshots have in common. A node that is down, or a pool that hangs, cannot take

@@ -67,7 +67,7 @@ func (p Planner) planAdopt(ctx context.Context, plan *Plan, reserve bool) error 
 func checkAdoptable(pv *corev1.PersistentVolume, host topology.Host) error {
 	for _, mode := range pv.Spec.AccessModes {
 		if mode != corev1.ReadWriteOnce && mode != corev1.ReadWriteOncePod {
-			return kube.Refuse("it has access mode %s, and localpath serves only ReadWriteOnce and ReadWriteOncePod", mode)
+			return kube.Refuse("it has access mode %s, and may be used from several nodes: localpath adopts only ReadWriteOnce and ReadWriteOncePod", mode)
 		}
 	}
 

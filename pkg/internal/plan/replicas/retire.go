@@ -86,6 +86,11 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 		return change(r, "it may be the last good copy", func(next *api.ReplicaSpec) { next.Discard = false })
 	case !c.isServed():
 		return Step{}
+	case r.Status.Diverged && !r.Spec.Diverged:
+		step := change(r, "its node has found a write that its successor lacks", func(next *api.ReplicaSpec) { next.Diverged = true })
+		step.Notice = Notice{"CopyDiffers", fmt.Sprintf("The copy that stayed on node %s has a write that the volume lacks, and is kept: "+
+			"see localpath doctor", r.Spec.NodeName)}
+		return step
 	case c.mayBeOffTheLine(r):
 		return change(r, "the replica that serves may not descend from it", func(next *api.ReplicaSpec) { next.Diverged = true })
 	case r.Spec.RetiredAt == nil:
@@ -117,7 +122,12 @@ func keptUntil(r *api.LocalPathReplica) time.Time {
 	if r.Spec.Role == api.RoleFollowing {
 		return r.Spec.RetiredAt.Time
 	}
-	return r.Spec.RetiredAt.Add(ptr.Deref(r.Spec.KeepFor, metav1.Duration{Duration: volume.KeepIfUnsure}).Duration)
+	keepFor := ptr.Deref(r.Spec.KeepFor, metav1.Duration{Duration: volume.KeepIfUnsure}).Duration
+	// A replica that has yet to report may be unchecked too.
+	if r.Status.Unchecked || r.Status.Role != api.RoleFenced {
+		keepFor = max(keepFor, volume.KeepIfUnsure)
+	}
+	return r.Spec.RetiredAt.Add(keepFor)
 }
 
 // isCommitOfOthers is true of a fenced replica while others of its group have yet to follow it.

@@ -1,59 +1,19 @@
-// Package series says which snapshots a series no longer keeps. A series is what one job has taken of one pod's claims,
-// or of one claim. The command line marks its snapshots, and the controller deletes. Deciding changes nothing.
 package series
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
-
-const (
-	// Label is the same on all snapshots of a series.
-	Label = "localpath.io/series"
-	// RunLabel is the same on those of one instant. It holds the command's clock, in nanoseconds.
-	RunLabel = "localpath.io/run"
-	// KeepAnnotation is how many runs the series keeps, as of this run.
-	KeepAnnotation = "localpath.io/keep"
-	// PrunedAnnotation is written on a run once the series has been pruned for it. It says what has come of that.
-	PrunedAnnotation = "localpath.io/pruned"
-	// claimsAnnotation stands for the claims' UIDs, so that snapshots of a new, empty namesake never push out those of the old one.
-	claimsAnnotation = "localpath.io/claims"
-)
-
-// Mark makes new snapshots a run of the series that the names stand for.
-func Mark(snapshots []*snapshotv1.VolumeSnapshot, names []string, claims []*corev1.PersistentVolumeClaim, keep int, now time.Time) {
-	var uids []string
-	for _, claim := range claims {
-		uids = append(uids, string(claim.UID))
-	}
-	for _, snapshot := range snapshots {
-		snapshot.Labels = map[string]string{Label: kube.Digest(names...), RunLabel: fmt.Sprint(now.UnixNano())}
-		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, claimsAnnotation, kube.Digest(uids...))
-		metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, KeepAnnotation, strconv.Itoa(keep))
-	}
-}
-
-// CopyMarks lets a backup's content stand in its series once the VolumeSnapshot is gone.
-func CopyMarks(to *metav1.ObjectMeta, from client.Object) {
-	if labels := from.GetLabels(); labels[RunLabel] != "" {
-		metav1.SetMetaDataLabel(to, Label, labels[Label])
-		metav1.SetMetaDataLabel(to, RunLabel, labels[RunLabel])
-	}
-}
 
 // Member is one snapshot of a series.
 type Member struct {
@@ -63,6 +23,8 @@ type Member struct {
 	Backup *api.Backup
 	// IsWanted means that a claim is yet to be filled from it.
 	IsWanted bool
+	// IsOrphan means that no claim of its namespace has its volume any more.
+	IsOrphan bool
 
 	created                    time.Time
 	groupSize                  int
@@ -87,25 +49,34 @@ func OfKept(held backup.Held) Member {
 	}
 }
 
-// Run is the snapshots of one instant.
+func (m Member) isDamaged() bool { return m.Backup != nil && m.Backup.Damaged }
+
+// Run is the snapshots of one instant. They stay or go together.
 type Run []Member
 
+func (r Run) id() string                       { return r[0].Object.GetLabels()[RunLabel] }
 func (r Run) has(holds func(Member) bool) bool { return slices.ContainsFunc(r, holds) }
 
 func (r Run) isWhole() bool {
 	return len(r) >= r[0].groupSize && !r.has(func(m Member) bool { return !m.isReady || m.isDamaged() })
 }
 
-func (m Member) isDamaged() bool { return m.Backup != nil && m.Backup.Damaged }
-
 // isInUse is true of a run that a command or a claim may be waiting for.
 func (r Run) isInUse() bool {
 	return r.has(func(m Member) bool { return m.IsWanted || (!m.isReady && !m.isRefused) })
 }
 
-// newestFirst goes by the server's clock, and within one second by the command's.
+// time is when the run was due, so that one that ends after midnight still counts for its own day.
+func (r Run) time() time.Time {
+	if due := DueOf(r[0].Object); !due.IsZero() {
+		return due
+	}
+	return r[0].created
+}
+
+// newestFirst goes by the server's clock, and within one second by the taker's.
 func newestFirst(a, b Run) int {
-	return cmp.Or(b[0].created.Compare(a[0].created), cmp.Compare(b[0].Object.GetLabels()[RunLabel], a[0].Object.GetLabels()[RunLabel]))
+	return cmp.Or(b[0].created.Compare(a[0].created), cmp.Compare(b.id(), a.id()))
 }
 
 // Verdict is what is to become of a series.
@@ -113,14 +84,19 @@ type Verdict struct {
 	// Newest is the newest whole run, and nil if there is none.
 	Newest Run
 	Doomed []Member
-	// Damaged names the backup because of which nothing is pruned, or is "".
-	Damaged string
+	// Damaged is a backup because of which its volume's copies are not pruned, or nil.
+	Damaged client.Object
 	// IsDeferred means that a run stays only because it is in use.
 	IsDeferred bool
+	// Changed are the members that have lost their claim or got it back, for NoteOrphaned.
+	Changed []Member
+	// Until is when the next copies of a deleted claim will have had their time. It may be zero.
+	Until time.Time
 }
 
-// Judge keeps as many whole runs as the newest of them says. Torn runs never push out the last atomic one.
-func Judge(members []Member) Verdict {
+// Judge applies the tiers to each volume's runs, and dooms a run only if none of its volumes keeps it.
+// Each volume keeps its newest whole run and its newest atomic one, whatever the rule says.
+func Judge(members []Member, now time.Time) (v Verdict) {
 	byID := map[string]Run{}
 	for _, m := range members {
 		if id := m.Object.GetLabels()[RunLabel]; m.Object.GetDeletionTimestamp() == nil {
@@ -128,86 +104,87 @@ func Judge(members []Member) Verdict {
 		}
 	}
 	runs := slices.SortedFunc(maps.Values(byID), newestFirst)
-	at := slices.IndexFunc(runs, Run.isWhole)
-	if at < 0 {
-		return Verdict{}
-	}
-	v := Verdict{Newest: runs[at], Damaged: unansweredDamage(members, runs[at])}
-	keep, _ := strconv.Atoi(v.Newest[0].Object.GetAnnotations()[KeepAnnotation])
-	if keep < 1 || v.Damaged != "" {
-		return v
+	if at := slices.IndexFunc(runs, Run.isWhole); at >= 0 {
+		v.Newest = runs[at]
 	}
 
-	ancestry := ancestryOf(v.Newest, members)
-	kept, hasAtomic := 1, !v.Newest[0].isTorn
-	for _, r := range runs[at+1:] {
-		isAtomic := r.isWhole() && !r[0].isTorn
-		isSpare := kept >= keep && (hasAtomic || !isAtomic)
+	kept := sets.New[string]()
+	for _, h := range historiesOf(runs) {
+		for _, r := range v.keptOf(h, now) {
+			kept.Insert(r.id())
+		}
+	}
+
+	for _, r := range runs {
 		switch {
-		case !r.isOfSameData(v.Newest, ancestry):
-		case isSpare && r.isInUse():
+		case kept.Has(r.id()):
+		case r.isInUse():
 			v.IsDeferred = true
-		case isSpare:
+		default:
 			v.Doomed = append(v.Doomed, r...)
-		case r.isWhole():
-			kept++
-			hasAtomic = hasAtomic || isAtomic
 		}
 	}
 	return v
 }
 
+// keptOf returns the runs that one volume keeps, and notes in the verdict why that may be more than its rule says.
+func (v *Verdict) keptOf(h history, now time.Time) []Run {
+	// A run that was taken while a clock was far ahead would push out all later ones.
+	isCounted := func(r Run) bool { return r.isWhole() && r.time().Before(now.Add(clockSlack)) }
+	at := slices.IndexFunc(h.runs, isCounted)
+	if at < 0 {
+		return h.runs
+	}
+	newest := h.runs[at]
+	rule, zone, hasRule := ruleOf(newest[0].Object)
+	damaged := unansweredDamage(h.members, newest)
+	if damaged != nil {
+		v.Damaged = damaged
+	}
+	if !hasRule || damaged != nil {
+		return h.runs
+	}
+
+	if rule.Linger.Duration > 0 {
+		own := h.members[at]
+		isNoted := !orphanedSince(own.Object).IsZero()
+		if own.IsOrphan != isNoted {
+			v.Changed = append(v.Changed, own)
+		}
+		if own.IsOrphan {
+			end := cmp.Or(orphanedSince(own.Object), now).Add(rule.Linger.Duration)
+			if end.After(now) {
+				v.lookAgainAt(end)
+				return h.runs
+			}
+			rule.Keep = api.Keep{Last: 1}
+		}
+	}
+
+	older := h.runs[at:]
+	whole := slices.DeleteFunc(slices.Clone(older), func(r Run) bool { return !r.isWhole() })
+	// A run that is not whole pushes out none that is. It has its own time, as it may only look so while its namespace is deleted.
+	kept := slices.Concat(h.runs[:at], keptByTiers(whole, rule.Keep, zone), keptByTiers(older, rule.Keep, zone))
+	if atomic := slices.IndexFunc(whole, func(r Run) bool { return !r[0].isTorn }); atomic >= 0 {
+		kept = append(kept, whole[atomic])
+	}
+	return kept
+}
+
+// clockSlack is how far the clocks of a cluster's machines may differ.
+const clockSlack = time.Hour
+
+func (v *Verdict) lookAgainAt(t time.Time) {
+	if v.Until.IsZero() || t.Before(v.Until) {
+		v.Until = t
+	}
+}
+
 // Foresee is Judge for a run that is yet to be taken.
-func Foresee(planned []*snapshotv1.VolumeSnapshot, present []Member) Verdict {
+func Foresee(planned []*snapshotv1.VolumeSnapshot, present []Member, now time.Time) Verdict {
+	later := now.Add(clockSlack)
 	for _, snapshot := range planned {
-		present = append(present, Member{Object: snapshot, created: time.Now().Add(time.Hour), isReady: true})
+		present = append(present, Member{Object: snapshot, created: later, isReady: true})
 	}
-	return Judge(present)
-}
-
-func (r Run) isOfSameData(newest Run, ancestry map[string]bool) bool {
-	isSameClaims := r[0].Object.GetAnnotations()[claimsAnnotation] == newest[0].Object.GetAnnotations()[claimsAnnotation]
-	return isSameClaims || !r.has(func(m Member) bool { return m.Backup == nil || !ancestry[m.Backup.Volume] })
-}
-
-// ancestryOf returns the volumes that a run's volumes were restored from, those that these were restored from, and so on.
-func ancestryOf(r Run, members []Member) map[string]bool {
-	origins := map[string]string{}
-	for _, m := range members {
-		if m.Backup != nil {
-			origins[m.Backup.Volume] = m.Backup.Origin
-		}
-	}
-	ancestry := map[string]bool{}
-	for _, m := range r {
-		if m.Backup == nil {
-			continue
-		}
-		for name := m.Backup.Origin; name != "" && !ancestry[name]; name = origins[name] {
-			ancestry[name] = true
-		}
-	}
-	return ancestry
-}
-
-// unansweredDamage returns a damaged backup if nothing shows that the newest run's backup of its volume is good.
-// The two may share the bad block, and then an older backup may be the last good one.
-func unansweredDamage(members []Member, newest Run) string {
-	for _, damaged := range members {
-		isDoubtful := func(m Member) bool {
-			return m.Backup != nil && m.Backup.Volume == damaged.Backup.Volume && !m.Backup.Checked.After(damaged.Backup.Checked.Time)
-		}
-		if damaged.isDamaged() && damaged.Object.GetDeletionTimestamp() == nil && newest.has(isDoubtful) && !isAnswered(damaged, members) {
-			return damaged.Object.GetName()
-		}
-	}
-	return ""
-}
-
-// isAnswered reports whether a later backup of a damaged one's volume has been read whole since.
-func isAnswered(damaged Member, members []Member) bool {
-	return slices.ContainsFunc(members, func(m Member) bool {
-		b := m.Backup
-		return b != nil && !b.Damaged && b.Volume == damaged.Backup.Volume && b.Taken.After(damaged.Backup.Checked.Time) && !b.Checked.IsZero()
-	})
+	return Judge(present, later)
 }

@@ -7,10 +7,12 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/archive"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/changes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/track"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -94,6 +96,7 @@ func (b *Builder) NewCopy(t *Task, sources []pool.Item, targets []backend.Data) 
 		Targets:  targets,
 		Pauser:   b.Pauser,
 		Copied:   &t.Copied,
+		Log:      b.Keeper.Log,
 	}
 }
 
@@ -128,7 +131,17 @@ func (b *Builder) lookAtSource(ref record.Ref) (copies.Source, error) {
 
 	writes := b.readingOf(ref).writes
 	disturbed := func() bool { return b.readingOf(ref).writes != writes }
-	return copies.Source{Data: i.Data(), Ref: ref, Kind: i.Backend(), Live: live, Disturbed: disturbed}, nil
+	watch := func() changes.Source { return b.Watch(i.Pool, i.Dir()) }
+	return copies.Source{Data: i.Data(), Ref: ref, Kind: i.Backend(), Live: live, Disturbed: disturbed, Watch: watch}, nil
+}
+
+// Watch returns the source of the changes below a directory in a pool.
+func (b *Builder) Watch(p *pool.Pool, dir string) changes.Source {
+	scratch := func() (path string, release func()) {
+		name := record.NewIncarnation()
+		return p.Join(record.StagingDir, name), b.Index.HoldScratch(name)
+	}
+	return b.Tracker.Watch(dir, track.Pool{Path: p.Path, Scratch: scratch})
 }
 
 // CopyOfArchive is NewCopy for a source that is an archive.

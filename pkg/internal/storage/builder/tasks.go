@@ -11,6 +11,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/track"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -18,9 +19,10 @@ const progressInterval = 2 * time.Second
 
 // Builder runs copies in the background. They are in memory only: after a crash a copy starts over.
 type Builder struct {
-	Index  *index.Index
-	Keeper *keeper.Keeper
-	Pauser *pause.Pauser
+	Index   *index.Index
+	Keeper  *keeper.Keeper
+	Pauser  *pause.Pauser
+	Tracker *track.Tracker
 	// SumsDir takes a sender's block sums if its pool is too full for them.
 	SumsDir string
 	// CheckSource refuses an item that no new copy may read.

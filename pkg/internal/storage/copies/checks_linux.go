@@ -18,10 +18,7 @@ import (
 // errChanged is a miss that another attempt may not meet.
 var errChanged = fmt.Errorf("%w: changed meanwhile", volume.ErrNotAtomic)
 
-const (
-	restartAdvice = "take the copy again once the pod runs steadily"
-	limitAdvice   = "use a pool with reflinks (XFS or btrfs), or stop the pod first"
-)
+const restartAdvice = "take the copy again once the pod runs steadily"
 
 func (s *search) checkUndisturbed() error {
 	for _, m := range s.members {
@@ -107,7 +104,18 @@ func (s *search) checkMayPause(ctx context.Context) error {
 	}
 	// One slow pass may have been a burst of writes, so there are further attempts.
 	return volume.Errorf(errChanged, "reading what keeps changing (%s) takes %s, and a pause may last %s, so none was made: %s, %s",
-		s.describeChanges(), s.took.Round(time.Millisecond), s.patience.Limit, s.patience.Cure, limitAdvice)
+		s.describeChanges(), s.took.Round(time.Millisecond), s.patience.Limit, s.patience.Cure, s.limitAdvice())
+}
+
+// limitAdvice ends a refusal for a long pause. It says how the changes were found, since that decides what would help.
+func (s *search) limitAdvice() string {
+	for _, m := range s.members {
+		if m.last.Scanned != "" && m.hold != noWriters {
+			return "use a pool with reflinks (XFS or btrfs), or stop the pod first; the scan reads each changed file whole, " +
+				"and is in use since " + m.last.Scanned
+		}
+	}
+	return "take the copy when less is written, or stop the pod first; the tracker is in use, so only what was written is read"
 }
 
 func (s *search) describeChanges() string {
@@ -123,7 +131,9 @@ func (s *search) explainPause(err error) error {
 	switch {
 	case errors.Is(err, pause.ErrLimit):
 		return volume.Errorf(volume.ErrNotAtomic, "the pause reached its limit of %s before the last pass had ended, "+
-			"though the pass before took %s: %s, %s", s.patience.Limit, s.took.Round(time.Millisecond), s.patience.Cure, limitAdvice)
+			"though the pass before took %s: %s, %s", s.patience.Limit, s.took.Round(time.Millisecond), s.patience.Cure, s.limitAdvice())
+	case errors.Is(err, mirror.ErrGap):
+		return volume.Errorf(errChanged, "%w, and a scan would outlast the pause's limit: take the copy again", err)
 	case errors.Is(err, pause.ErrGone):
 		return volume.Errorf(errChanged, "a container ended during the copy: %s", restartAdvice)
 	case errors.Is(err, pause.ErrFailed):

@@ -4,10 +4,12 @@ package copies
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/backend"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/changes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
@@ -27,6 +29,8 @@ type Source struct {
 	Live []record.Publication
 	// Disturbed reports whether it has been opened for writing since.
 	Disturbed func() bool
+	// Watch returns the source of its changes.
+	Watch func() changes.Source
 }
 
 // Copy is one copy of one source or more. It notes in each target's record what it has made, and whether that is atomic.
@@ -42,6 +46,7 @@ type Copy struct {
 	Patience func(ctx context.Context, podUIDs []string) Patience
 	// Copied counts the bytes done.
 	Copied *atomic.Int64
+	Log    *slog.Logger
 	// Afar is set if the one source is not on this node. Lock and Pauser are then not used.
 	Afar *Afar
 }

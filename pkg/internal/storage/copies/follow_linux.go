@@ -17,6 +17,11 @@ type Follower struct {
 	Lock func(ctx context.Context) (sources []Source, unlock func(), err error)
 	// Sync makes the destination durable, so that the last pass has only its own writes to wait for.
 	Sync func() error
+	// MayAudit is false once the last pass may be near, which an audit would hold up.
+	MayAudit func() bool
+
+	// nextAudit is when the tracker is checked again.
+	nextAudit time.Time
 
 	times []time.Duration
 	took  time.Duration
@@ -47,6 +52,9 @@ func (f *Follower) Pass(ctx context.Context) error {
 		}
 	}
 
+	if err := f.auditIfDue(ctx); err != nil {
+		return err
+	}
 	if err := f.run(ctx, mirror.Running); err != nil {
 		return err
 	}
@@ -59,6 +67,20 @@ func (f *Follower) Pass(ctx context.Context) error {
 	}
 	f.times = append(f.times, f.took)
 	return nil
+}
+
+// auditIfDue gives audits a twentieth of the time.
+func (f *Follower) auditIfDue(ctx context.Context) error {
+	began := time.Now()
+	if len(f.times) == 0 || f.last.Scanned != "" || began.Before(f.nextAudit) || !f.MayAudit() {
+		return nil
+	}
+	if _, err := f.Mirror.Run(mirror.Pass{Writers: mirror.Running, Began: began, Pace: ctx.Err, Audits: f.MayAudit}); err != nil {
+		return err
+	}
+	const restFactor = 19
+	f.nextAudit = time.Now().Add(restFactor * time.Since(began))
+	return f.Sync()
 }
 
 // LastPass needs the source's lock held, and the source unmounted. It checks that nothing else has written meanwhile.

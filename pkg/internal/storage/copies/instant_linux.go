@@ -67,6 +67,10 @@ func (c Copy) To(ctx context.Context, destinations []mirror.Destination) (source
 			return nil, err
 		}
 		sources[i] = m.Source
+		if s.paused > 0 {
+			c.Log.Info("Paused a volume for a copy", "item", m.Ref.String(), "paused", s.paused, "bytes", m.last.Read.Bytes,
+				"entries", m.last.Looked, "tracked", m.last.Scanned == "", "whyScanned", m.last.Scanned)
+		}
 	}
 	return sources, nil
 }
@@ -132,6 +136,9 @@ func (s *search) catchUp(ctx context.Context) error {
 			if err := s.letSettle(ctx); err != nil {
 				return err
 			}
+			if err := s.audit(ctx); err != nil {
+				return err
+			}
 		}
 		if err := s.flush(ctx); err != nil {
 			return err
@@ -140,6 +147,20 @@ func (s *search) catchUp(ctx context.Context) error {
 			return err
 		}
 		times = append(times, s.took)
+	}
+	return nil
+}
+
+// audit checks the tracker on each source that is tracked. Its time says nothing of the pause.
+func (s *search) audit(ctx context.Context) error {
+	for _, m := range s.members {
+		if m.last.Scanned != "" {
+			continue
+		}
+		always := func() bool { return true }
+		if err := m.run(mirror.Pass{Writers: m.writers(false), Began: time.Now(), Pace: ctx.Err, Audits: always}); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -289,6 +310,8 @@ func (s *search) heldPass(pace tree.Pace) error {
 	s.instant = time.Now()
 	for _, m := range s.members {
 		pass := mirror.Pass{Writers: m.writers(true), Began: s.instant, Pace: pace, WholeFiles: s.isLoneDevice()}
+		// If the pause was planned on tracked writes, a scan might hold the pods up to its limit, and in vain.
+		pass.OnlyTracked = pass.Writers == mirror.Paused && m.last.Scanned == "" && m.scanTook > s.patience.Limit
 		if err := m.run(pass); err != nil {
 			return err
 		}

@@ -38,11 +38,17 @@ type member struct {
 	// last is the last pass's result, and shared the most that any pass has shared.
 	last   mirror.Result
 	shared int64
+	// scanTook is how long the latest pass took that did not go by tracked writes. The first never does.
+	scanTook time.Duration
 }
 
 func (c Copy) newMember(source Source, target backend.Data, to mirror.Destination) (*member, error) {
 	m, err := mirror.New(source.Dir, to, target.Dir+ScratchSuffix, c.Copied)
-	return &member{Source: source, target: target, mirror: m}, err
+	if err != nil {
+		return nil, err
+	}
+	m.Track(source.Watch)
+	return &member{Source: source, target: target, mirror: m}, nil
 }
 
 // writingPods returns the UIDs of the pods that may write to the source.
@@ -116,10 +122,18 @@ func (m *member) flush() error {
 	return nil
 }
 
-func (m *member) run(pass mirror.Pass) (err error) {
-	m.last, err = m.mirror.Run(pass)
-	m.shared = max(m.shared, m.last.Shared)
-	return err
+func (m *member) run(pass mirror.Pass) error {
+	began := time.Now()
+	result, err := m.mirror.Run(pass)
+	if err != nil {
+		return err
+	}
+
+	if m.scanTook == 0 || result.Scanned != "" {
+		m.scanTook = time.Since(began)
+	}
+	m.last, m.shared = result, max(m.shared, result.Shared)
+	return nil
 }
 
 // finish notes what the copy is. The reason is why it is not atomic, or nil.

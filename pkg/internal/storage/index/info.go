@@ -10,6 +10,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/track"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -147,6 +148,7 @@ type PoolInfo struct {
 
 	Schedulable     bool
 	Quota, Reflinks bool
+	Tracking        track.Verdict
 	// Total, Used and Available are the filesystem's own figures.
 	Total, Used, Available int64
 	// Capacity is what the pool could promise if it had no volumes, and Promised what it has set aside.

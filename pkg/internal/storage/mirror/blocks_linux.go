@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -11,18 +12,21 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/localpath-csi/localpath/pkg/internal/storage/changes"
 )
 
 // Of a large file only the changed blocks are sent. They are found by reading the source, and comparing each block's sum
 // with that of what was last sent. The destination is read only by a mirror that resumes.
 
 const (
-	blockSize = 8 << 10
+	blockSize = changes.BlockSize
 	// A chunk is read at once, and is small enough to stay in the processor's cache while it is summed.
 	chunkSize      = 256 << 10
 	blocksPerChunk = chunkSize / blockSize
@@ -54,7 +58,6 @@ func newSumStore(dir string) sumStore {
 
 // sweep comes after a pass, and removes the sums of files that are gone.
 func (s sumStore) sweep() error {
-	defer clear(s.seen)
 	files, err := os.ReadDir(s.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -98,7 +101,10 @@ func sumOffset(bytes int64) int64 { return (bytes + blockSize - 1) / blockSize *
 type comparison struct {
 	contents
 
+	// sumFile is nil for a file that was copied by sharing its blocks.
 	sumFile *os.File
+	// differs, if set, is told of each run of blocks that had to be sent.
+	differs func(offset int64)
 	// isBlank is set if the destination's file is all holes.
 	isBlank bool
 	// isUnknown is set if it holds what an earlier mirror has left.
@@ -136,10 +142,13 @@ func (c contents) sendChanges() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, compare.sumFile.Close()) }()
-	return compare.run()
+	return compare.run(func(visit func(extent) error) error { return compare.eachPieceFrom(0, visit) })
 }
 
-func (c comparison) run() error {
+// pieces calls compare for each part of a file that is to be read.
+type pieces func(compare func(extent) error) error
+
+func (c comparison) run(eachPiece pieces) error {
 	// While the writers wait, the cores that they have left idle shorten their wait.
 	group, ctx := errgroup.WithContext(context.Background())
 	group.SetLimit(1)
@@ -147,7 +156,7 @@ func (c comparison) run() error {
 		group.SetLimit(min(runtime.GOMAXPROCS(0), maxReaders))
 	}
 
-	err := c.eachPiece(func(piece extent) error {
+	err := eachPiece(func(piece extent) error {
 		group.Go(func() error { return c.comparePiece(piece) })
 		return ctx.Err()
 	})
@@ -157,10 +166,9 @@ func (c comparison) run() error {
 	return err
 }
 
-// eachPiece calls compare for runs of the chunks that hold any data, and makes holes of the rest.
-func (c comparison) eachPiece(compare func(extent) error) error {
-	var done int64
-	for data, err := range c.extents() {
+// eachPieceFrom calls compare for runs of the chunks that hold any data, and makes holes of the rest.
+func (c comparison) eachPieceFrom(done int64, compare func(extent) error) error {
+	for data, err := range c.extentsFrom(done) {
 		if err != nil {
 			return err
 		}
@@ -184,7 +192,7 @@ func (c comparison) makeHole(start, end int64) error {
 	if c.isBlank || start >= end {
 		return nil
 	}
-	if err := c.to.Punch(start, end-start); err != nil {
+	if err := c.to.Punch(start, end-start); err != nil || c.sumFile == nil {
 		return err
 	}
 	return punch(int(c.sumFile.Fd()), sumOffset(start), sumOffset(end)-sumOffset(start))
@@ -194,11 +202,10 @@ func (c comparison) comparePiece(piece extent) error {
 	if err := c.Pace(); err != nil {
 		return err
 	}
-	sums := make([]byte, sumOffset(piece.end-piece.start))
-	if _, err := c.sumFile.ReadAt(sums, sumOffset(piece.start)); err != nil {
+	sums, err := c.sentSums(piece)
+	if err != nil {
 		return err
 	}
-
 	digests, err := c.digestsOf(piece)
 	if err != nil {
 		return err
@@ -224,8 +231,35 @@ func (c comparison) comparePiece(piece extent) error {
 
 	c.copied.Add(piece.end - piece.start)
 	c.startWriteBack(piece.start, piece.end-piece.start)
+	if c.sumFile == nil {
+		return nil
+	}
 	_, err = c.sumFile.WriteAt(sums, sumOffset(piece.start))
 	return err
+}
+
+// sentSums returns the sums of what the destination has in a piece.
+func (c comparison) sentSums(piece extent) ([]byte, error) {
+	sums := make([]byte, sumOffset(piece.end-piece.start))
+	if c.sumFile != nil {
+		_, err := c.sumFile.ReadAt(sums, sumOffset(piece.start))
+		return sums, err
+	}
+	if c.differs == nil {
+		// The piece is marked, so it is written whatever the destination has. No block has this sum, but by chance.
+		return bytes.Repeat([]byte{1}, len(sums)), nil
+	}
+
+	buffer := takeBuffer()
+	defer buffers.Put(buffer)
+	for offset := piece.start; offset < piece.end; offset += chunkSize {
+		chunk := buffer[:min(chunkSize, piece.end-offset)]
+		if err := readChunk(c.near.fd, chunk, offset); err != nil {
+			return nil, err
+		}
+		c.compareBlocks(chunk, sums[sumOffset(offset-piece.start):])
+	}
+	return sums, nil
 }
 
 func (c comparison) digestsOf(piece extent) ([]Digest, error) {
@@ -306,7 +340,8 @@ func (c comparison) compareChunk(chunk []byte, offset int64, sums []byte) error 
 // sum is keyed by the mirror's seed, so that nobody who can store a row can aim at a collision.
 func (m *Mirror) sum(block []byte) uint64 {
 	if len(block) < blockSize {
-		return maphash.Bytes(m.seed, block)
+		// A file's last block keeps its sum when the file grows by a hole.
+		block = slices.Concat(block, zeroBlock[len(block):])
 	}
 	// This takes the block in one go, where Bytes takes it in small pieces.
 	return maphash.Comparable(m.seed, [blockSize]byte(block))
@@ -325,6 +360,9 @@ func (c comparison) compareBlock(block, stored []byte) blockAction {
 }
 
 func (c comparison) act(action blockAction, run []byte, offset int64) (err error) {
+	if action != leaveBlock && c.differs != nil {
+		c.differs(offset)
+	}
 	switch action {
 	case writeBlock:
 		_, err = c.to.WriteAt(run, offset)

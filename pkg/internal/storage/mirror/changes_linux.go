@@ -11,7 +11,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 )
 
-// A change is found by the ctime, which no writer can set. Three things make that harder than it seems:
+// The scan finds a change by the ctime, which no writer can set. Three things make that harder than it seems:
 //
 //   - The kernel stamps files from a clock that ticks, so a pass waits for a tick before it looks.
 //   - A direct write lands after it was stamped, so a file that has just changed is read again.
@@ -25,6 +25,8 @@ type clock struct {
 	// wholeSeconds is set for ext4 with small inodes.
 	wholeSeconds     bool
 	seesMappedWrites bool
+	// writeBacks is 2 on btrfs, where the first may only hand the pages to a worker that compresses them.
+	writeBacks int
 }
 
 func clockOf(dir string) (clock, error) {
@@ -34,7 +36,11 @@ func clockOf(dir string) (clock, error) {
 	}
 	fsType, err := disk.TypeOf(dir)
 	// The well-known ones protect a page when they write it back. Tmpfs never does, and others have not been tried.
-	return clock{wholeSeconds: stat.Ctim.Nsec == 0, seesMappedWrites: fsType.IsWellKnown()}, err
+	c := clock{wholeSeconds: stat.Ctim.Nsec == 0, seesMappedWrites: fsType.IsWellKnown(), writeBacks: 1}
+	if fsType == unix.BTRFS_SUPER_MAGIC {
+		c.writeBacks = 2
+	}
+	return c, err
 }
 
 // awaitTickAfter returns once any new change would be stamped later than the moment.
@@ -84,7 +90,10 @@ func (p *pass) skip(path pathID, stat *unix.Stat_t) bool {
 
 	fingerprint := p.fingerprint(path, stat)
 	_, settled := slices.BinarySearch(p.settled, fingerprint)
-	if settled {
+	if !settled {
+		_, settled = slices.BinarySearch(p.settledSince, fingerprint)
+	}
+	if settled && p.route == nil {
 		p.next = append(p.next, fingerprint)
 	}
 	return settled
@@ -99,12 +108,27 @@ func (p *pass) maySettle(stat *unix.Stat_t) bool {
 	return p.Writers != Paused && changed.Before(p.Began.Add(-SettleTime))
 }
 
-// exposeMappedWrites comes before a file is read.
-func (p *pass) exposeMappedWrites(fd int, stat *unix.Stat_t) error {
-	if p.Writers != Watched && (p.Writers != Running || !p.maySettle(stat)) {
+// exposeWrites comes before a file is read. It leaves no page dirty, since a write to such a page may show nowhere.
+func (p *pass) exposeWrites(fd int, stat *unix.Stat_t) error {
+	isTracked := p.Writers == Running && p.isOn
+	if !isTracked && p.Writers != Watched && (p.Writers != Running || !p.maySettle(stat)) {
 		return nil
 	}
-	return os.NewSyscallError("write back", unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT))
+	for range p.clock.writeBacks {
+		if err := unix.SyncFileRange(fd, 0, 0, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT); err != nil {
+			return os.NewSyscallError("write back", err)
+		}
+	}
+	if !isTracked {
+		return nil
+	}
+	// A write since the first look has moved the timestamps, and may never be reported.
+	wasSmall := stat.Size < largeFile
+	if err := unix.Fstat(fd, stat); err != nil || !wasSmall || stat.Size < largeFile {
+		return err
+	}
+	// A page that was dirtied meanwhile, while the file was still small, has no mark.
+	return p.exposeWrites(fd, stat)
 }
 
 // noteChange takes an entry as it is after it was read.

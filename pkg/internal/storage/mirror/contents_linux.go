@@ -7,13 +7,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/localpath-csi/localpath/pkg/internal/storage/changes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 )
 
 const (
 	// A smaller file is sent whole each time that it changes.
-	largeFile = 1 << 20
+	largeFile = changes.LargeFile
 	// A piece is the most that one call copies or shares. The kernel holds the source's writers up while it shares
 	// blocks, for as long as their extents take, and cannot be interrupted.
 	pieceSize = 8 << 20
@@ -28,24 +29,41 @@ type contents struct {
 	// near is the same as to if that file is on this machine, where the kernel can fill it by itself. Otherwise it is nil.
 	near *localFile
 	stat *unix.Stat_t
+	name string
 	// key names the destination's file among the sums.
 	key uint64
 }
 
-func (c contents) send() error {
-	shared, err := c.share()
+// send reports whether the file's writes are tracked from here on.
+func (c contents) send() (isTracked bool, err error) {
+	known, err := c.usableBaseline()
+	if err != nil {
+		return false, err
+	}
+
+	var isShared bool
+	if known != nil {
+		isShared, err = known.isShared, c.sendMarked(known)
+	} else {
+		isShared, err = c.sendAll()
+	}
+	return err == nil && c.setBaseline(isShared), err
+}
+
+func (c contents) sendAll() (isShared bool, err error) {
+	isShared, err = c.share()
 	switch {
 	case err != nil:
-		return err
-	case shared:
+		return false, err
+	case isShared:
 		c.sums.forget(c.key)
-		return nil
+		return true, nil
 	case c.stat.Size >= largeFile && (c.Writers != None || c.resumes):
-		return c.sendChanges()
+		return false, c.sendChanges()
 	}
 
 	c.sums.forget(c.key)
-	return c.sendWhole()
+	return false, c.sendWhole()
 }
 
 // isKnownNew reports whether the destination's file has just been made, where that can be told without waiting.
@@ -132,7 +150,7 @@ func (c contents) sendWhole() error {
 		}
 	}
 
-	for data, err := range c.extents() {
+	for data, err := range c.extentsFrom(0) {
 		if err != nil {
 			return err
 		}
@@ -155,10 +173,10 @@ func (c contents) startWriteBack(offset, length int64) {
 
 type extent struct{ start, end int64 }
 
-// extents yields the ranges of the source that are no holes.
-func (c contents) extents() iter.Seq2[extent, error] {
+// extentsFrom yields the ranges of the source that are no holes.
+func (c contents) extentsFrom(first int64) iter.Seq2[extent, error] {
 	return func(yield func(extent, error) bool) {
-		for offset := int64(0); offset < c.stat.Size; {
+		for offset := first; offset < c.stat.Size; {
 			start, err := unix.Seek(c.from, offset, unix.SEEK_DATA)
 			if err == nil {
 				offset, err = unix.Seek(c.from, start, unix.SEEK_HOLE)

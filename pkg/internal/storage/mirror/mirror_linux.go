@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"fmt"
 	"hash/maphash"
 	"os"
 	"slices"
@@ -35,6 +36,10 @@ type Pass struct {
 	Pace tree.Pace
 	// WholeFiles shares a file's blocks in one step. That is atomic, and holds up the file's writers without limit.
 	WholeFiles bool
+	// OnlyTracked has the pass fail with ErrGap where it would have to scan, or to read a tracked file whole.
+	OnlyTracked bool
+	// Audits, if set, has a tracked pass look at every entry, and read some unmarked blocks for as long as it returns true.
+	Audits func() bool
 }
 
 // Amount is a number of files, and what they hold.
@@ -44,6 +49,10 @@ type Amount struct{ Files, Bytes int64 }
 type Result struct {
 	// Read is what was new or may have changed. Unsettled is the part of it that the next pass must read again.
 	Read, Unsettled Amount
+	// Looked is the number of entries that were looked at.
+	Looked int64
+	// Scanned says why the pass had to go by timestamps, and read each changed file whole. It is "" if writes were tracked.
+	Scanned string
 	// Shared is how much was copied by sharing blocks.
 	Shared int64
 	// Latest is the last change to any entry, as seen after it was read. LatestName is that entry's name.
@@ -54,6 +63,12 @@ type Result struct {
 
 // Mirror keeps one destination up with one source. After an error it is of no more use.
 type Mirror struct {
+	tracking
+
+	// FewEntries is the size below which a tree is walked whole, though its changed entries are named.
+	// That costs a pause little, and checks the names.
+	FewEntries int64
+
 	source string
 	to     Destination
 	copied *atomic.Int64
@@ -61,8 +76,9 @@ type Mirror struct {
 	seed   maphash.Seed
 
 	// settled has the fingerprints, sorted, of the entries that the destination is known to match. That is 8 bytes an entry.
-	settled   []uint64
-	hasPassed bool
+	// A pass that looks only at named entries adds to settledSince.
+	settled, settledSince []uint64
+	hasPassed             bool
 	// resumes is set until the end of a first pass to a destination that is not empty.
 	resumes    bool
 	sums       sumStore
@@ -84,7 +100,7 @@ func New(source string, to Destination, scratch string, copied *atomic.Int64) (*
 	}
 	return &Mirror{
 		source: source, to: to, copied: copied, clock: clock, seed: maphash.MakeSeed(), sums: newSumStore(scratch),
-		list: each, cloneRange: unix.IoctlFileCloneRange,
+		list: each, cloneRange: unix.IoctlFileCloneRange, tracking: newTracking(), FewEntries: 2000,
 	}, nil
 }
 
@@ -99,13 +115,37 @@ func (m *Mirror) SeesMappedWrites() bool { return m.clock.seesMappedWrites }
 // Run makes one pass. Entries that a writer removes or replaces meanwhile are left to the next one.
 func (m *Mirror) Run(options Pass) (Result, error) {
 	m.clock.awaitTickAfter(options.Began)
+	result, err := m.runOnce(options)
+	if err == nil && options.Writers == Paused && len(m.suspects) > 0 {
+		// No later pass would judge them.
+		return m.runOnce(options)
+	}
+	return result, err
+}
+
+func (m *Mirror) runOnce(options Pass) (Result, error) {
+	m.takeChanges(options.Writers)
+	p := &pass{Pass: options, Mirror: m, to: m.to, linked: map[LinkID]struct{}{}}
+	p.result.Scanned = m.whyScanned(options.Writers)
+	if options.OnlyTracked && p.result.Scanned != "" {
+		return Result{}, fmt.Errorf("%w (%s)", ErrGap, p.result.Scanned)
+	}
+
 	top, err := tree.OpenDir(m.source)
 	if err != nil {
 		return Result{}, err
 	}
 	defer top.Close()
 
-	p := &pass{Pass: options, Mirror: m, to: m.to, linked: map[LinkID]struct{}{}, next: make([]uint64, 0, len(m.settled))}
+	p.route = p.planRoute()
+	if p.route == nil {
+		p.next = make([]uint64, 0, len(m.settled))
+		m.directories.isComplete = m.isOn
+		clear(m.directories.linked)
+		clear(m.sums.seen)
+		m.walkedAt, m.sentSinceWalk = options.Began, map[uint64]bool{}
+	}
+	m.passedAt = options.Began
 	if err := p.walkAll(top); err != nil {
 		return Result{}, err
 	}
@@ -113,23 +153,44 @@ func (m *Mirror) Run(options Pass) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-
-	if err := m.sums.sweep(); err != nil {
-		return Result{}, err
+	if err := p.conclude(); err != nil || p.unexplained == "" {
+		return p.result, err
 	}
-	if local, isLocal := m.to.(*Local); isLocal && options.Writers != Paused {
-		if err := local.sweepLinks(); err != nil {
-			return Result{}, err
+	return Result{}, fmt.Errorf("%w (%.100q has changed with no event)", ErrGap, p.unexplained)
+}
+
+// conclude keeps what the next pass needs to know of this one.
+func (p *pass) conclude() error {
+	if p.route == nil {
+		p.sweepBaselines()
+		if err := p.sums.sweep(); err != nil {
+			return err
 		}
+		p.settled, p.settledSince, p.directories.entries = p.next, nil, p.result.Looked
+		slices.Sort(p.settled)
+	} else {
+		p.settledSince = append(p.settledSince, p.next...)
+		slices.Sort(p.settledSince)
 	}
 
-	slices.Sort(p.next)
-	m.settled, m.hasPassed, m.resumes = p.next, true, false
-	return p.result, nil
+	p.hasPassed, p.resumes = true, false
+	if p.Writers == Running {
+		p.dropChanges()
+	}
+	if p.Audits != nil {
+		p.audits++
+	}
+	if local, isLocal := p.Mirror.to.(*Local); isLocal && p.Writers != Paused {
+		return local.sweepLinks()
+	}
+	return nil
 }
 
 // Finish makes the destination durable, as the last pass has left it. It does not read the source.
 func (m *Mirror) Finish() error { return m.to.Finish(m.top) }
 
-// Close removes the scratch directory.
-func (m *Mirror) Close() error { return os.RemoveAll(m.sums.dir) }
+// Close ends the tracking, and removes the scratch directory.
+func (m *Mirror) Close() error {
+	m.EndTracking()
+	return os.RemoveAll(m.sums.dir)
+}

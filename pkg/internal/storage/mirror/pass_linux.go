@@ -25,6 +25,10 @@ type pass struct {
 	behind *behind
 
 	result Result
+	// route is nil if the pass looks at every entry.
+	route route
+	// unexplained names a file that had to be read whole, and was not.
+	unexplained string
 	// next has the fingerprints that the next pass may skip.
 	next []uint64
 	// linked has the files with several names that this pass has sent.
@@ -67,28 +71,31 @@ func each(dir *tree.Dir, visit func(name string) error) error {
 
 // walkAll has a second core and the disk work beside a local copy's first pass, which has the most to write.
 func (p *pass) walkAll(top *tree.Dir) error {
+	at := p.placeOfTop(top)
 	local, isLocal := p.to.(*Local)
 	if !isLocal || p.hasPassed || p.resumes || p.Writers == Paused {
-		return p.walk(top, "", 0)
+		return p.walk(top, "", at)
 	}
 
 	p.behind = newBehind(local)
 	p.to = p.behind
 	return durable.WriteBackDuring(local.path[0].FD(), func() error {
-		err := p.walk(top, "", 0)
+		err := p.walk(top, "", at)
 		return cmp.Or(err, p.behind.drain())
 	})
 }
 
-func (p *pass) walk(dir *tree.Dir, dirName string, path pathID) error {
+func (p *pass) walk(dir *tree.Dir, dirName string, at place) error {
 	wanted := func(string) bool { return true }
-	if !p.skip(path, dir.Stat()) {
+	isSettled := p.skip(at.path, dir.Stat())
+	if !isSettled {
 		var err error
 		wanted, err = p.prune(dir)
 		if err != nil {
 			return err
 		}
-		p.settle(path, dir.Stat())
+		p.directories.prune(at, wanted)
+		p.settle(at.path, dir.Stat())
 	}
 	if p.resumes {
 		defer func(parents Inventory) { p.inventory = parents }(p.inventory)
@@ -101,13 +108,17 @@ func (p *pass) walk(dir *tree.Dir, dirName string, path pathID) error {
 	// A name is listed twice if it is made anew. A second visit would undo what the first has noted as settled,
 	// or would skip, as settled, the contents of a directory that the first has replaced with a file.
 	walked := map[pathID]bool{}
-	err := p.list(dir, func(name string) error {
-		child := p.pathOf(path, name)
+	list := p.list
+	if isSettled && p.route != nil && at.directory != nil {
+		list = func(_ *tree.Dir, visit func(string) error) error { return p.route.each(at.directory, visit) }
+	}
+	err := list(dir, func(name string) error {
+		child := p.pathOf(at.path, name)
 		if walked[child] || !wanted(name) {
 			return nil
 		}
 		readBefore := p.result.Read.Files
-		isDir, err := p.visit(dir, name, child)
+		isDir, err := p.visit(dir, at, name, child)
 		isSent := p.result.Read.Files > readBefore
 		if isDir || (isSent && p.hasPassed) {
 			walked[child] = true
@@ -140,19 +151,21 @@ func (p *pass) prune(dir *tree.Dir) (kept func(name string) bool, err error) {
 	return names.Has, errors.Join(p.to.Prune(names), dir.Rewind())
 }
 
-func (p *pass) visit(dir *tree.Dir, name string, path pathID) (isDir bool, err error) {
+func (p *pass) visit(dir *tree.Dir, at place, name string, path pathID) (isDir bool, err error) {
 	if err := p.Pace(); err != nil {
 		return false, err
 	}
 
+	p.result.Looked++
 	var stat unix.Stat_t
 	if err := unix.Fstatat(dir.FD(), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return false, unlessVanished(err)
 	}
 	if kindOf(stat.Mode) == unix.S_IFDIR {
-		return true, p.visitDir(dir, name, path)
+		return true, p.visitDir(dir, at, name)
 	}
-	if p.skip(path, &stat) {
+	p.directories.noteFile(at, name, &stat)
+	if !p.mustRead(at, name, &stat) && p.skip(path, &stat) {
 		if stat.Size >= largeFile {
 			p.sums.seen[sumKey(p.linkOf(&stat), path)] = true
 		}
@@ -166,14 +179,14 @@ func (p *pass) visit(dir *tree.Dir, name string, path pathID) (isDir bool, err e
 	return false, nil
 }
 
-func (p *pass) visitDir(parent *tree.Dir, name string, path pathID) error {
+func (p *pass) visitDir(parent *tree.Dir, at place, name string) error {
 	dir, err := parent.Descend(name)
 	if err != nil {
 		return unlessVanished(err)
 	}
 
 	p.unentered = append(p.unentered, name)
-	err = p.walk(dir, name, path)
+	err = p.walk(dir, name, p.placeOf(dir, at, name))
 	if err == nil {
 		err = p.leave(dir)
 	}
@@ -216,11 +229,12 @@ func (p *pass) send(dir *tree.Dir, name string, path pathID) error {
 	copiedBefore := p.copied.Load()
 	entry := Entry{Name: name, Link: p.linkOf(&stat)}
 	_, isSent := p.linked[entry.Link]
+	var isTracked bool
 	switch {
 	case isSent:
 		err = p.to.Link(name, entry.Link)
 	case kindOf(stat.Mode) == unix.S_IFREG:
-		err = p.sendFile(handle, &stat, entry, path)
+		isTracked, err = p.sendFile(handle, &stat, entry, path)
 	default:
 		err = p.sendSpecial(handle, &stat, entry)
 	}
@@ -231,7 +245,7 @@ func (p *pass) send(dir *tree.Dir, name string, path pathID) error {
 	if entry.Link != 0 {
 		p.linked[entry.Link] = struct{}{}
 	}
-	p.count(&stat, p.copied.Load()-copiedBefore)
+	p.count(p.copied.Load()-copiedBefore, isTracked || p.maySettle(&stat))
 	p.settle(path, &stat)
 	return p.lookAgain(handle, name)
 }
@@ -243,43 +257,44 @@ func (p *pass) sendSpecial(handle int, stat *unix.Stat_t, entry Entry) error {
 	return p.to.Put(entry)
 }
 
-func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID) (err error) {
+// sendFile reports whether the file's writes are tracked from here on.
+func (p *pass) sendFile(handle int, stat *unix.Stat_t, entry Entry, path pathID) (isTracked bool, err error) {
 	from, err := reopen(handle)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer unix.Close(from)
 
-	if err := p.exposeMappedWrites(from, stat); err != nil {
-		return err
+	if err := p.exposeWrites(from, stat); err != nil {
+		return false, err
 	}
 	entry.Attributes, err = readOpen(stat, from)
 	if err != nil {
-		return err
+		return false, err
 	}
 
 	if p.mayLeaveBehind(stat) {
-		return p.leaveBehind(from, stat, entry)
+		return false, p.leaveBehind(from, stat, entry)
 	}
 
 	to, err := p.to.Open(entry)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer func() { err = errors.Join(err, to.Close()) }()
 
 	near, _ := to.(*localFile)
-	c := contents{pass: p, from: from, to: to, near: near, stat: stat, key: sumKey(entry.Link, path)}
+	c := contents{pass: p, from: from, to: to, near: near, stat: stat, name: entry.Name, key: sumKey(entry.Link, path)}
 	hasArrived, err := p.inventory.has(from, entry.Name, stat)
 	if hasArrived {
 		p.copied.Add(stat.Size)
 	} else if err == nil {
-		err = c.send()
+		isTracked, err = c.send()
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
-	return to.SetAttributes(entry.Attributes)
+	return isTracked, to.SetAttributes(entry.Attributes)
 }
 
 func sumKey(link LinkID, path pathID) uint64 { return cmp.Or(uint64(link), uint64(path)) }
@@ -300,16 +315,19 @@ func (p *pass) leaveBehind(from int, stat *unix.Stat_t, entry Entry) error {
 }
 
 func (p *pass) settle(path pathID, stat *unix.Stat_t) {
+	if p.isOn && timeOf(stat.Ctim).After(p.walkedAt) {
+		p.sentSinceWalk[p.fingerprint(0, stat)] = true
+	}
 	if p.maySettle(stat) {
 		p.next = append(p.next, p.fingerprint(path, stat))
 	}
 }
 
-func (p *pass) count(stat *unix.Stat_t, bytes int64) {
+func (p *pass) count(bytes int64, isSettled bool) {
 	p.result.Read.Files++
 	p.result.Read.Bytes += bytes
 
-	if !p.maySettle(stat) {
+	if !isSettled {
 		p.result.Unsettled.Files++
 		p.result.Unsettled.Bytes += bytes
 	}

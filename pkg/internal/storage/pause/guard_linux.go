@@ -111,12 +111,15 @@ func (p plan) hold(ctx context.Context) error {
 
 	// The freezing of one filesystem cannot be interrupted, and must not keep all else paused.
 	var held thaws
-	context.AfterFunc(ctx, func() { _ = held.run() })
+	stopThawing := context.AfterFunc(ctx, func() { _ = held.run() })
 
 	err := p.freeze(ctx, &held)
-	if err == nil && ctx.Err() == nil {
+	if err == nil && stopThawing() {
 		tell(report{Stage: stagePaused})
 		<-ctx.Done()
+		if errors.Is(context.Cause(ctx), errReleased) {
+			return errors.Join(p.checkStillFrozen(), held.run())
+		}
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -149,6 +152,20 @@ func (p plan) freeze(ctx context.Context, held *thaws) error {
 			return err
 		}
 		held.add(func() error { return ThawFilesystem(fd) })
+	}
+	return nil
+}
+
+// checkStillFrozen notices a pause that systemd, the runtime or a person has ended.
+func (p plan) checkStillFrozen() error {
+	for _, cgroup := range p.Cgroups {
+		isFrozen, err := cgroup.holds(cgroup.freezer().own, "1")
+		if err != nil && !isGone(err) {
+			return err
+		}
+		if err == nil && !isFrozen {
+			return fmt.Errorf("something else has thawed %s", cgroup)
+		}
 	}
 	return nil
 }

@@ -57,6 +57,8 @@ type Replica struct {
 	KeepFor *time.Duration `json:"keepFor,omitempty"`
 	// Diverged means that a fenced replica may hold writes that its successor lacks.
 	Diverged bool `json:"diverged,omitempty"`
+	// Unchecked means that a fenced replica's successor was filled from tracked writes, and has yet to be checked against it.
+	Unchecked bool `json:"unchecked,omitempty"`
 	// NextEpoch is the record's epoch once a promotion has put the replica in place.
 	NextEpoch int64 `json:"nextEpoch,omitempty"`
 	// Whole is only read: format 2 has it in place of Instant.

@@ -29,6 +29,8 @@ type Feed struct {
 	progress Progress
 	// interrupt ends the running Send, if there is one.
 	interrupt context.CancelCauseFunc
+	// sending is what the latest Send has left for a check. It may be nil.
+	sending sending
 }
 
 // Progress is how far a feed's present connection has come. It is empty while there is none.
@@ -65,6 +67,7 @@ func (m *Manager) OpenFeed(r Replica, isHeld bool, changed func()) *Feed {
 
 // Close lifts the hold. No Send may be running.
 func (f *Feed) Close() {
+	f.keep(nil)
 	ref, m := f.source().Ref, f.manager
 	m.mu.Lock()
 	defer m.mu.Unlock()

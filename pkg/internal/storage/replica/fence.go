@@ -60,6 +60,7 @@ func (f *Feed) fence(ctx context.Context, isDue func(pool.Item) bool) error {
 		return err
 	}
 
+	r.Unchecked = !f.Progress().Instant.IsZero() && f.needsCheck()
 	fenced := i.As(r.spare(record.Fenced))
 	fenced.Record = i.With(func(rec *record.Record) {
 		rec.Replica, rec.Publications, rec.Rollback = r.showing(time.Now()), nil, nil
@@ -67,7 +68,13 @@ func (f *Feed) fence(ctx context.Context, isDue func(pool.Item) bool) error {
 	if err := m.renameRecord(i, fenced); err != nil {
 		return err
 	}
-	return m.FinishFence(r)
+	if err := m.FinishFence(r); err != nil {
+		return err
+	}
+	if r.Unchecked {
+		f.startCheck(fenced)
+	}
+	return nil
 }
 
 func (m *Manager) renameRecord(served, fenced pool.Item) error {

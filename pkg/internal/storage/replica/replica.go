@@ -61,6 +61,8 @@ type ReplicaState struct { //nolint:revive // A feed has a state too.
 	Epoch int64
 	// Instant is set on a spare that can be promoted.
 	Instant time.Time
+	// IsUnchecked and HasDiverged are as in a fenced replica's record.
+	IsUnchecked, HasDiverged bool
 }
 
 // StateOf looks at a replica. The state is valid with ErrNotFound and ErrDataLost too, but with no other error.
@@ -78,7 +80,9 @@ func (m *Manager) StateOf(r Replica) (ReplicaState, error) {
 	case err != nil:
 		return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch}, err
 	}
-	return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch, Instant: i.Replica.Instant}, nil
+	return ReplicaState{
+		Role: i.Ref.Spare.Role, Epoch: i.Epoch, Instant: i.Replica.Instant, IsUnchecked: i.Replica.Unchecked, HasDiverged: i.Replica.Diverged,
+	}, nil
 }
 
 // findReplica fails unless the replica's pool is online.

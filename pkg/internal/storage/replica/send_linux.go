@@ -3,13 +3,16 @@ package replica
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/builder"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/changes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mirror"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tree"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/wire"
 )
@@ -36,6 +39,7 @@ func (f *Feed) Send(ctx context.Context, to *wire.Sender) error {
 		return nil
 	}
 	f.advance(func(p *Progress) { *p = Progress{} })
+	f.keep(nil)
 	return cmp.Or(context.Cause(ctx), err)
 }
 
@@ -50,16 +54,11 @@ func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
 		return err
 	}
 
-	scratch, release, err := f.manager.builder.ScratchFor(offer, source.Pool)
-	defer release()
+	mirrored, err := f.newMirror(source, offer, to)
 	if err != nil {
 		return err
 	}
-	mirrored, err := mirror.New(source.Dir(), to, scratch+copies.ScratchSuffix, &f.sent)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = mirrored.Close() }() // The janitor, or the next start, removes what stays.
+	defer mirrored.EndTracking()
 	if answer.Resumes {
 		mirrored.Resume()
 	}
@@ -70,12 +69,50 @@ func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
 	lock := func(ctx context.Context) ([]copies.Source, func(), error) {
 		return f.manager.builder.LockSources(ctx, []record.Ref{source.Ref})
 	}
-	follower := &copies.Follower{Mirror: mirrored, Lock: lock, Sync: to.Sync}
+	follower := &copies.Follower{Mirror: mirrored, Lock: lock, Sync: to.Sync, MayAudit: func() bool { return !f.holds() }}
 	if source.Ref.Snapshot {
 		// Restores go on meanwhile, so its lock is not held.
 		return f.lastPass(ctx, follower, copies.Source{Data: source.Data(), Ref: source.Ref, Kind: source.Backend()}, source, to)
 	}
 	return f.follow(ctx, follower, source, to, began)
+}
+
+// newMirror returns a mirror that the feed keeps for a check.
+func (f *Feed) newMirror(source pool.Item, offer wire.Offer, to *wire.Sender) (*mirror.Mirror, error) {
+	b := f.manager.builder
+	scratch, release, err := b.ScratchFor(offer, source.Pool)
+	var mirrored *mirror.Mirror
+	if err == nil {
+		mirrored, err = mirror.New(source.Dir(), to, scratch+copies.ScratchSuffix, &f.sent)
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+
+	mirrored.Track(func() changes.Source { return b.Watch(source.Pool, source.Dir()) })
+	f.keep(mirrorSending{mirror: mirrored, release: release})
+	return mirrored, nil
+}
+
+type mirrorSending struct {
+	mirror  *mirror.Mirror
+	release func()
+}
+
+func (s mirrorSending) needsCheck() bool { return s.mirror.NeedsCheck() }
+
+func (s mirrorSending) check(dir string, pace tree.Pace) (isSame bool, err error) {
+	err = s.mirror.Check(dir, pace)
+	if errors.Is(err, mirror.ErrMissed) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func (s mirrorSending) close() {
+	_ = s.mirror.Close() // The janitor, or the next start, removes what stays.
+	s.release()
 }
 
 // prepare refuses now what could not be fenced later.

@@ -41,6 +41,8 @@ type Repository struct {
 	Access
 	// Location is as RESTIC_REPOSITORY has it.
 	Location string
+	// CacheDir, if set, keeps the snapshots and indexes that restic has read, so that it fetches each once.
+	CacheDir string
 	// Troubled, if set, is told the cause when restic retries a request, and nil when one has then succeeded.
 	Troubled func(cause error)
 }
@@ -109,9 +111,19 @@ func (r Repository) DropDamage(ctx context.Context) error {
 
 // Snapshots takes no lock, so it works in a store that is full or read-only.
 // If some cannot be read, it returns the others along with volume.ErrBadBackup.
-func (r Repository) Snapshots(ctx context.Context, tags ...string) (found []Snapshot, err error) {
+func (r Repository) Snapshots(ctx context.Context, tags ...string) ([]Snapshot, error) {
+	return r.list(ctx, tagFlags(tags))
+}
+
+// Holds reports whether one snapshot can be read.
+func (r Repository) Holds(ctx context.Context, id string) bool {
+	found, err := r.list(ctx, []string{"--", id})
+	return err == nil && len(found) == 1
+}
+
+func (r Repository) list(ctx context.Context, filter []string) (found []Snapshot, err error) {
 	var output bytes.Buffer
-	args := append([]string{"snapshots", "--no-lock"}, tagFlags(tags)...)
+	args := append([]string{"snapshots", "--no-lock"}, filter...)
 	err = r.run(ctx, call{args: args, output: &output})
 	if err != nil && !errors.Is(err, errSkipped) {
 		return nil, err

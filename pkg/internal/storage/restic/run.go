@@ -62,8 +62,12 @@ func (r Repository) run(ctx context.Context, c call) error {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 
-	// With a cache, a node's disk would fill with the metadata of every volume that it has ever had.
-	cmd := exec.CommandContext(running, r.Path, slices.Concat([]string{"--json", "--no-cache"}, c.args)...)
+	// With a cache of each repository, a node's disk would fill with the metadata of every volume that it has ever had.
+	cache := "--no-cache"
+	if r.CacheDir != "" {
+		cache = "--cache-dir=" + r.CacheDir
+	}
+	cmd := exec.CommandContext(running, r.Path, slices.Concat([]string{"--json", cache}, c.args)...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay, cmd.Dir, cmd.Stdin, cmd.Stdout = stopPatience, c.dir, strings.NewReader(c.input), c.output
 	cmd.Env = append(slices.Clone(r.Environment), "RESTIC_REPOSITORY="+r.Location, "TMPDIR="+r.TempDir, "TZ=UTC",

@@ -29,6 +29,8 @@ type Order struct {
 	KeepFor *time.Duration
 	// ClaimManifest is kept with the data, for as long as that can be brought back.
 	ClaimManifest string
+	// Claim, if set, is the last that the volume has had. The trash shows the data under that one, and to its namespace.
+	Claim volume.Claim
 }
 
 // Delete moves a volume or snapshot to the trash, which is emptied in the background.
@@ -85,7 +87,10 @@ func (s *Store) setKeepUntil(i *pool.Item, order Order) error {
 	if err := s.checkUnused(*i); err != nil {
 		return err
 	}
-	return s.keeper.Save(i, i.With(func(r *record.Record) { r.KeepUntil, r.Recipe.ClaimManifest = keepUntil, order.ClaimManifest }))
+	return s.keeper.Save(i, i.With(func(r *record.Record) {
+		r.KeepUntil, r.Recipe.ClaimManifest = keepUntil, order.ClaimManifest
+		r.Claim = cmp.Or(order.Claim, r.Claim)
+	}))
 }
 
 func (s *Store) checkUnused(i pool.Item) error {

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -24,6 +25,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/rollback"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/stall"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/state"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/track"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -55,6 +57,8 @@ type Options struct {
 	FreezeLimit time.Duration
 	// CgroupRoot is where the host's cgroups are mounted. With none, no pod is paused.
 	CgroupRoot string
+	// TrackWrites lets copies use the write tracker, where it proves itself.
+	TrackWrites bool
 	// Limits say how long a pool may keep its callers waiting. The zero value means the defaults.
 	Limits stall.Limits
 	Log    *slog.Logger
@@ -127,8 +131,9 @@ func Open(options Options) (*Store, error) {
 		State: options.State, Index: s.index, Mounter: mounter,
 		Refusal: options.Refusal, Limits: options.Limits, Log: options.Log, Tend: s.tend,
 	}
+	tracker := track.New(track.Options{IsOff: !options.TrackWrites, StateDir: options.State.Dir(), Changed: s.index.TellRoom, Log: options.Log})
 	s.builder = &builder.Builder{
-		Index: s.index, Keeper: s.keeper, Pauser: pauser, Background: s.background, Workers: &s.workers, SumsDir: sums,
+		Index: s.index, Keeper: s.keeper, Pauser: pauser, Tracker: tracker, Background: s.background, Workers: &s.workers, SumsDir: sums,
 		CheckSource: func(i pool.Item) error { return s.Replicas.CheckNotLeaving(i) },
 	}
 	s.Memory = s.index
@@ -164,7 +169,21 @@ func (s *Store) tend(p *pool.Pool) {
 	s.repeat(p, p.TrashDue, j.run)
 	s.repeat(p, p.SampleDue, m.run)
 	s.repeat(p, p.OverrunDue, (&overrunWatch{store: s, pool: p, held: map[string][]string{}}).run)
+	s.repeat(p, nil, func(context.Context) time.Duration { return s.tryTracker(p) })
 	p.OverrunDue.Send()
+}
+
+// tryTracker attaches the tracker once, so that df and doctor can tell what a copy in the pool would use.
+func (s *Store) tryTracker(p *pool.Pool) (rest time.Duration) {
+	if s.builder.Tracker.VerdictOn(p.Path) != (track.Verdict{}) {
+		return 24 * time.Hour
+	}
+	if s.index.StatusOf(p).Offline == nil {
+		s.builder.Watch(p, p.Join(record.TrashDir)).Close()
+		// Loading reads the kernel's types, and an idle node would keep those megabytes for minutes.
+		debug.FreeOSMemory()
+	}
+	return keeper.CheckInterval
 }
 
 // repeat runs work at each signal and after the rest that it returns, until the pool is retired or the store closed.
@@ -204,6 +223,7 @@ func (s *Store) Pools() []PoolInfo {
 
 		infos[i].Pool = s.options.State.Pool(p.Name)
 		infos[i].Path = p.Path
+		infos[i].Tracking = s.builder.Tracker.VerdictOn(p.Path)
 		infos[i].Filesystem = s.options.State.Filesystem(infos[i].UUID).Identity
 	}
 	return infos

@@ -67,6 +67,7 @@ func (n *node) restart() {
 	}
 	n.Store, err = Open(Options{
 		State: memory, Pools: n.pools, Refusal: func(string) string { return "" }, Limits: n.limits, Log: slog.New(slog.DiscardHandler),
+		TrackWrites: os.Getenv("LOCALPATH_HAS_TRACKER") != "",
 	})
 	require.NoError(n.t, err)
 }

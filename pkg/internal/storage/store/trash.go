@@ -176,7 +176,7 @@ func (j *janitor) sort(ctx context.Context, incarnation string) (*pool.Item, err
 	found, err := pool.Exists(i.TrashedDir())
 	if found {
 		j.now.Kept = append(j.now.Kept, Info{
-			Ref: ref, Incarnation: incarnation, Pool: j.pool.Name, Path: i.TrashedDir(),
+			Ref: ref, Incarnation: incarnation, Pool: j.pool.Name, Path: i.TrashedDir(), Created: rec.Created,
 			Kind: rec.Kind, Size: rec.Size, Used: j.measureKept(ctx, i), Claim: rec.Claim, Recipe: rec.Recipe, KeepUntil: rec.KeepUntil,
 		})
 	}

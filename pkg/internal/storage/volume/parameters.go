@@ -21,7 +21,13 @@ type Parameters struct {
 	Policy  Policy
 	Naming  Naming
 	Claim   Claim
+	// ReadWriteMany grants the access modes for many nodes, although only the pods of one can use a volume.
+	ReadWriteMany bool
 }
+
+// OneNodeAdvice follows the name of an access mode for many nodes, in a class that does not grant it.
+const OneNodeAdvice = `but a volume lies on one node: use ReadWriteOnce, which pods on one node can share, ` +
+	`or a class with the parameter readWriteMany: "true"`
 
 // DefaultLayout is that of a class with no parameters.
 func DefaultLayout() Layout {
@@ -47,6 +53,10 @@ func (p *Parameters) setters() setters {
 		"pathPattern":               p.Naming.Pattern.Set,
 		"reuseExisting": func(value string) (err error) {
 			p.Naming.Reuse, err = ParseBool(value)
+			return err
+		},
+		"readWriteMany": func(value string) (err error) {
+			p.ReadWriteMany, err = ParseBool(value)
 			return err
 		},
 		"uid":  p.Owner.SetUID,

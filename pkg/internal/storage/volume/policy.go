@@ -2,6 +2,7 @@ package volume
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
@@ -90,4 +91,42 @@ func duration(target *time.Duration) func(string) error {
 		*target = parsed
 		return nil
 	}
+}
+
+// Set changes the policy by the names and values of class parameters.
+func (p *Policy) Set(values map[string]string) error {
+	return p.setters("nodeLoss", "nodeLossGrace", "keepDeleted").apply("setting", values, isKubernetesKey)
+}
+
+// WriteTo returns a PV's annotations with the policy in them.
+func (p *Policy) WriteTo(annotations map[string]string) map[string]string {
+	written := p.Annotations()
+	for key, value := range annotations {
+		if key != nodeLossAnnotation && key != nodeLossGraceAnnotation && key != keepDeletedAnnotation {
+			written[key] = value
+		}
+	}
+	return written
+}
+
+// Differences describes each setting that another policy has otherwise. Form takes its name, this value and the other.
+func (p *Policy) Differences(other Policy, form string) (described []string) {
+	for _, setting := range [][3]string{
+		{"keepDeleted", formatDuration(p.KeepDeleted), formatDuration(other.KeepDeleted)},
+		{"nodeLoss", string(p.NodeLoss), string(other.NodeLoss)},
+		{"nodeLossGrace", formatDuration(p.NodeLossGrace), formatDuration(other.NodeLossGrace)},
+	} {
+		if setting[1] != setting[2] {
+			described = append(described, fmt.Sprintf(form, setting[0], setting[1], setting[2]))
+		}
+	}
+	return described
+}
+
+func formatDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d >= day && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	return d.String()
 }
