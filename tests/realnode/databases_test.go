@@ -51,7 +51,8 @@ func TestDatabasesRecoverFromTrackedSnapshotsBackupsAndMoves(t *testing.T) {
 	for name, start := range map[string]func(*h.Space) database{"pg": startPostgres, "maria": startMariaDB} {
 		t.Run(name, func(t *testing.T) {
 			s, claim := newSpace(t), "data-"+name+"-0"
-			s.Claim(claim, "localpath", "256Mi", h.On(guest))
+			// A volume that a quota holds could not move to the usual node, which has none.
+			s.Claim(claim, s.Class(map[string]string{"sizeLimit": "none"}), "256Mi", h.On(guest))
 			db := start(s)
 			handle := s.Bound(claim).Name
 
