@@ -8,7 +8,7 @@ export CGO_ENABLED=0 GOGC=${GOGC:-400}
 test_flags=(-count=1 -vet=off -exec 'env -u GOGC')
 
 prepare() { eval "$(tests/setup.sh "$@")"; }
-go_test() { go -C tests test "${test_flags[@]}" -timeout 3h "$@"; }
+go_test() { go -C tests test "${test_flags[@]}" -timeout 4h "$@"; }
 releases=(kubernetes=1.29.4 kubernetes=1.30.3 kubernetes=1.34.3)
 
 suite_unit() { prepare cc && CGO_ENABLED=1 go test -race "${test_flags[@]}" ./...; }
@@ -20,11 +20,12 @@ suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS
 suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres mariadb stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_losses() { prepare cluster helm snapshot-controller kubernetes=1.34.3 && go_test -v ./losses; }
+suite_standby() { prepare cluster snapshot-controller postgres mariadb kubernetes=1.34.3 && go_test -v ./standby; }
 suite_realnode() { prepare cluster helm snapshot-controller postgres mariadb stores guest=6.12 systemd kubernetes=1.34.3 && go_test -v ./realnode; }
 suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
 suite_upgrade() { prepare cluster snapshot-controller stores kubernetes=1.34.3 && go_test -v ./upgrade; }
-suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v -timeout 4h ./conformance; }
-suite_bench() { prepare cluster disks fio rsync sqlite postgres snapshot-controller stores kubernetes=1.34.3 && go_test -timeout 4h -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
+suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v ./conformance; }
+suite_bench() { prepare cluster disks fio rsync sqlite postgres snapshot-controller stores kubernetes=1.34.3 && go_test -run - -bench "${BENCH:-.}" -benchtime 1x ./bench; }
 
 # test_with_race SUITE FLAG...: each suite has a binary of its own, as another may be running.
 test_with_race() {
@@ -90,13 +91,13 @@ run_lane() {
 }
 
 suites=("$@") with_control=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak tracker backups)
+((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak tracker backups standby)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(control|losses|tracker) ]]; then
+	elif [[ $suite == @(control|losses|tracker|standby) ]]; then
 		with_control+=("$suite")
 	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|*bench|realnode|unit|simulation) ]]; then
 		with_kubelets+=("$suite")
@@ -105,7 +106,7 @@ for suite in "${suites[@]}"; do
 	fi
 done
 
-needs_image='e2e|upgrade|moves|demo|conformance|bench|losses|realnode'
+needs_image='e2e|upgrade|moves|demo|conformance|bench|losses|realnode|standby'
 if [[ "${with_kubelets[*]} ${with_control[*]}" =~ $needs_image ]]; then make -s image; else make -s build; fi
 
 # The cluster suites mostly wait, so three lanes of about one length run side by side.

@@ -70,6 +70,18 @@ allowVolumeExpansion: true
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
+  name: localpath-standby
+provisioner: csi.localpath.io
+volumeBindingMode: WaitForFirstConsumer
+reclaimPolicy: Delete
+allowVolumeExpansion: true
+parameters:
+  nodeLoss: failover
+  standby: "true"
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
   name: localpath-strict
 provisioner: csi.localpath.io
 volumeBindingMode: WaitForFirstConsumer
@@ -707,6 +719,18 @@ spec:
                       type: string
                     snapshot:
                       type: boolean
+                    standby:
+                      description: Standby is set if the volume's standby is at the
+                        destination, and so takes the place of a new copy.
+                      properties:
+                        group:
+                          type: string
+                        id:
+                          type: string
+                      required:
+                      - group
+                      - id
+                      type: object
                     to:
                       description: MovePool is a pool at one end of a move.
                       properties:
@@ -1220,6 +1244,12 @@ spec:
                       description: KeepFor is how long the replica is kept once it
                         is fenced. The default is 7 days.
                       type: string
+                    members:
+                      description: Members makes a follower a standby, which stays
+                        and always shows one instant. It counts the standbys of the
+                        group.
+                      format: int32
+                      type: integer
                     path:
                       type: string
                     pool:
@@ -1935,6 +1965,10 @@ spec:
                   of the replica that fills it.
                 format: int64
                 type: integer
+              failoverLag:
+                description: FailoverLag is set on a standby that takes over by itself.
+                  It does not if it was further behind than this.
+                type: string
               fills:
                 description: Fills is set on both ends of a clone or a restore from
                   another node. It is the LocalPathVolume that is being made.
@@ -1971,6 +2005,15 @@ spec:
                 description: KeepFor is how long the replica is kept once it is fenced.
                   The default is 7 days.
                 type: string
+              lostLease:
+                description: LostLease means that the replica was armed when it was
+                  ordered fenced, and its lease revoked. So its pods are frozen.
+                type: boolean
+              members:
+                description: Members makes a follower a standby, which stays and always
+                  shows one instant. It counts the standbys of the group.
+                format: int32
+                type: integer
               nodeName:
                 description: NodeName is the present name of the node whose id is
                   in the object's topology label.
@@ -1988,6 +2031,15 @@ spec:
                   follower:
                     description: Follower is the ID of the replica that is filled.
                     type: string
+                  leases:
+                    description: Leases means that the standby takes over by itself,
+                      so its source is to be armed.
+                    type: boolean
+                  members:
+                    description: Members is set on the source of a standby. It counts
+                      the volumes that are sent together.
+                    format: int32
+                    type: integer
                   nodeID:
                     type: string
                   nodeName:
@@ -2005,15 +2057,25 @@ spec:
                 - Promote
                 - ForcePromote
                 - Discard
+                - SetApart
                 type: string
               retiredAt:
                 description: RetiredAt is when the replica was first seen not to be
                   needed.
                 format: date-time
                 type: string
+              revoke:
+                description: Revoke is the order to a standby never to renew the lease
+                  of this term, if that has run out.
+                format: int64
+                type: integer
               role:
                 description: Role is what a replica is for.
                 type: string
+              setApart:
+                description: SetApart is the order to make a fenced replica a volume
+                  of its own.
+                type: boolean
               snapshot:
                 type: boolean
             required:
@@ -2024,6 +2086,20 @@ spec:
           status:
             description: ReplicaStatus is what a node reports of a replica.
             properties:
+              armed:
+                description: Armed is set while a serving replica's pods run only
+                  on its standby's lease. Clearing it is how its node disarms.
+                properties:
+                  follower:
+                    description: Follower is the ID of the standby that grants it.
+                    type: string
+                  term:
+                    format: int64
+                    type: integer
+                required:
+                - follower
+                - term
+                type: object
               beingRead:
                 description: BeingRead means that a snapshot, a clone or a restore
                   is reading the replica.
@@ -2089,6 +2165,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              current:
+                description: Current means that a standby's source keeps confirming
+                  that nothing has been written since the instant.
+                type: boolean
               diverged:
                 description: Diverged means that the disk knows a fenced replica to
                   hold writes that its successor may lack.
@@ -2096,6 +2176,9 @@ spec:
               epoch:
                 format: int64
                 type: integer
+              fed:
+                description: Fed means that a standby's source is connected.
+                type: boolean
               feed:
                 description: Feed is reported while a serving replica is connected
                   to its follower.
@@ -2115,6 +2198,10 @@ spec:
                     type: string
                   latestPass:
                     type: string
+                  obstacle:
+                    description: Obstacle says why a standby gets no new instant,
+                      or its source is not armed.
+                    type: string
                   totalBytes:
                     format: int64
                     type: integer
@@ -2125,6 +2212,25 @@ spec:
                   A serving replica has one while its follower has all of it.
                 format: date-time
                 type: string
+              lapse:
+                description: Lapse is set on a standby whose source has not renewed
+                  its lease in time.
+                properties:
+                  lastGranted:
+                    description: LastGranted is when the source was last heard, or
+                      else when the standby's driver started.
+                    format: date-time
+                    type: string
+                  revoked:
+                    description: Revoked means that it is never renewed again.
+                    type: boolean
+                  term:
+                    format: int64
+                    type: integer
+                required:
+                - lastGranted
+                - term
+                type: object
               observedGeneration:
                 description: ObservedGeneration is that of the spec that the node
                   has acted on.

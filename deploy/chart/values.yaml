@@ -30,6 +30,11 @@ classes:
   localpath-strict:
     parameters:
       sizeLimit: required
+  # Keeps a standby on a second node, which takes over by itself. See docs/standby.md.
+  localpath-standby:
+    parameters:
+      standby: "true"
+      nodeLoss: failover
 
 # The controller makes a VolumeSnapshotClass of this name, with atomic: required, once its CRD is installed. Empty makes none.
 snapshotClass: localpath-atomic

@@ -8,10 +8,11 @@ import (
 
 func failoverCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "failover CLAIM | pod/NAME | node/NAME | snapshot/NAME | volume/HANDLE",
-		Short: "Serve a volume from its fenced or whole copy, when the one that served is lost",
+		Use:   "failover CLAIM | pod/NAME | statefulset/NAME | node/NAME | snapshot/NAME | volume/HANDLE",
+		Short: "Serve a volume from its standby or another copy, when the one that served is lost",
 		Long: "Promotes the latest copy that shows one instant, with those that were moved together with it. The pods start there, under the same claims. " +
-			"What was written after that instant is not in it. If the lost node returns, its copy is fenced, and kept until it is purged.",
+			"What was written after that instant is not in it. If the lost node returns, its copy is fenced, and kept until it is purged. " +
+			"For a standby, this command is your word that a NotReady node is off.",
 		Example: "  localpath failover -n shop data-db-0 --dry-run\n  localpath failover node/n2.example.test",
 		Args:    cobra.ExactArgs(1),
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
@@ -84,11 +85,19 @@ func shownName(v inventory.Volume) string {
 	return cmp.Or(v.Claim, v.Name)
 }
 
-// shownState adds the node's state to one that holds without the node, such as Unowned, and says that a copy is torn.
+// shownState adds the node's state to one that holds without the node, such as Unowned, and says how far a standby is, and that a copy is torn.
 func shownState(v inventory.Volume) string {
 	state := v.State
 	if v.NodeState != inventory.Serving && v.State != string(v.NodeState) {
 		state += "," + string(v.NodeState)
+	}
+	switch {
+	case v.LacksStandby:
+		state += ",NoStandby"
+	case v.LagSeconds != nil:
+		state += ",Lag=" + duration.HumanDuration(time.Duration(*v.LagSeconds)*time.Second)
+	case v.State == inventory.Standby:
+		state += ",Filling"
 	}
 	if v.Atomic != nil && !*v.Atomic {
 		state += ",Torn"

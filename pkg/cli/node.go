@@ -17,6 +17,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/table"
 	"github.com/localpath-csi/localpath/pkg/internal/config"
 	"github.com/localpath-csi/localpath/pkg/internal/node/daemon"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/lease"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -146,16 +147,27 @@ func thawCommand() *cobra.Command {
 	kubeletDir := cmd.Flags().String("kubelet-dir", usualKubeletDir(), "kubelet's root directory")
 	stateDir := cmd.Flags().String("state-dir", "", "the driver's state (default: <kubelet dir>/plugins/csi.localpath.io/state)")
 	cgroupRoot := cmd.Flags().String("cgroup-root", hostCgroups, "where the host's cgroups are mounted")
+	endsLeases := cmd.Flags().Bool("leases", false, "also let the pods of nodeLoss: failover volumes go on; make sure first that no standby has taken over")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		pauser := &pause.Pauser{CgroupRoot: *cgroupRoot, StateDir: cmp.Or(*stateDir, filepath.Join(*kubeletDir, "plugins", volume.DriverName, "state"))}
 		if _, err := os.Stat(pauser.StateDir); err != nil {
 			return fmt.Errorf("%w: run this as root on the node, and give --kubelet-dir if kubelet's is another", err)
 		}
+		ended, err := lease.Review(pauser, *endsLeases)
+		if err != nil {
+			return err
+		}
+		if len(ended) > 0 && !*endsLeases {
+			fmt.Fprintf(cmd.OutOrStdout(), "Left as they are, since their standbys may have taken over (see --leases): %s\n", table.Printable(fmt.Sprint(ended)))
+		}
 		thawed, err := pauser.Thaw()
+		if *endsLeases && len(ended) > 0 {
+			thawed = append(thawed, fmt.Sprint("the pods of ", ended))
+		}
 		for _, what := range thawed {
 			fmt.Fprintln(cmd.OutOrStdout(), "Thawed", table.Printable(what))
 		}
-		if len(thawed) == 0 && err == nil {
+		if len(thawed)+len(ended) == 0 && err == nil {
 			fmt.Fprintln(cmd.OutOrStdout(), "The driver has left nothing frozen.")
 		}
 		return err

@@ -22,12 +22,20 @@ func (c *connection) choiceOf(names []string) admin.Choice {
 func importCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import VOLUME|CLAIM...", Short: "Make a PV and a claim for data that is on a disk but has neither",
-		Example: "  localpath import --all\n  localpath import shop/data-db-0 --claim shop/old-data",
+		Example: "  localpath import --all\n  localpath import shop/data-db-0 --claim shop/old-data\n" +
+			"  localpath import --replica shop/data-db-0 --claim shop/before-failover",
 	}
 	c := clusterCommand(cmd).pinning(cmd)
 	all := cmd.Flags().Bool("all", false, "Take every volume that no PV owns")
 	claim := cmd.Flags().String("claim", "", claimHelp)
+	ofReplica := cmd.Flags().Bool("replica", false, "Take the volume's Fenced copy, such as a failover leaves on the old node")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		if *ofReplica && (len(names) != 1 || *claim == "" || *all) {
+			return errors.New("--replica needs one volume or claim, and --claim with the name of a new one")
+		}
+		if *ofReplica {
+			return moves.Command{Admin: c.Admin}.ImportReplica(cmd.Context(), c.choiceOf(names), *claim)
+		}
 		if *all == (len(names) > 0) {
 			return errors.New("name volumes or claims; see --help")
 		}

@@ -26,10 +26,11 @@ func setCommand() *cobra.Command {
 		})
 	}
 	setting("keep-deleted", "keepDeleted", "How long deleted data can be brought back, as a `duration` such as 7d")
-	setting("node-loss", "nodeLoss", "The `policy` for a lost node: keep, recreate or restore")
+	setting("node-loss", "nodeLoss", "The `policy` for a lost node: keep, recreate, restore or failover")
 	setting("node-loss-grace", "nodeLossGrace", "How long a lost node is waited for, as a `duration`")
+	setting("failover-lag", "failoverLag", "How far a standby may be behind and still take over by itself, as a `duration`")
 	cmd.Flags().BoolVar(&change.FromClass, "from-class", false, "Take what each claim's class says now")
-	cmd.MarkFlagsOneRequired("keep-deleted", "node-loss", "node-loss-grace", "from-class")
+	cmd.MarkFlagsOneRequired("keep-deleted", "node-loss", "node-loss-grace", "failover-lag", "from-class")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		target, err := readTarget(args)

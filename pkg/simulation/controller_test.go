@@ -80,6 +80,11 @@ func (w *world) reconcileReplicas(handle string) {
 	if !w.apply(handle, step) {
 		return
 	}
+	if step.Replica != nil && step.Replica.Spec.LostLease {
+		// A backup of etcd from before a failover is no longer restored: see docs/limits.md.
+		w.mayHaveLost, w.backup = true, nil
+		w.seen.Insert("LostLease")
+	}
 
 	if step.Replica == nil {
 		w.note(string(step.Action), handle, step.To.NodeID, step.Reason)

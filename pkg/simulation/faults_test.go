@@ -26,12 +26,12 @@ func (w *world) happen() {
 	case roll < 48:
 		w.bringBack(n)
 	case roll < 54 && !n.isSilent():
-		n.isIsolated, n.silentSince = true, w.now
-		w.note("FAULT: node", n.id, "is isolated")
+		n.isIsolated, n.keepsPeers, n.silentSince = true, roll%3 == 0, w.now
+		w.note("FAULT: node", n.id, "is isolated; it keeps its peers:", strconv.FormatBool(n.keepsPeers))
 		w.runFor(w.random.IntN(2) * 30)
 		w.failOver(false)
 	case roll < 60:
-		clear(n.ends)
+		w.restartDriver(n)
 		w.note("FAULT: the driver restarts on", n.id)
 	case roll < 65:
 		w.isLinkCut = !w.isLinkCut
@@ -82,11 +82,11 @@ func (w *world) askForMove(to *node) {
 			From: api.MovePool{UUID: from.id}, To: api.MovePool{UUID: to.id},
 		})
 	}
-	if len(status.Members) == 0 || status.Members[0].Snapshot {
+	asked.UID, status.To = w.nextUID(), api.MoveNode{ID: to.id, Name: to.id}
+	if len(status.Members) == 0 || status.Members[0].Snapshot || !w.switchOver(status) {
 		return
 	}
 
-	asked.UID, status.To = w.nextUID(), api.MoveNode{ID: to.id, Name: to.id}
 	move.Verdict{Phase: api.MovePlanned}.WriteTo(status, w.now)
 	w.api.move = asked
 	w.note("ADMIN: move from", status.From.ID, "to", to.id)
@@ -103,7 +103,8 @@ func (w *world) powerOff(n *node, forGood bool) {
 	}
 	n.isOff, n.isIsolated = true, false
 	n.isDeadForGood = forGood && slices.ContainsFunc(w.nodes, func(other *node) bool { return !isDead(other) })
-	clear(n.ends)
+	w.restartDriver(n)
+	clear(n.guarded)
 	n.unmountAll()
 	w.note("FAULT: node", n.id, "is off; for good:", strconv.FormatBool(n.isDeadForGood))
 
@@ -116,6 +117,9 @@ func (w *world) powerOff(n *node, forGood bool) {
 
 func (w *world) bringBack(n *node) {
 	if n.isSilent() && !n.isDeadForGood {
+		if n.isOff {
+			w.restartDriver(n)
+		}
 		n.isOff, n.isIsolated, n.state = false, false, replicas.Ready
 		w.note("node", n.id, "is back")
 	}
@@ -146,11 +150,13 @@ func (w *world) failOver(force bool) {
 	if force {
 		request = api.RequestForcePromote
 	}
+	isAnyIsolated := slices.ContainsFunc(w.nodes, func(n *node) bool { return n.isIsolated })
 	for _, handle := range handles {
 		f := w.factsOf(handle, w.api)
-		if best := f.Best(); best != nil && best.Spec.Request == "" && f.WhyNot(best, request) == "" {
+		// For a standby, the command itself is that word.
+		if best := f.Best(); best != nil && best.Spec.Request == "" && f.WhyNot(best, request) == "" && (!best.Spec.IsStandby() || !isAnyIsolated) {
 			w.ask(best, request)
-			w.mayHaveLost, w.backup = true, nil
+			w.mayHaveLost, w.wasForced, w.backup = true, w.wasForced || force, nil
 		}
 	}
 }
@@ -181,6 +187,10 @@ func (w *world) reinstall() {
 func (w *world) restore() {
 	if w.backup == nil {
 		return
+	}
+	if w.protection == withFailover {
+		// A quicker restore could pass off a source as armed that has disarmed since: see docs/limits.md.
+		w.pass(11 * time.Minute)
 	}
 	w.api = w.backup.clone()
 	w.restartAll()

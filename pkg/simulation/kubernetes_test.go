@@ -70,7 +70,7 @@ func (w *world) runKubelet(n *node) {
 		return
 	}
 	for _, c := range n.disk {
-		if n.running != "" && c.user == n.running {
+		if n.running != "" && c.user == n.running && !w.isFrozen(n) {
 			w.write(n, c)
 		}
 	}
@@ -110,8 +110,11 @@ func (w *world) startPod(n *node, p *pod) {
 		mounts = append(mounts, n.serving(handle))
 	}
 
+	if data, log := mounts[0].round, mounts[1].round; data != nil && log != nil && !data.Equal(log) && !w.wasForced {
+		w.fail("the pod starts on volumes of two instants")
+	}
 	for _, c := range mounts {
-		c.user = p.uid
+		c.user, c.round = p.uid, nil
 	}
 	n.running, w.api.pod = p.uid, &pod{uid: p.uid, node: n.id, isRunning: true}
 	w.note("the pod starts on", n.id)
@@ -138,7 +141,7 @@ func (w *world) intrude() {
 // write checks the first two rules: there is one writer, on the latest replica, and it finds all that was acknowledged.
 func (w *world) write(n *node, c *copyOnDisk) {
 	for _, other := range w.nodes {
-		if rival := other.serving(c.Handle); other != n && rival != nil && rival.user != "" {
+		if rival := other.serving(c.Handle); other != n && rival != nil && rival.user != "" && !w.isFrozen(other) {
 			w.fail("%s has two writers, on %s and on %s", c.Handle, n.id, other.id)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,9 +25,10 @@ type node struct {
 	state replicas.NodeState
 	disk  []*copyOnDisk
 
-	// An isolated node runs, but reaches neither the API server nor its peers.
-	isOff, isIsolated, isDeadForGood bool
-	silentSince                      time.Time
+	// An isolated node runs, but does not reach the API server. Nor does it reach its peers, unless keepsPeers is set.
+	isOff, isIsolated, keepsPeers, isDeadForGood bool
+	silentSince                                  time.Time
+	leases
 	// lost is what a disk held when it was replaced, at lostAt.
 	lost   []*copyOnDisk
 	lostAt time.Time
@@ -43,6 +45,8 @@ type copyOnDisk struct {
 	instant *metav1.Time
 	// user is the pod that has the copy mounted, or "".
 	user types.UID
+	// round is the instant that the copy really had when it was last a standby. It is nil if it has had a last round.
+	round *metav1.Time
 }
 
 type end struct {
@@ -52,11 +56,15 @@ type end struct {
 	passes int
 	// sent is set while the follower has all.
 	sent *metav1.Time
+	// fedAt is when a standby last heard from its source.
+	fedAt time.Time
 }
 
 func (n *node) place() replicas.Place { return replicas.Place{NodeID: n.id, PoolUUID: n.id} }
 
 func (n *node) isSilent() bool { return n.isOff || n.isIsolated }
+
+func (n *node) reachesPeers() bool { return !n.isOff && (!n.isIsolated || n.keepsPeers) }
 
 func (n *node) serving(handle string) *copyOnDisk {
 	for _, c := range n.disk {
@@ -126,7 +134,7 @@ func (w *world) applyReplica(n *node, e *end) {
 		e.sent = nil
 	}
 	var problem *api.ReplicaProblem
-	if e.work.Sends && e.sent == nil {
+	if e.work.Sends && e.sent == nil && spec.Peer.Members == 0 {
 		problem = w.send(e, c)
 	}
 	if c != nil {
@@ -147,13 +155,25 @@ func (w *world) applyReplica(n *node, e *end) {
 		}
 	}
 
-	if !reflect.DeepEqual(status, e.object.Status) {
-		next := *e.object
-		next.Status = status
-		if w.swapReplica(e.object, &next) {
-			e.object = &next
-			w.note("node", n.id, "reports", spec.Handle, string(status.Role))
-		}
+	w.reportStandby(n, e, &status)
+	w.report(n, e, status)
+}
+
+// report does not count a standby's later instant as a change, or no history would come to rest.
+func (w *world) report(n *node, e *end, status api.ReplicaStatus) {
+	before := e.object.Status
+	next := *e.object
+	next.Status = status
+	if reflect.DeepEqual(status, before) || !w.swapReplica(e.object, &next) {
+		return
+	}
+	e.object = &next
+	if before.Instant != nil && status.Instant != nil && next.Spec.IsStandby() {
+		before.Instant, before.Fed = status.Instant, status.Fed
+	}
+	if !reflect.DeepEqual(status, before) {
+		w.note("node", n.id, "reports", next.Spec.Handle, string(status.Role), "armed:", strconv.FormatBool(status.Armed != nil),
+			"lapsed:", strconv.FormatBool(status.Lapse != nil))
 	}
 }
 
@@ -161,7 +181,7 @@ func (w *world) send(e *end, source *copyOnDisk) *api.ReplicaProblem {
 	peer := e.object.Spec.Peer
 	to := w.node(peer.NodeID)
 	receiver := to.ends[replicas.Name(to.id, peer.Follower)]
-	if w.isLinkCut || to.isSilent() || receiver == nil || !receiver.work.Receives {
+	if w.isLinkCut || !to.reachesPeers() || receiver == nil || !receiver.work.Receives {
 		e.passes = 0
 		return &api.ReplicaProblem{Reason: api.ReasonPeerUnreachable, Message: "no connection"}
 	}
@@ -174,7 +194,7 @@ func (w *world) send(e *end, source *copyOnDisk) *api.ReplicaProblem {
 		follower = &copyOnDisk{Replica: receiver.object.Spec.Replica}
 		to.disk = append(to.disk, follower)
 	}
-	follower.instant, follower.writes = nil, history{}
+	follower.instant, follower.writes, follower.round = nil, history{}, nil
 	if w.without == instants {
 		follower.instant = &metav1.Time{}
 	}
@@ -197,12 +217,14 @@ func (w *world) act(n *node, e *end, c *copyOnDisk) {
 		c.Replica, c.instant = spec.Replica, nil
 		c.ID = ""
 		w.promoted[c.Handle] = max(w.promoted[c.Handle], c.Epoch)
+	case action == replication.Follow && !c.Diverged:
+		c.Replica = spec.Replica
 	case action == replication.Discard:
 		w.checkDiscard(c, spec)
 		n.remove(c)
 	case c.user == "" && (action == replication.Supersede || (action == replication.HandOver && e.sent != nil)):
 		c.ID, c.Role, c.Group, c.KeepFor, c.Diverged = spec.ID, api.RoleFenced, spec.Group, spec.KeepFor, spec.Diverged
-		c.instant = new(metav1.NewTime(w.now))
+		c.instant, c.round = new(metav1.NewTime(w.now)), nil
 	default:
 		return
 	}
@@ -275,7 +297,7 @@ func (n *node) holds(c *copyOnDisk) bool {
 // mountable returns the copy that the driver would publish for a PV of an epoch, or nil.
 func (w *world) mountable(n *node, handle string, epoch int64) *copyOnDisk {
 	c := n.serving(handle)
-	if c == nil || (n.holds(c) && w.without != holds) || (c.Epoch < epoch && w.without != epochsOfPVs) {
+	if c == nil || !n.holders[handle].MayWrite(n.uptime) || (n.holds(c) && w.without != holds) || (c.Epoch < epoch && w.without != epochsOfPVs) {
 		return nil
 	}
 	return c

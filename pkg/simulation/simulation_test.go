@@ -27,12 +27,19 @@ const (
 	epochsOfPVs       safeguard = "a replica is not mounted for a PV of a higher epoch"
 	instants          safeguard = "a follower that is being filled shows no instant"
 	notReadyIsNotLost safeguard = "a NotReady node may still write"
+	freezes           safeguard = "a source freezes its pods when its lease ends"
+	waitsOutLeases    safeguard = "a standby waits out its last grant"
+	swaps             safeguard = "a source disarms only by a swap in the API"
+	sharedInstants    safeguard = "a pod's standbys share each round"
 	deadNodesAreSeen  safeguard = "the report of a dead node does not count"
 )
 
 // round gives each part a turn, in any order. One that is slow loses its turn. It reports whether anything has changed.
 func (w *world) round(mayBeSlow bool) bool {
 	turns := []func(){w.runKubernetes, w.reconcileMove, w.intrude, w.fillCache}
+	if w.protection != unprotected {
+		turns = append(turns, w.reconcileStandbys)
+	}
 	for _, handle := range handles {
 		turns = append(turns, func() { w.reconcileReplicas(handle) })
 	}
@@ -41,6 +48,9 @@ func (w *world) round(mayBeSlow bool) bool {
 	}
 	for _, n := range w.nodes {
 		turns = append(turns, func() { w.runDriver(n) }, func() { w.runAgent(n) }, func() { w.runKubelet(n) })
+		if w.protection != unprotected {
+			turns = append(turns, func() { w.runRounds(n) }, func() { w.runLeases(n) })
+		}
 	}
 
 	w.random.Shuffle(len(turns), func(i, j int) { turns[i], turns[j] = turns[j], turns[i] })
@@ -50,7 +60,7 @@ func (w *world) round(mayBeSlow bool) bool {
 			turn()
 		}
 	}
-	w.now = w.now.Add(100 * time.Millisecond)
+	w.tick(100 * time.Millisecond)
 	return w.isChanged
 }
 
@@ -63,16 +73,16 @@ func (w *world) runFor(rounds int) {
 			still = 0
 		}
 		if still > 3 && !w.round(false) {
-			w.now = w.now.Add(20 * time.Second)
+			w.pass([]time.Duration{5, 20}[w.random.IntN(2)] * time.Second)
 		}
 	}
 }
 
 // settle runs until nothing changes, however long one waits.
 func (w *world) settle() {
-	waits := []time.Duration{0, 0, 35 * time.Second, 35 * time.Second, 8 * 24 * time.Hour, 0}
+	waits := []time.Duration{0, 0, 35 * time.Second, 35 * time.Second, 8 * 24 * time.Hour, 0, 0}
 	for still, rounds := 0, 0; still < len(waits) && w.failure == ""; rounds++ {
-		w.now = w.now.Add(waits[still])
+		w.pass(waits[still])
 		if still++; w.round(false) {
 			still = 0
 		}
@@ -85,7 +95,12 @@ func (w *world) settle() {
 func simulate(seed uint64, without safeguard) *world {
 	w := newWorld(seed, without)
 	w.runFor(4)
-	w.askForMove(w.nodes[1])
+	if w.protection != unprotected {
+		w.runFor(w.random.IntN(60))
+	}
+	if w.protection == unprotected || w.random.IntN(2) == 0 {
+		w.askForMove(w.nodes[1])
+	}
 	for range 1 + w.random.IntN(8) {
 		if w.random.IntN(2) == 0 {
 			w.runFor(w.random.IntN(30))
@@ -98,6 +113,7 @@ func simulate(seed uint64, without safeguard) *world {
 
 	w.mend()
 	w.checkRest()
+	w.checkStandbyAtRest()
 	return w
 }
 
@@ -111,6 +127,11 @@ func (w *world) mend() {
 	w.settle()
 	w.failOver(false)
 	w.settle()
+	if w.protection != unprotected {
+		// Standbys of two instants need that.
+		w.failOver(true)
+		w.settle()
+	}
 
 	if data := w.api.dataOf("data"); data != nil && !w.isClaimDeleted {
 		w.askForMove(w.node(data.NodeID))
@@ -138,6 +159,10 @@ func (w *world) checkRest() {
 		}
 
 		good, all := w.copiesLeft(handle)
+		copies, objects := 1, 0
+		if w.factsOf(handle, w.api).Standby() != nil {
+			copies, objects = 2, 2
+		}
 		switch {
 		case w.isClaimDeleted && handle != snapshotHandle:
 			if all > 0 && !w.mayHaveLost {
@@ -145,7 +170,7 @@ func (w *world) checkRest() {
 			}
 		case good == 0:
 			canRun = canRun && handle == snapshotHandle
-		case all > 1 || len(w.api.replicasOf(handle)) > 0:
+		case all > copies || len(w.api.replicasOf(handle)) > objects:
 			w.fail("%s has %d copies and %d objects left", handle, all, len(w.api.replicasOf(handle)))
 		}
 	}
@@ -194,6 +219,7 @@ func TestEveryHistoryHasOneWriterKeepsItsDataAndComesToRest(t *testing.T) {
 	if !testing.Short() {
 		require.Subset(t, sets.List(seen), []string{
 			"Done", "Failed", "HandOver", "Supersede", "Promote", "Discard", "FailedOver", "NeedsFailover", "Restored",
+			"Follow", "LostLease", "Disarmed",
 		})
 	}
 }
@@ -208,6 +234,10 @@ func TestSomeHistoryFailsWithoutEachSafeguard(t *testing.T) {
 		epochsOfPVs:       "has served",
 		instants:          "is served from a partial copy",
 		notReadyIsNotLost: "has two writers",
+		freezes:           "has two writers",
+		waitsOutLeases:    "has two writers",
+		swaps:             "has two writers",
+		sharedInstants:    "two instants",
 		deadNodesAreSeen:  "the last good copy",
 	} {
 		var failure string

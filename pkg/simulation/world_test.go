@@ -99,8 +99,9 @@ func (e etcd) runningMove() *api.LocalPathMove {
 type world struct {
 	random *rand.Rand
 	// without is the safeguard that is taken out, if any.
-	without safeguard
-	now     time.Time
+	without    safeguard
+	protection protection
+	now        time.Time
 	// api is what the API server has, and cache what the controller has seen of it.
 	api, cache etcd
 	backup     *etcd
@@ -113,7 +114,7 @@ type world struct {
 	acknowledged map[string]history
 	promoted     map[string]int64
 	// mayHaveLost means that a node or a disk has been given up, so writes may be lost.
-	mayHaveLost, isClaimDeleted bool
+	mayHaveLost, wasForced, isClaimDeleted bool
 	// hasLostObjects means that the controller may have deleted a volume without knowing of all its copies.
 	hasLostObjects bool
 
@@ -155,8 +156,9 @@ func newWorld(seed uint64, without safeguard) *world {
 		api: etcd{data: map[string]*api.LocalPathVolume{}, pvs: map[string]*pv{}, journals: map[string]*pv{}, reports: map[string][]api.Replica{}},
 	}
 	for _, id := range []string{"a", "b", "c"} {
-		w.nodes = append(w.nodes, &node{id: id, ends: map[string]*end{}})
+		w.nodes = append(w.nodes, &node{id: id, ends: map[string]*end{}, leases: w.newLeases()})
 	}
+	w.protection = []protection{unprotected, withFailover, withStandby, withFailover, unprotected}[seed%5]
 
 	home := w.nodes[0]
 	for _, handle := range handles {

@@ -8,6 +8,20 @@ groups:
         annotations:
           summary: 'Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} cannot be used, since its node {{ $labels.volume_node }} is down.'
           description: 'Bring the node back. If it will not return, localpath doctor node/{{ $labels.volume_node }} says how to go on, and what that loses.'
+      - alert: LocalPathStandbyBehind
+        expr: localpath_standby_lag_seconds > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The standby of claim {{ $labels.claim_namespace }}/{{ $labels.claim }} is more than two minutes behind.'
+          description: &standby 'Do what this says: localpath doctor -n {{ $labels.claim_namespace }} pvc/{{ $labels.claim }}'
+      - alert: LocalPathStandbyMissing
+        expr: localpath_standby_missing == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Claim {{ $labels.claim_namespace }}/{{ $labels.claim }} has no standby that could take over.'
+          description: *standby
       - alert: LocalPathPoolOffline
         expr: localpath_pool_online == 0 and localpath_pool_held == 1
         for: 2m

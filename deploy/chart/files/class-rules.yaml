@@ -14,9 +14,11 @@ parameters:
   subPath: *any
   subPathExpr: *any
   pathRules: {pattern: '(?i)^(native|windows)$', use: native or windows}
-  nodeLoss: {pattern: '(?i)^(keep|recreate|restore)$', use: 'keep, recreate or restore'}
+  nodeLoss: {pattern: '(?i)^(keep|recreate|restore|failover)$', use: 'keep, recreate, restore or failover'}
   nodeLossGrace: &duration
     pattern: '^(0|[0-9]+d|\+?(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|ms|s|m|h))+)$'
     use: a duration such as 90s, 10m, 12h or 7d
   keepDeleted: *duration
+  standby: *bool
+  failoverLag: *duration
 mountOptions: [defaults, rw, ro, noatime, nodiratime, relatime, strictatime, nosuid, nodev, noexec, exec]

@@ -109,3 +109,19 @@ panels:
       defaults: {unit: ops}
     targets:
       - {refId: A, expr: 'sum by (operation, code) (rate(localpath_operation_duration_seconds_count[5m]))', legendFormat: '{{operation}} {{code}}'}
+  - id: 12
+    title: Standbys that are furthest behind
+    type: timeseries
+    gridPos: {x: 0, y: 28, w: 18, h: 8}
+    datasource: *source
+    fieldConfig:
+      defaults: {unit: s}
+    targets:
+      - {refId: A, expr: 'topk(15, localpath_standby_lag_seconds)', legendFormat: '{{claim_namespace}}/{{claim}}'}
+  - id: 13
+    title: Claims that lack their standby
+    type: stat
+    gridPos: {x: 18, y: 28, w: 6, h: 8}
+    datasource: *source
+    targets:
+      - {refId: A, expr: 'count(localpath_standby_missing) or vector(0)', instant: true}

@@ -170,6 +170,15 @@ type MoveMember struct {
 	PV   string   `json:"pv,omitempty"`
 	From MovePool `json:"from"`
 	To   MovePool `json:"to"`
+	// Standby is set if the volume's standby is at the destination, and so takes the place of a new copy.
+	// +optional
+	Standby *MoveStandby `json:"standby,omitempty"`
+}
+
+// MoveStandby names the standby that a move switches over to.
+type MoveStandby struct {
+	ID    string `json:"id"`
+	Group string `json:"group"`
 }
 
 // MovePool is a pool at one end of a move.

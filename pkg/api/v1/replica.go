@@ -60,6 +60,9 @@ type Replica struct {
 	// Group is the same for the replicas that change roles together, as those of one move do.
 	// +optional
 	Group string `json:"group,omitempty"`
+	// Members makes a follower a standby, which stays and always shows one instant. It counts the standbys of the group.
+	// +optional
+	Members int32 `json:"members,omitempty"`
 	// KeepFor is how long the replica is kept once it is fenced. The default is 7 days.
 	// +optional
 	KeepFor *metav1.Duration `json:"keepFor,omitempty"`
@@ -87,9 +90,21 @@ type ReplicaSpec struct {
 	// Discard is the order to delete the replica. One that serves is never deleted in this way.
 	// +optional
 	Discard bool `json:"discard,omitempty"`
+	// SetApart is the order to make a fenced replica a volume of its own.
+	// +optional
+	SetApart bool `json:"setApart,omitempty"`
+	// FailoverLag is set on a standby that takes over by itself. It does not if it was further behind than this.
+	// +optional
+	FailoverLag *metav1.Duration `json:"failoverLag,omitempty"`
+	// Revoke is the order to a standby never to renew the lease of this term, if that has run out.
+	// +optional
+	Revoke int64 `json:"revoke,omitempty"`
+	// LostLease means that the replica was armed when it was ordered fenced, and its lease revoked. So its pods are frozen.
+	// +optional
+	LostLease bool `json:"lostLease,omitempty"`
 	// Request is what an admin asks. The controller removes a request that it cannot grant.
 	// +optional
-	// +kubebuilder:validation:Enum=Promote;ForcePromote;Discard
+	// +kubebuilder:validation:Enum=Promote;ForcePromote;Discard;SetApart
 	Request ReplicaRequest `json:"request,omitempty"`
 	// Fills is set on both ends of a clone or a restore from another node. It is the LocalPathVolume that is being made.
 	// +optional
@@ -106,6 +121,8 @@ const (
 	RequestForcePromote ReplicaRequest = "ForcePromote"
 	// RequestDiscard has the replica deleted.
 	RequestDiscard ReplicaRequest = "Discard"
+	// RequestSetApart has a fenced replica become a volume of its own, which can be imported.
+	RequestSetApart ReplicaRequest = "SetApart"
 )
 
 // Peer is the other end of a copy.
@@ -113,6 +130,12 @@ type Peer struct {
 	NodeID string `json:"nodeID"`
 	// Follower is the ID of the replica that is filled.
 	Follower string `json:"follower"`
+	// Members is set on the source of a standby. It counts the volumes that are sent together.
+	// +optional
+	Members int32 `json:"members,omitempty"`
+	// Leases means that the standby takes over by itself, so its source is to be armed.
+	// +optional
+	Leases bool `json:"leases,omitempty"`
 	// +optional
 	NodeName string `json:"nodeName,omitempty"`
 	Endpoint `json:",inline"`
@@ -142,6 +165,18 @@ type ReplicaStatus struct {
 	// A serving replica has one while its follower has all of it.
 	// +optional
 	Instant *metav1.Time `json:"instant,omitempty"`
+	// Fed means that a standby's source is connected.
+	// +optional
+	Fed bool `json:"fed,omitempty"`
+	// Current means that a standby's source keeps confirming that nothing has been written since the instant.
+	// +optional
+	Current bool `json:"current,omitempty"`
+	// Armed is set while a serving replica's pods run only on its standby's lease. Clearing it is how its node disarms.
+	// +optional
+	Armed *Lease `json:"armed,omitempty"`
+	// Lapse is set on a standby whose source has not renewed its lease in time.
+	// +optional
+	Lapse *Lapse `json:"lapse,omitempty"`
 	// Unchecked means that a fenced replica has yet to be read whole against what its successor was sent.
 	// +optional
 	Unchecked bool `json:"unchecked,omitempty"`
@@ -166,6 +201,23 @@ type ReplicaStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
+// Lease names one spell in which a source is armed.
+type Lease struct {
+	// Follower is the ID of the standby that grants it.
+	Follower string `json:"follower"`
+	Term     int64  `json:"term"`
+}
+
+// Lapse is a lease that has run out.
+type Lapse struct {
+	Term int64 `json:"term"`
+	// LastGranted is when the source was last heard, or else when the standby's driver started.
+	LastGranted metav1.Time `json:"lastGranted"`
+	// Revoked means that it is never renewed again.
+	// +optional
+	Revoked bool `json:"revoked,omitempty"`
+}
+
 // Feed is how far a follower has been filled.
 type Feed struct {
 	// Bytes is how much of TotalBytes the first pass has copied.
@@ -181,6 +233,9 @@ type Feed struct {
 	FirstPass metav1.Duration `json:"firstPass,omitzero"`
 	// +optional
 	LatestPass metav1.Duration `json:"latestPass,omitzero"`
+	// Obstacle says why a standby gets no new instant, or its source is not armed.
+	// +optional
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // ReplicaProblem is why a node cannot do what a replica's spec asks. The node keeps trying.
@@ -191,6 +246,12 @@ type ReplicaProblem struct {
 	// +optional
 	Lasting bool `json:"lasting,omitempty"`
 }
+
+// IsStandby reports whether the replica is a follower that is to stay.
+func (r Replica) IsStandby() bool { return r.Role == RoleFollowing && r.Members > 0 }
+
+// HandleApart returns the handle that a fenced replica gets when it is set apart.
+func (r Replica) HandleApart() string { return "copy-" + r.ID }
 
 // Answer returns what the node has reported of the present spec. It is empty if there is no such object or report.
 func (r *LocalPathReplica) Answer() ReplicaStatus {

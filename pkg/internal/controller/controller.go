@@ -128,7 +128,7 @@ func addReconcilers(ctx context.Context, mgr manager.Manager, view *cluster.View
 		metrics.Add(mgr, view),
 		rollback.Add(ctx, mgr, view, options.SnapshotClass),
 		move.Add(mgr, view),
-		replica.Add(mgr, view, options.Affinity),
+		replica.Add(ctx, mgr, view, options.Affinity),
 		stores.Add(mgr, view, clientset.AdmissionregistrationV1()),
 	)
 }

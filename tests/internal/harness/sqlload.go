@@ -29,7 +29,9 @@ type sqlLoad struct {
 
 	mu           sync.Mutex
 	acknowledged []string
-	lastError    error
+	// times has the moment of each acknowledgement.
+	times     []time.Time
+	lastError error
 }
 
 // sqlClient is how to talk to one kind of server.
@@ -79,6 +81,19 @@ func (l *sqlLoad) progress() (acknowledged []string, lastError error) {
 	defer l.mu.Unlock()
 	return slices.Clone(l.acknowledged), l.lastError
 }
+
+func (l *sqlLoad) before(instant time.Time) []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	count, _ := slices.BinarySearchFunc(l.times, instant, time.Time.Compare)
+	return slices.Clone(l.acknowledged[:count])
+}
+
+// AcknowledgedBefore returns the rows that the server had acknowledged by an instant.
+func (p *Postgres) AcknowledgedBefore(instant time.Time) []string { return p.load.before(instant) }
+
+// AcknowledgedBefore returns the rows that the server had acknowledged by an instant.
+func (m *MariaDB) AcknowledgedBefore(instant time.Time) []string { return m.load.before(instant) }
 
 // connect commits rows through one connection, until it breaks.
 func (l *sqlLoad) connect(ctx context.Context) {
@@ -135,7 +150,7 @@ func (l *sqlLoad) commitRows(statements io.Writer, answers io.Reader, heard func
 		heard()
 
 		l.mu.Lock()
-		l.acknowledged = append(l.acknowledged, id)
+		l.acknowledged, l.times = append(l.acknowledged, id), append(l.times, time.Now())
 		l.mu.Unlock()
 	}
 }

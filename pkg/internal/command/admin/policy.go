@@ -22,9 +22,11 @@ type PolicyChange struct {
 	FromClass bool
 	// Values has class parameters by name.
 	Values map[string]string
+	// NoStandby takes back both of the settings that ask for one.
+	NoStandby bool
 }
 
-// SetPolicy writes keepDeleted, nodeLoss and nodeLossGrace on the claims' PVs. It goes on after one that fails.
+// SetPolicy writes a policy on the claims' PVs. It goes on after one that fails.
 func (a Admin) SetPolicy(ctx context.Context, claims []*corev1.PersistentVolumeClaim, change PolicyChange) (err error) {
 	for _, claim := range claims {
 		if failure := a.Until(ctx, func() error { return a.setPolicy(ctx, claim, change) }); failure != nil {
@@ -52,6 +54,13 @@ func (a Admin) setPolicy(ctx context.Context, claim *corev1.PersistentVolumeClai
 	}
 	if err := after.Set(change.Values); err != nil {
 		return err
+	}
+
+	if change.NoStandby {
+		after.Standby = false
+		if after.NodeLoss == volume.NodeLossFailover {
+			after.NodeLoss = volume.NodeLossKeep
+		}
 	}
 
 	write := func() {

@@ -205,6 +205,7 @@ func (e *exam) examineClaim(claim *corev1.PersistentVolumeClaim) {
 	if e.isOurs(claim) {
 		e.say(subjectOf(Claim, claim), e.judgeProtection(claim)...)
 		e.say(subjectOf(Claim, claim), e.judgePolicy(claim)...)
+		e.say(subjectOf(Claim, claim), e.judgeStandby(claim)...)
 		e.count(Claim, subjectOf(Claim, claim))
 	}
 }

@@ -33,6 +33,10 @@ func (e *exam) judgeReplicas(pv *corev1.PersistentVolume, claim *corev1.Persiste
 
 func (e *exam) judgeFailover(f replicas.Facts, best *api.LocalPathReplica, target string) verdict {
 	command, loss := "localpath failover "+target, replicas.Lacks(best)
+	if f.WhyNot(best, api.RequestPromote) == "" && best.Spec.IsStandby() {
+		return blocks("its node is lost or does not answer, and node %s has its standby", best.Spec.NodeName).
+			fixedBy("bring that node back").orGiveUp("you have made sure that it is off", command, loss)
+	}
 	if f.WhyNot(best, api.RequestPromote) == "" {
 		return blocks("the replica that served is lost, and node %s has an earlier one", best.Spec.NodeName).
 			fixedBy("bring the lost node or disk back").orGiveUp("it will not return", command, loss)
@@ -75,9 +79,9 @@ func (e *exam) judgeAbsentHosts(f replicas.Facts) (verdicts []verdict) {
 // judgeSpare finds a replica that does not serve, and that only an admin can have discarded.
 func (e *exam) judgeSpare(v inventory.Volume) []verdict {
 	purge := "localpath purge --replicas " + v.Name
-	isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && kube.NodeIDOf(r) == v.NodeID }
+	isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && v.IsReplica(r) }
 	switch {
-	case e.IsMoving(v):
+	case e.IsMoving(v) || v.State == inventory.Standby:
 		return nil
 	case !e.IsServedElsewhere(v):
 		return harms("a copy that is %s lies at %s on node %s, and no other copy is Ready", v.State, v.Path, v.Node).
@@ -85,7 +89,8 @@ func (e *exam) judgeSpare(v inventory.Volume) []verdict {
 			orGiveUp("the data is not wanted", purge, "each of its copies that does not serve").alone()
 	case slices.ContainsFunc(e.ReplicasOf(v.Name, v.Type == inventory.TypeSnapshot).Replicas, isDiverged):
 		return harms("a failover or a failed check has left a copy at %s on node %s, which may have writes that the volume lacks", v.Path, v.Node).
-			fixedBy("copy from there what you need").orGiveUp("you have it all", purge, "each of its copies that does not serve").alone()
+			fixedBy("copy from there what you need, or give it a claim of its own: localpath import --replica %s --claim %s/%s-old", v.Name, v.Namespace, v.Claim).
+			orGiveUp("you have it all", purge, "each of its fenced copies").alone()
 	}
 	return nil
 }

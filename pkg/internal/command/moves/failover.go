@@ -12,6 +12,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/command/snapshots"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
@@ -86,6 +87,10 @@ func (c Command) dataOf(ctx context.Context, cluster *inventory.Cluster, asked F
 		return []api.MoveMember{{Handle: name, Snapshot: true}}, nil
 	}
 
+	if target, err := snapshots.ParseTarget(asked.Namespace, asked.Target); err == nil && target.Kind != snapshots.Claim && target.Kind != snapshots.Pod {
+		return c.strandedOf(ctx, cluster, target)
+	}
+
 	spec, err := c.specOf(ctx, Request{Namespace: asked.Namespace, Target: asked.Target})
 	for _, handle := range spec.Volumes {
 		named = append(named, api.MoveMember{Handle: handle})
@@ -100,6 +105,20 @@ func (c Command) dataOf(ctx context.Context, cluster *inventory.Cluster, asked F
 	}
 	if err == nil && len(named) == 0 {
 		err = fmt.Errorf("%s has no volume of localpath's: see localpath doctor", asked.Target)
+	}
+	return named, err
+}
+
+// strandedOf returns those of a workload's volumes whose nodes are not Ready.
+func (c Command) strandedOf(ctx context.Context, cluster *inventory.Cluster, target snapshots.Target) (named []api.MoveMember, err error) {
+	claims, err := snapshots.Command{Admin: c.Admin}.ClaimsOf(ctx, target)
+	for _, claim := range claims {
+		if pv := cluster.PV(claim.Spec.VolumeName); pv != nil && cluster.NodeState(topology.IDOf(pv)) != replicas.Ready {
+			named = append(named, api.MoveMember{Handle: kube.HandleOf(pv)})
+		}
+	}
+	if err == nil && len(named) == 0 {
+		err = fmt.Errorf("each volume of %s is on a Ready node: to bring one to its standby, use localpath move", target)
 	}
 	return named, err
 }

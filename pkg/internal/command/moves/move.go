@@ -169,6 +169,9 @@ func (c Command) show(plan moving.Plan) {
 			continue
 		}
 		c.Say("%s goes from pool %s of node %s to pool %s of node %s", moving.Describe(member), member.From.Name, plan.From.Name, member.To.Name, plan.To.Name)
+		if member.Standby != nil {
+			c.Say("  its standby is there, so only the latest changes are copied")
+		}
 	}
 	if carried > 0 {
 		c.Say("  snapshots that go along: %d", carried)

@@ -22,10 +22,12 @@ func (c Command) PurgeReplicas(ctx context.Context, isNamed func(inventory.Volum
 	}
 
 	var doomed []*api.LocalPathReplica
-	spares := slices.DeleteFunc(slices.Concat(cluster.Volumes(), cluster.Snapshots()), func(v inventory.Volume) bool { return !v.IsSpare() || !isNamed(v) })
+	spares := slices.DeleteFunc(slices.Concat(cluster.Volumes(), cluster.Snapshots()), func(v inventory.Volume) bool {
+		return !v.IsSpare() || !isNamed(v) || (v.State == inventory.Standby && cluster.IsServedElsewhere(v))
+	})
 	for i := range cluster.Replicas {
 		r := &cluster.Replicas[i]
-		isListed := func(v inventory.Volume) bool { return v.Name == r.Spec.Handle && v.NodeID == kube.NodeIDOf(r) }
+		isListed := func(v inventory.Volume) bool { return v.IsReplica(r) }
 		if r.Spec.Role == api.RoleServing || r.Spec.Fills != nil || !slices.ContainsFunc(spares, isListed) {
 			continue
 		}

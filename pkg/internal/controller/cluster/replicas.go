@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -30,6 +31,11 @@ func (v *View) ReplicasInGroup(ctx context.Context, group string) []*api.LocalPa
 // ReplicasOn returns the replicas that a node holds, or is the peer of.
 func (v *View) ReplicasOn(ctx context.Context, id string) []*api.LocalPathReplica {
 	return v.replicasBy(ctx, byNodeID, id)
+}
+
+// Standbys returns those of all volumes.
+func (v *View) Standbys(ctx context.Context) []*api.LocalPathReplica {
+	return v.replicasBy(ctx, byStandby, "true")
 }
 
 // Fills returns the two ends of each copy that makes the named volume.
@@ -60,6 +66,7 @@ func indexReplicas(ctx context.Context, mgr manager.Manager) error {
 	return errors.Join(
 		kube.Index(ctx, mgr, byData, func(r *api.LocalPathReplica) []string { return []string{r.Labels[replicas.DataLabel]} }),
 		kube.Index(ctx, mgr, byGroup, func(r *api.LocalPathReplica) []string { return []string{r.Spec.Group} }),
+		kube.Index(ctx, mgr, byStandby, func(r *api.LocalPathReplica) []string { return []string{strconv.FormatBool(r.Spec.IsStandby())} }),
 		kube.Index(ctx, mgr, byNodeID, func(r *api.LocalPathReplica) []string {
 			return []string{kube.NodeIDOf(r), ptr.Deref(r.Spec.Peer, api.Peer{}).NodeID}
 		}),

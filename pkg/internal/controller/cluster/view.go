@@ -26,6 +26,7 @@ const (
 	byNodeName   = "nodeName"
 	byData       = "data"
 	byGroup      = "group"
+	byStandby    = "standby"
 	byFilled     = "filled"
 	byHostPath   = "hostPath"
 	byClaim      = "claim"

@@ -19,6 +19,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -26,6 +27,10 @@ var (
 	leading  = prometheus.NewDesc("localpath_controller_leading", "1 on the controller that is at work.", nil, nil)
 	nodeDown = prometheus.NewDesc("localpath_volume_node_down", "1 while the node of the claim's volume is NotReady or gone.",
 		[]string{"claim_namespace", "claim", "volume_node"}, nil)
+	standbyLag = prometheus.NewDesc("localpath_standby_lag_seconds", "How far the claim's standby is behind.",
+		[]string{"claim_namespace", "claim"}, nil)
+	standbyMissing = prometheus.NewDesc("localpath_standby_missing", "1 while a claim that is to have a standby has none that could take over.",
+		[]string{"claim_namespace", "claim"}, nil)
 	requestProgress = prometheus.NewDesc("localpath_request_progress",
 		"How far a running move has come in bytes, or a rollback in percent. It stays the same while the request is stuck.",
 		[]string{"kind", "name", "phase"}, nil)
@@ -64,6 +69,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	_ = c.List(ctx, &pvs, client.UnsafeDisableDeepCopy)
 	bound := boundClaims(pvs.Items)
 	c.collectNodes(ctx, out, bound)
+	c.collectStandbys(ctx, out, bound)
 	c.collectBackups(ctx, out, bound)
 	c.collectSchedules(ctx, out)
 	c.collectRequests(ctx, out)
@@ -92,6 +98,20 @@ func (c collector) collectNodes(ctx context.Context, out scrape, bound map[clien
 	for claim, pv := range bound {
 		if id := topology.IDOf(pv); id != "" && !ready.Has(id) {
 			out.gauge(nodeDown, 1, claim.Namespace, claim.Name, cmp.Or(c.NodeNameOf(ctx, id), id))
+		}
+	}
+}
+
+func (c collector) collectStandbys(ctx context.Context, out scrape, bound map[client.ObjectKey]*corev1.PersistentVolume) {
+	for claim, pv := range bound {
+		f := replicas.Facts{Now: time.Now(), Replicas: c.Replicas(ctx, kube.HandleOf(pv), false)}
+		f.Node = func(id string) replicas.NodeState { return c.NodeState(ctx, id) }
+		policy, _ := volume.PolicyOf(pv.Annotations)
+		if own := f.Standby(); own != nil && replicas.CanBePromoted(own) {
+			lag, _ := f.LagOf(own)
+			out.gauge(standbyLag, int64(lag.Seconds()), claim.Namespace, claim.Name)
+		} else if own != nil || policy.WantsStandby() {
+			out.gauge(standbyMissing, 1, claim.Namespace, claim.Name)
 		}
 	}
 }

@@ -51,7 +51,7 @@ func (f facts) isLost() bool {
 }
 
 func decide(f facts) verdict {
-	if f.policy.NodeLoss == volume.NodeLossKeep {
+	if !f.policy.NodeLoss.ReplacesClaim() {
 		if f.goneSince.IsZero() {
 			return fine
 		}

@@ -158,7 +158,7 @@ func (r reconciler) recheckAfter(ctx context.Context, pv *corev1.PersistentVolum
 
 func isReplaceable(pv *corev1.PersistentVolume) bool {
 	policy, _ := volume.PolicyOf(pv.Annotations)
-	return policy.NodeLoss != volume.NodeLossKeep
+	return policy.NodeLoss.ReplacesClaim()
 }
 
 func (r reconciler) heal(ctx context.Context, pv *corev1.PersistentVolume, again time.Duration) (time.Duration, error) {

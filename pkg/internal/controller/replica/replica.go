@@ -1,4 +1,4 @@
-// Package replica carries out what plan/replicas decides, for moves and failovers alike. It also keeps the pairs of
+// Package replica carries out what plan/replicas decides, for moves and failovers alike. It also keeps the standbys, and the pairs of
 // LocalPathReplicas that bring a new volume its source from another node.
 package replica
 
@@ -31,9 +31,9 @@ type reconciler struct {
 }
 
 // Add registers the reconcilers.
-func Add(mgr manager.Manager, view *cluster.View, affinity topology.Form) error {
+func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, affinity topology.Form) error {
 	r := &reconciler{View: view, affinity: affinity}
-	return errors.Join(r.watch(mgr), r.addFills(mgr), r.addMisled(mgr))
+	return errors.Join(r.watch(mgr), r.addFills(mgr), r.addMisled(mgr), r.addStandbys(ctx, mgr))
 }
 
 func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (again time.Duration, err error) {

@@ -36,9 +36,16 @@ func (r *reconciler) watch(mgr manager.Manager) error {
 	type standing struct {
 		role               api.Role
 		isRetired, isWhole bool
+		// A standby's instant matters only once its source is silent.
+		lastInstant *metav1.Time
+		lapse       *api.Lapse
 	}
 	standingOf := func(o *api.LocalPathReplica) standing {
-		return standing{o.Spec.Role, o.Spec.RetiredAt != nil, replicas.CanBePromoted(o)}
+		s := standing{role: o.Spec.Role, isRetired: o.Spec.RetiredAt != nil, isWhole: replicas.CanBePromoted(o), lapse: o.Status.Lapse}
+		if !o.Status.Fed || o.Status.Lapse != nil {
+			s.lastInstant = o.Status.Instant
+		}
+		return s
 	}
 	type report struct {
 		api.Endpoint

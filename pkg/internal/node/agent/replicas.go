@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,8 @@ import (
 // replicas returns the copies that no object describes. Those that do not serve come first, since nothing else tells of them.
 func (k *nodeKeeper) replicas() (found []api.ReplicaOnDisk) {
 	infos := slices.Concat(k.store.Spares(), k.store.Select(k.isUnexpected))
+	// Standbys stay for good, and must not crowd out the rest.
+	slices.SortStableFunc(infos, func(a, b store.Info) int { return cmp.Compare(min(membersOf(a), 1), min(membersOf(b), 1)) })
 	infos = slices.DeleteFunc(infos, func(info store.Info) bool { return info.Inline || (info.Problem != nil && !info.IsSpare()) })
 
 	for _, info := range infos[:min(len(infos), maxStrays)] {
@@ -26,7 +29,7 @@ func (k *nodeKeeper) replicas() (found []api.ReplicaOnDisk) {
 		}
 		if info.IsSpare() {
 			onDisk.ID, onDisk.Role = info.Spare.ID, replication.RoleOf(info.Spare.Role)
-			onDisk.Group, onDisk.Diverged = info.Replica.Group, info.Replica.Diverged
+			onDisk.Group, onDisk.Members, onDisk.Diverged = info.Replica.Group, info.Replica.Members, info.Replica.Diverged
 			if keepFor := info.Replica.KeepFor; keepFor != nil {
 				onDisk.KeepFor = &metav1.Duration{Duration: *keepFor}
 			}
@@ -34,6 +37,13 @@ func (k *nodeKeeper) replicas() (found []api.ReplicaOnDisk) {
 		found = append(found, onDisk)
 	}
 	return found
+}
+
+func membersOf(info store.Info) int32 {
+	if info.Replica == nil {
+		return 0
+	}
+	return info.Replica.Members
 }
 
 // isUnexpected reports whether data that serves has no object on this node, or one that names another pool.

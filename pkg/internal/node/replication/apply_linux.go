@@ -23,8 +23,9 @@ func refOf(spec api.ReplicaSpec) store.Ref {
 func replicaOf(spec api.ReplicaSpec) replica.Replica {
 	r := replica.Replica{Ref: refOf(spec), Incarnation: spec.Incarnation, PoolUUID: spec.PoolUUID, Epoch: spec.Epoch}
 	r.ID, r.Group, r.Diverged = spec.ID, spec.Group, spec.Diverged
+	r.Members = spec.Members
 	if spec.Peer != nil {
-		r.Peer = spec.Peer.NodeName
+		r.Peer, r.Follower, r.FeedsMembers = spec.Peer.NodeName, spec.Peer.Follower, spec.Peer.Members
 	}
 	if spec.KeepFor != nil {
 		r.KeepFor = &spec.KeepFor.Duration
@@ -48,7 +49,7 @@ func (e *end) apply(ctx context.Context, spec api.ReplicaSpec) (api.ReplicaStatu
 	}
 
 	if work.Action != "" {
-		actErr := e.act(ctx, work.Action, r, state.Role)
+		actErr := e.act(ctx, work.Action, spec, state.Role)
 		if actErr == nil {
 			e.port.options.Log.Info("Changed a replica", "action", work.Action, "item", r.Ref.String(), "epoch", r.Epoch, "peer", r.Peer)
 			e.changed()
@@ -60,6 +61,8 @@ func (e *end) apply(ctx context.Context, spec api.ReplicaSpec) (api.ReplicaStatu
 		}
 	}
 
+	status.Fed = spec.IsStandby() && e.hasSession()
+	err = errors.Join(err, e.tendLease(ctx, spec, work, &status))
 	if e.feed == nil || status.Role != api.RoleServing {
 		return status, err
 	}
@@ -83,7 +86,8 @@ func (e *end) look(r replica.Replica) (api.ReplicaStatus, replica.ReplicaState, 
 		return api.ReplicaStatus{}, state, err
 	}
 	return api.ReplicaStatus{
-		Role: RoleOf(state.Role), Epoch: state.Epoch, Instant: timeOrNil(state.Instant), Unchecked: state.IsUnchecked, Diverged: state.HasDiverged,
+		Role: RoleOf(state.Role), Epoch: state.Epoch, Instant: timeOrNil(state.Instant), Current: state.IsCurrent,
+		Unchecked: state.IsUnchecked, Diverged: state.HasDiverged,
 	}, state, err
 }
 
@@ -95,12 +99,17 @@ func timeOrNil(instant time.Time) *metav1.Time {
 	return new(metav1.NewTime(instant.Truncate(time.Second)))
 }
 
-func (e *end) act(ctx context.Context, action Action, r replica.Replica, role record.Role) error {
+func (e *end) act(ctx context.Context, action Action, spec api.ReplicaSpec, role record.Role) error {
+	s, r := e.port.options.Store, replicaOf(spec)
 	switch action {
 	case Promote:
-		return e.port.options.Store.Replicas.Promote(ctx, r)
+		return errors.Join(s.Grants.Forget(r.ID), s.Replicas.Promote(ctx, r))
 	case Discard:
-		return e.port.options.Store.Replicas.Discard(ctx, r, role)
+		return errors.Join(s.Grants.Forget(r.ID), s.Replicas.Discard(ctx, r, role))
+	case Follow:
+		return s.Replicas.Follow(ctx, r)
+	case SetApart:
+		return s.Replicas.SetApart(ctx, r, spec.HandleApart())
 	case HandOver:
 		return e.feed.HandOver(ctx)
 	case Supersede:
@@ -140,7 +149,11 @@ func (e *end) reportFeed(status *api.ReplicaStatus) error {
 	}
 	if state.IsConnected {
 		e.noteProgress()
-		status.Feed = &api.Feed{Bytes: state.Done, TotalBytes: state.Total, CaughtUp: state.HasCaughtUp}
+		// A standby's session never ends, so a round is what ends a lasting failure.
+		if state.HasCaughtUp && e.work.Sends && e.spec.Peer.Members > 0 {
+			e.note(nil)
+		}
+		status.Feed = &api.Feed{Bytes: state.Done, TotalBytes: state.Total, CaughtUp: state.HasCaughtUp, Obstacle: cmp.Or(state.Obstacle, e.whyUnarmed())}
 		status.Feed.FirstPass.Duration = state.FirstPass.Round(time.Millisecond)
 		status.Feed.LatestPass.Duration = state.LatestPass.Round(time.Millisecond)
 	}

@@ -21,7 +21,7 @@ import (
 )
 
 // A connection is mutual TLS 1.3. There is no authority: each end checks the other's key against the fingerprint in its
-// object. The sender then names the follower, and the receiver answers with one byte or hangs up.
+// object. The sender then names the follower and its purpose, and the receiver answers with one byte or hangs up.
 const (
 	protocol = "localpath-transfer/2"
 	idLength = 32
@@ -31,6 +31,15 @@ const (
 	// A peer that has acknowledged nothing for this long is gone. One that is only busy still acknowledges.
 	silenceTime = 20 * time.Second
 )
+
+// greeting is what a caller says first.
+type greeting struct {
+	id      string
+	purpose byte
+}
+
+// A lease has a connection of its own, so that it never waits behind data.
+const forData, forLease = 'd', 'l'
 
 // key lives only in memory, so no disk, image or backup ever holds it.
 type key struct {
@@ -93,10 +102,12 @@ func limitSilence(_, _ string, raw syscall.RawConn) (err error) {
 // channel closes without TLS's farewell, which could wait for a peer that is gone.
 type channel struct{ *tls.Conn }
 
-func (c channel) hangUp() { _ = c.NetConn().Close() }
+func (c channel) Close() error { return c.NetConn().Close() }
+
+func (c channel) hangUp() { _ = c.Close() }
 
 // dial returns a connection on which the peer has taken up the transfer.
-func (k key) dial(ctx context.Context, peer api.Endpoint, id string) (channel, error) {
+func (k key) dial(ctx context.Context, peer api.Endpoint, said greeting) (channel, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTime)
 	defer cancel()
 
@@ -111,7 +122,7 @@ func (k key) dial(ctx context.Context, peer api.Endpoint, id string) (channel, e
 	c := channel{tls.Client(plain, k.config(func(fingerprint string) bool { return fingerprint == peer.Fingerprint }))}
 
 	stop := context.AfterFunc(ctx, c.hangUp)
-	err = c.ask(id)
+	err = c.ask(said)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -121,8 +132,8 @@ func (k key) dial(ctx context.Context, peer api.Endpoint, id string) (channel, e
 	return c, err
 }
 
-func (c channel) ask(id string) error {
-	if _, err := io.WriteString(c, id); err != nil {
+func (c channel) ask(said greeting) error {
+	if _, err := c.Write(append([]byte(said.id), said.purpose)); err != nil {
 		return err
 	}
 	if _, err := io.ReadFull(c, make([]byte, 1)); err != nil {
@@ -131,15 +142,15 @@ func (c channel) ask(id string) error {
 	return nil
 }
 
-// greet returns the transfer that a caller names, and the caller's fingerprint.
-func (c channel) greet(ctx context.Context) (id, fingerprint string, err error) {
+// greet returns what a caller says first, and the caller's fingerprint.
+func (c channel) greet(ctx context.Context) (said greeting, fingerprint string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTime)
 	defer cancel()
 	defer context.AfterFunc(ctx, c.hangUp)()
 
-	name := make([]byte, idLength)
-	if _, err := io.ReadFull(c, name); err != nil {
-		return "", "", err
+	text := make([]byte, idLength+1)
+	if _, err := io.ReadFull(c, text); err != nil {
+		return greeting{}, "", err
 	}
-	return string(name), fingerprintOf(c.ConnectionState().PeerCertificates[0]), nil
+	return greeting{id: string(text[:idLength]), purpose: text[idLength]}, fingerprintOf(c.ConnectionState().PeerCertificates[0]), nil
 }

@@ -38,7 +38,7 @@ func TestOnlyThePeerThatAReplicaNamesIsLetThrough(t *testing.T) {
 	defer stop()
 
 	call := func(caller key, expected key, id string) error {
-		_, err := caller.dial(ctx, api.Endpoint{Address: listener.Addr().String(), Fingerprint: expected.fingerprint}, id)
+		_, err := caller.dial(ctx, api.Endpoint{Address: listener.Addr().String(), Fingerprint: expected.fingerprint}, greeting{id: id, purpose: forData})
 		return err
 	}
 	require.ErrorContains(t, call(stranger, p.key, idOf("a")), "bad certificate")

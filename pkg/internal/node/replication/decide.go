@@ -17,6 +17,10 @@ const (
 	Supersede Action = "Supersede"
 	// Discard deletes a replica that does not serve.
 	Discard Action = "Discard"
+	// Follow makes a replica of an earlier epoch the standby of the present one.
+	Follow Action = "Follow"
+	// SetApart makes a fenced replica a volume of its own.
+	SetApart Action = "SetApart"
 )
 
 // Work is what a node does about a replica.
@@ -58,12 +62,40 @@ func Decide(spec api.ReplicaSpec, role api.Role, epoch int64) Work {
 		return Work{Action: Promote}
 	case spec.Discard:
 		return Work{Action: Discard}
+	case spec.SetApart && role == api.RoleFenced:
+		return Work{Action: SetApart}
+	case spec.IsStandby() && spec.Epoch > epoch:
+		return Work{Action: Follow}
 	}
 	return Work{Receives: role == api.RoleFollowing && isFollowing(spec)}
 }
 
 func isFollowing(spec api.ReplicaSpec) bool {
 	return spec.Role == api.RoleFollowing && spec.Peer != nil && !spec.Discard
+}
+
+// Swap is a source's side of the compare-and-swap that disarms it.
+type Swap struct {
+	// IsAllowed means that no standby can have been promoted by itself, provided that Clear succeeds.
+	IsAllowed bool
+	// Clear are the objects whose status is to lose Armed, each only if it is still as it was read.
+	Clear []*api.LocalPathReplica
+}
+
+// DecideSwap takes a volume's replicas on this node, and then its own object or nil, both as the API server has just given them.
+func DecideSwap(own []*api.LocalPathReplica, data *api.LocalPathVolume, nodeID string) (swap Swap) {
+	for _, r := range own {
+		switch {
+		case r.Spec.Role == api.RoleFenced && r.Spec.Held:
+			return Swap{}
+		case r.Spec.Role == api.RoleServing:
+			swap.Clear = append(swap.Clear, r)
+		}
+	}
+	// A cutover is marked on the volume before any replica is ordered fenced, and ends with the volume elsewhere.
+	isSettledHere := data != nil && data.Labels[api.NodeIDLabel] == nodeID && !data.Spec.Cutover
+	swap.IsAllowed = len(swap.Clear) > 0 || isSettledHere
+	return swap
 }
 
 // RoleOf names a record's role as an object does.

@@ -36,6 +36,9 @@ type end struct {
 	feed *replica.Feed
 	// isFenceSynced spares a fenced replica a sync at each look.
 	isFenceSynced bool
+	// renewing keeps a source's lease, or is nil. lapse is a standby's. Only the object's steps change them.
+	renewing *renewing
+	lapse    lapse
 	// hasFilled is set once the source of a new volume has been sent.
 	hasFilled atomic.Bool
 	// isRefused is set once a clone has found no instant. Each further try would pause its source again.
@@ -47,6 +50,9 @@ type end struct {
 	work Work
 	// session is the goroutine that has the connection, or nil.
 	session *session
+	// leaseFailure is why the source could not be armed. isClosed is set once the object is gone.
+	leaseFailure error
+	isClosed     bool
 	// failure is that of the last session, and failingSince when the first of a run of them came.
 	failure      error
 	failingSince time.Time
@@ -106,13 +112,21 @@ func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
 		return 0, err
 	}
 
-	if e.feed != nil || (object.Spec.Fills != nil && object.Spec.Role == api.RoleServing) {
+	// A standby's feed tells of each change.
+	isFollowed := status.Feed != nil && status.Feed.CaughtUp && !object.Spec.Held && object.Spec.Peer != nil && object.Spec.Peer.Members > 0
+	if (e.feed != nil && !isFollowed) || (object.Spec.Fills != nil && object.Spec.Role == api.RoleServing) {
 		return progressInterval, nil
 	}
 	return restInterval, nil
 }
 
 func (e *end) changed() { e.port.trigger.Pull(e.name) }
+
+func (e *end) hasSession() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.session.isRunning()
+}
 
 func (e *end) stopSession() {
 	e.mu.Lock()
@@ -126,10 +140,12 @@ func (e *end) stopSession() {
 func (e *end) setWork(spec api.ReplicaSpec, work Work) {
 	e.mu.Lock()
 	was, peer := ptr.Deref(e.spec.Peer, api.Peer{}), ptr.Deref(spec.Peer, api.Peer{})
+	isSameGroup := e.spec.Group == spec.Group
 	e.spec, e.work = spec, work
 	e.mu.Unlock()
 
-	if was == peer && (work.Sends || work.Receives) {
+	isSamePeer := was.Follower == peer.Follower && was.Endpoint == peer.Endpoint && (was.Members > 0) == (peer.Members > 0)
+	if isSamePeer && isSameGroup && (work.Sends || work.Receives) {
 		return
 	}
 	e.stopSession()
@@ -141,6 +157,10 @@ func (e *end) setWork(spec api.ReplicaSpec, work Work) {
 }
 
 func (e *end) close() {
+	e.mu.Lock()
+	e.isClosed = true
+	e.mu.Unlock()
+	e.stopRenewing()
 	e.setWork(api.ReplicaSpec{}, Work{})
 	e.closeFeed()
 }

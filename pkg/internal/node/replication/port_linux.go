@@ -39,14 +39,17 @@ type Port struct {
 	limiter  *rate.Limiter
 
 	options Options
-	client  client.Client
-	trigger kube.Trigger
+	// client reads from the cache, and server past it.
+	client, server client.Client
+	trigger        kube.Trigger
 	// work has every goroutine that may use the store.
 	work sync.WaitGroup
 
 	mu sync.Mutex
 	// ends are by their objects' names.
 	ends map[string]*end
+	// swapping has the volume.ID of each source whose swap is under way. It is not reported as armed meanwhile.
+	swapping sync.Map
 }
 
 // Listen opens the port, and makes the node's key.
@@ -96,10 +99,16 @@ func (p *Port) Run(ctx context.Context, options Options) error {
 		return err
 	}
 	p.options, p.client = options, mgr.GetClient()
+	if p.server, err = kube.NewClient(options.REST); err != nil {
+		return err
+	}
 
 	ctx, cancel := context.WithCancel(ctx)
+	defer p.disarmAll(ctx)
 	defer p.work.Wait()
 	defer cancel()
+	p.work.Go(func() { p.guardLeases(ctx) })
+	p.work.Go(func() { p.disarmWhenDue(ctx) })
 	err = kube.NewController(mgr, "replicas", workers).
 		Watches(&api.LocalPathReplica{}, kube.Name(client.Object.GetName)).
 		WatchesRawSource(&p.trigger).
@@ -130,10 +139,14 @@ func (p *Port) accept(ctx context.Context) {
 		p.work.Go(func() {
 			c := channel{tls.Server(plain, config)}
 			defer c.hangUp()
-			id, fingerprint, err := c.greet(ctx)
+			said, fingerprint, err := c.greet(ctx)
 			<-greetings
 
-			if e := p.endAwaiting(fingerprint, id); err == nil && e != nil {
+			switch e := p.endAwaiting(fingerprint, said.id); {
+			case err != nil || e == nil:
+			case said.purpose == forLease:
+				err = e.grant(ctx, c, said.id, fingerprint)
+			default:
 				err = e.receive(ctx, c, fingerprint)
 			}
 			p.options.Log.Debug("A connection has ended", "from", plain.RemoteAddr().String(), "err", err)

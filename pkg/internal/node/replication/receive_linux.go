@@ -51,7 +51,10 @@ func (e *end) receive(ctx context.Context, c channel, fingerprint string) error 
 	}
 
 	e.noteProgress()
-	err := e.port.options.Store.Replicas.Receive(ctx, replicaOf(spec), from)
+	err := e.port.options.Store.Replicas.Receive(ctx, replicaOf(spec), from, func() {
+		e.note(nil)
+		e.changed()
+	})
 	// The sender tells of a broken connection.
 	if ctx.Err() == nil && !errors.Is(err, volume.ErrBroken) {
 		e.note(err)

@@ -88,7 +88,7 @@ func (p *Port) call(ctx context.Context, spec api.ReplicaSpec, send sendFunc) er
 		return volume.Errorf(volume.ErrUnsupported, "transfers are off on node %s: set the Helm value transfers.enabled", spec.NodeName)
 	}
 	peer := spec.Peer
-	c, err := p.key.dial(ctx, peer.Endpoint, peer.Follower)
+	c, err := p.key.dial(ctx, peer.Endpoint, greeting{id: peer.Follower, purpose: forData})
 	if err != nil {
 		return volume.Errorf(volume.ErrBroken, "node %s at %s cannot reach node %s at %s: %v. See that its driver runs, "+
 			"and that no firewall or NetworkPolicy blocks that TCP port between localpath's node pods",

@@ -110,7 +110,9 @@ func (v *Verdict) judgeLeftover(cluster *inventory.Cluster, data inventory.Volum
 		v.note("%s is deleted, and can be brought back only while it is here.", what)
 	case data.State == inventory.Fenced && cluster.IsServedElsewhere(data):
 		v.note("The fenced copies of what has moved are out of date, and may go with it.")
-	case data.State == inventory.Fenced || data.State == inventory.Incoming:
+	case data.State == inventory.Standby && cluster.IsServedElsewhere(data):
+		v.note("The standbys here are built again on other nodes, where there is room.")
+	case data.IsSpare():
 		if !cluster.IsServedElsewhere(data) {
 			v.block("%s has a copy here that is %s, and no other that is Ready: see localpath doctor.", what, data.State)
 		}

@@ -57,6 +57,7 @@ type Cluster struct {
 	pvsByHandle      map[string][]*corev1.PersistentVolume
 	rollbacks        map[string]string
 	replicasByKey    map[string][]*api.LocalPathReplica
+	replicasByGroup  map[string][]*api.LocalPathReplica
 }
 
 // New indexes the objects, which must not change afterwards.
@@ -74,6 +75,7 @@ func New(objects Objects) *Cluster {
 		driverPodsByNode: GroupBy(objects.DriverPods, func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
 		pvsByHandle:      GroupBy(objects.PVs, kube.HandleOf),
 		replicasByKey:    GroupBy(objects.Replicas, func(r *api.LocalPathReplica) string { return r.Labels[replicas.DataLabel] }),
+		replicasByGroup:  GroupBy(objects.Replicas, func(r *api.LocalPathReplica) string { return r.Spec.Group }),
 		rollbacks:        rollbacksByHandle(objects.LocalVolumes),
 	}
 }

@@ -1,6 +1,9 @@
 package inventory
 
 import (
+	"slices"
+	"time"
+
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -9,6 +12,17 @@ import (
 func (c *Cluster) ReplicasOf(handle string, snapshot bool) replicas.Facts {
 	f := replicas.Facts{
 		Replicas: c.replicasByKey[replicas.Key(handle, snapshot)], Move: c.Moves.RunningWith(handle, snapshot), Node: c.NodeState,
+		Now: time.Now(),
+	}
+	for _, own := range f.Replicas {
+		if own.Spec.Group == "" {
+			continue
+		}
+		for _, other := range c.replicasByGroup[own.Spec.Group] {
+			if !slices.Contains(f.Replicas, other) && !slices.Contains(f.Siblings, other) {
+				f.Siblings = append(f.Siblings, other)
+			}
+		}
 	}
 	if object := c.localSnapshots[topology.ObjectName(handle)]; snapshot && object != nil {
 		f.Data = replicas.DataOf(object)

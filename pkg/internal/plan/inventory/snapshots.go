@@ -25,7 +25,7 @@ func (c *Cluster) Snapshots() []Volume {
 	}
 
 	for _, node := range c.LocalNodes {
-		snapshots = append(snapshots, sparesOn(c.Host(node.Name, ""), node.Status.Replicas, TypeSnapshot)...)
+		snapshots = append(snapshots, c.sparesOn(c.Host(node.Name, ""), node.Status.Replicas, TypeSnapshot)...)
 	}
 	slices.SortStableFunc(snapshots, func(a, b Volume) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Snapshot, b.Snapshot))

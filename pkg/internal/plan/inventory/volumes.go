@@ -34,6 +34,8 @@ const (
 	Moving = "Moving"
 	// Incoming is the copy that a move is filling. It cannot be used yet.
 	Incoming = "Incoming"
+	// Standby is the copy that is kept warm on a second node.
+	Standby = "Standby"
 	// Fenced is the copy that a move or a failover has left behind. Only another failover has it serve again.
 	Fenced = "Fenced"
 )
@@ -67,6 +69,9 @@ type Volume struct {
 	KeptUntil *time.Time `json:"keptUntil,omitempty"`
 	// LastBackup is the instant that the newest backup shows that is neither damaged nor torn.
 	LastBackup *time.Time `json:"lastBackup,omitempty"`
+	// LagSeconds is set on a standby that shows an instant. LacksStandby is set on a volume that is to have one, and has none.
+	LagSeconds   *int64 `json:"lagSeconds,omitempty"`
+	LacksStandby bool   `json:"lacksStandby,omitempty"`
 	// Atomic is set on a copy, and says whether it shows its source at one instant. If not, Torn says why.
 	Atomic *bool  `json:"atomic,omitempty"`
 	Torn   string `json:"torn,omitempty"`
@@ -79,6 +84,8 @@ type Volume struct {
 
 	// Incarnation is set on a volume that only its node knows.
 	Incarnation string `json:"-"`
+	// replicaID is set on a copy that does not serve.
+	replicaID string
 }
 
 // Volumes lists every volume: those with objects, and those that only their nodes know.
@@ -103,7 +110,7 @@ func (c *Cluster) Volumes() []Volume {
 				volumes = append(volumes, strayOn(host, stray))
 			}
 		}
-		volumes = append(volumes, sparesOn(host, node.Status.Replicas, TypeVolume)...)
+		volumes = append(volumes, c.sparesOn(host, node.Status.Replicas, TypeVolume)...)
 	}
 
 	slices.SortStableFunc(volumes, func(a, b Volume) int {
@@ -126,6 +133,9 @@ func (c *Cluster) volumeOf(object *api.LocalPathVolume, backups backup.Index) Vo
 	for _, pv := range pvs {
 		v.PVs = append(v.PVs, pv.Name)
 		v.LastBackup = newestAtomic(backups.Of(pv))
+		if policy, _ := volume.PolicyOf(pv.Annotations); policy.WantsStandby() && !slices.Contains(c.Forbidden, Replicas) {
+			v.LacksStandby = c.ReplicasOf(object.Spec.Handle, false).Standby() == nil
+		}
 		released = released && (pv.Status.Phase == corev1.VolumeReleased || pv.Status.Phase == corev1.VolumeFailed)
 	}
 
@@ -190,15 +200,18 @@ func strayOn(host Host, stray api.Stray) Volume {
 	return v
 }
 
-func sparesOn(host Host, spares []api.ReplicaOnDisk, wanted Type) (found []Volume) {
+func (c *Cluster) sparesOn(host Host, spares []api.ReplicaOnDisk, wanted Type) (found []Volume) {
 	for _, spare := range spares {
 		v := Volume{
 			Type: wanted, Name: spare.Handle, Namespace: spare.Claim.Namespace, Claim: spare.Claim.Name,
 			Node: host.Name, NodeID: host.ID, NodeState: host.State, Pool: spare.Pool, Path: spare.Path, Size: spare.Size,
-			State: Incoming, Problem: host.problem(),
+			State: Incoming, Problem: host.problem(), replicaID: spare.ID,
 		}
 		if spare.Role == api.RoleFenced {
 			v.State = Fenced
+		}
+		if !spare.Snapshot && spare.Role == api.RoleFollowing {
+			c.describeIfStandby(&v, spare.ID)
 		}
 		if spare.Snapshot {
 			v.Claim, v.Source = "", spare.Claim.Name
@@ -210,8 +223,25 @@ func sparesOn(host Host, spares []api.ReplicaOnDisk, wanted Type) (found []Volum
 	return found
 }
 
-// IsSpare reports whether this is an incoming or a fenced copy.
-func (v Volume) IsSpare() bool { return v.State == Incoming || v.State == Fenced }
+func (c *Cluster) describeIfStandby(v *Volume, id string) {
+	f := c.ReplicasOf(v.Name, false)
+	standby := f.Standby()
+	if standby == nil || standby.Spec.ID != id {
+		return
+	}
+	v.State, v.Problem = Standby, cmp.Or(v.Problem, f.WhyBehind(standby))
+	if lag, isKnown := f.LagOf(standby); isKnown {
+		v.LagSeconds = new(int64(lag.Seconds()))
+	}
+}
+
+// IsReplica reports whether this is the copy that an object stands for, if that does not serve.
+func (v Volume) IsReplica(r *api.LocalPathReplica) bool {
+	return v.replicaID == r.Spec.ID && v.NodeID == kube.NodeIDOf(r)
+}
+
+// IsSpare reports whether this is a copy that does not serve.
+func (v Volume) IsSpare() bool { return v.State == Incoming || v.State == Standby || v.State == Fenced }
 
 // IsServedElsewhere reports whether the data of a spare copy has one that can be used, on a node that serves.
 func (c *Cluster) IsServedElsewhere(spare Volume) bool {

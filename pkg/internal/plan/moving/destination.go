@@ -20,11 +20,12 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
-// choose takes the first host that will do: that with the fewest replicas of the same pods, and then the most room.
+// choose takes the first host that will do: that which suits a standby, has the fewest replicas of the same pods, and then the most room.
 func (p *Planner) choose(ctx context.Context, spec api.MoveSpec, g group, hosts []topology.Host) (Plan, error) {
 	replicas := p.replicasByNode(g)
 	slices.SortFunc(hosts, func(a, b topology.Host) int {
-		return cmp.Or(cmp.Compare(replicas[a.Node.Name], replicas[b.Node.Name]), cmp.Compare(p.roomOn(b), p.roomOn(a)), cmp.Compare(a.ID(), b.ID()))
+		return cmp.Or(cmp.Compare(g.drawbackOf(a), g.drawbackOf(b)), cmp.Compare(replicas[a.Node.Name], replicas[b.Node.Name]),
+			cmp.Compare(p.roomOn(b), p.roomOn(a)), cmp.Compare(a.ID(), b.ID()))
 	})
 
 	var reasons []string
@@ -57,7 +58,7 @@ func (p *Planner) choose(ctx context.Context, spec api.MoveSpec, g group, hosts 
 func (p *Planner) assume(g group, host topology.Host, taken map[diskKey]int64) {
 	p.taken = taken
 	for _, u := range g.users {
-		if u.isIdle {
+		if u.isIdle || g.isForStandby {
 			continue
 		}
 		pod := u.successor()
@@ -85,6 +86,7 @@ func (p *Planner) replicasByNode(g group) map[string]int {
 		for _, other := range p.placedPods(g, nil) {
 			if theirs := metav1.GetControllerOf(other); theirs != nil && theirs.UID == owner.UID {
 				counts[other.Spec.NodeName]++
+				counts[p.standbyNodeOf(other)]++
 			}
 		}
 	}
@@ -120,8 +122,16 @@ func poolsOn(host topology.Host, spec api.MoveSpec, g group, taken map[diskKey]i
 		return nil, kube.Refuse("node %s is being evacuated: to use it again, run localpath evacuate %[1]s --undo", host.Node.Name)
 	}
 
+	if err := g.checkSwitchover(host, spec); err != nil {
+		return nil, err
+	}
+
 	var chosen []api.MovePool
 	for _, i := range g.items {
+		if pool := i.standbyPoolOn(host); pool != nil {
+			chosen = append(chosen, api.MovePool{Name: pool.Name, UUID: pool.UUID})
+			continue
+		}
 		if i.class != nil && !i.class.Admits(host.Node) {
 			return nil, kube.Refuse("node %s is outside the allowedTopologies of class %s", host.Node.Name, i.class.Name)
 		}

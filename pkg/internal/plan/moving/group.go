@@ -33,6 +33,8 @@ type group struct {
 	// staying are the PVs of the users' other claims.
 	staying       []*corev1.PersistentVolume
 	leftSnapshots int
+	// isForStandby means that the pods stay where they are.
+	isForStandby bool
 }
 
 // item is a member, with what it needs of a pool.
@@ -47,6 +49,8 @@ type item struct {
 	class *placement.Class
 	// of is the handle of a snapshot's volume.
 	of string
+	// standby is a volume's, or nil.
+	standby *api.LocalPathReplica
 }
 
 func (i item) String() string {
@@ -122,7 +126,7 @@ func (p *Planner) withoutArrived(items []item, destination string) []item {
 }
 
 func (p *Planner) claimItem(ctx context.Context, ref api.ObjectReference) (item, error) {
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, p.Server, ref.Namespace, ref.Name)
+	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, p.latest(), ref.Namespace, ref.Name)
 	if err != nil {
 		return item{}, err
 	}
@@ -137,7 +141,7 @@ func (p *Planner) claimItem(ctx context.Context, ref api.ObjectReference) (item,
 		return item{}, kube.Refuse("claim %s is deleted with its pod, so its data cannot follow that pod's successor", ref.Name)
 	}
 
-	pv, err := kube.Find[corev1.PersistentVolume](ctx, p.Server, "", claim.Spec.VolumeName)
+	pv, err := kube.Find[corev1.PersistentVolume](ctx, p.latest(), "", claim.Spec.VolumeName)
 	switch {
 	case err != nil:
 		return item{}, err
@@ -162,7 +166,7 @@ func (p *Planner) volumeItem(ctx context.Context, handle string) (item, error) {
 	}
 	status := object.Status
 	i := itemOf(object, object.Spec.DataSpec, status.DataStatus)
-	i.holds = status.Used.Value()
+	i.holds, i.standby = status.Used.Value(), p.standbys[handle]
 	if status.Form == string(volume.Directory) {
 		i.needsQuota = ptr.Deref(status.Enforced, false)
 	} else {
@@ -276,6 +280,9 @@ func checkHost(host topology.Host) error {
 // addUsers adds the pods of the group's claims, their other claims, the pods of those, and so on.
 func (p *Planner) addUsers(ctx context.Context, spec api.MoveSpec, g *group) error {
 	for n := 0; n < len(g.items); n++ {
+		if err := p.addFellows(ctx, g, g.items[n]); err != nil {
+			return err
+		}
 		claim := g.items[n].Claim
 		if claim.Name == "" {
 			continue
@@ -314,14 +321,14 @@ func (g group) takes(pv *corev1.PersistentVolume) bool {
 
 func (p *Planner) addClaimsOf(ctx context.Context, pod *corev1.Pod, g *group) error {
 	for _, name := range kube.ClaimsOf(pod) {
-		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, p.Server, pod.Namespace, name)
+		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, p.latest(), pod.Namespace, name)
 		if err != nil {
 			return err
 		}
 		if claim == nil || IsEphemeral(claim) {
 			continue
 		}
-		pv, err := kube.Find[corev1.PersistentVolume](ctx, p.Server, "", claim.Spec.VolumeName)
+		pv, err := kube.Find[corev1.PersistentVolume](ctx, p.latest(), "", claim.Spec.VolumeName)
 		switch {
 		case err != nil:
 			return err

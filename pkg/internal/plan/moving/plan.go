@@ -157,6 +157,9 @@ func (g group) plan(to topology.Host, pools []api.MovePool) Plan {
 	plan := Plan{From: nodeOf(g.source), To: nodeOf(to), Pods: g.evicted(), LeftSnapshots: g.leftSnapshots}
 	for n, i := range g.items {
 		i.To = pools[n]
+		if i.standbyPoolOn(to) != nil {
+			i.Standby, i.holds = &api.MoveStandby{ID: i.standby.Spec.ID, Group: i.standby.Spec.Group}, 0
+		}
 		plan.Members = append(plan.Members, i.MoveMember)
 		plan.Bytes += i.holds
 	}

@@ -23,6 +23,8 @@ type Planner struct {
 	Cache, Server client.Reader
 	// Namespace is the one that localpath is installed in.
 	Namespace string
+	// MayLag reads claims, PVs and volumes from the cache too. It is for plans that stop no pod.
+	MayLag bool
 
 	// request is the move that is being planned again.
 	request  types.UID
@@ -31,6 +33,8 @@ type Planner struct {
 	pvs      map[string][]*corev1.PersistentVolume
 	journals []replacement.Journal
 	moves    api.LocalPathMoveList
+	// standbys are by handle.
+	standbys map[string]*api.LocalPathReplica
 
 	workloads map[string]*workloads
 	// bypasses are by node.
@@ -50,14 +54,15 @@ func (p *Planner) load(ctx context.Context) (err error) {
 		nodes corev1.NodeList
 		ours  api.LocalPathNodeList
 		pvs   corev1.PersistentVolumeList
+		all   api.LocalPathReplicaList
 	)
-	for _, list := range []client.ObjectList{&nodes, &ours, &pvs} {
+	for _, list := range []client.ObjectList{&nodes, &ours, &pvs, &all} {
 		if err := p.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
 	}
-	p.journals, err = replacement.Unfinished(ctx, p.Server, p.Namespace)
-	if err := errors.Join(err, p.Server.List(ctx, &p.moves)); err != nil {
+	p.journals, err = replacement.Unfinished(ctx, p.latest(), p.Namespace)
+	if err := errors.Join(err, p.latest().List(ctx, &p.moves)); err != nil {
 		return err
 	}
 
@@ -73,6 +78,12 @@ func (p *Planner) load(ctx context.Context) (err error) {
 			p.hosts = append(p.hosts, topology.Host{Node: node, Disks: disks})
 		}
 	}
+	p.standbys = map[string]*api.LocalPathReplica{}
+	for i, r := range all.Items {
+		if r.Spec.IsStandby() && r.Spec.RetiredAt == nil {
+			p.standbys[r.Spec.Handle] = &all.Items[i]
+		}
+	}
 	for i := range pvs.Items {
 		handle := kube.HandleOf(&pvs.Items[i])
 		p.pvs[handle] = append(p.pvs[handle], &pvs.Items[i])
@@ -80,13 +91,20 @@ func (p *Planner) load(ctx context.Context) (err error) {
 	return nil
 }
 
+func (p *Planner) latest() client.Reader {
+	if p.MayLag {
+		return p.Cache
+	}
+	return p.Server
+}
+
 // readVolume waits for a new volume to be marked Bound, which the controller puts off for up to half a minute.
 func (p *Planner) readVolume(ctx context.Context, handle string) (object *api.LocalPathVolume, err error) {
 	const interval, patience = 100 * time.Millisecond, 40 * time.Second
 	for began := time.Now(); ; time.Sleep(interval) {
-		object, err = kube.Find[api.LocalPathVolume](ctx, p.Server, "", topology.ObjectName(handle))
+		object, err = kube.Find[api.LocalPathVolume](ctx, p.latest(), "", topology.ObjectName(handle))
 		isUnmarked := object != nil && object.Spec.Stage != api.StageBound && len(p.pvs[handle]) > 0
-		if !isUnmarked || time.Since(began) > patience {
+		if !isUnmarked || p.MayLag || time.Since(began) > patience {
 			return object, err
 		}
 	}

@@ -41,6 +41,8 @@ func (f Facts) choose() choice {
 			return forward
 		case head != nil && f.isLost(head) && f.canTakeOver(follower):
 			return forward
+		case head != nil && (f.hasRevokedAll(follower) || (f.hasGroupFailedOver(follower) && f.canTakeOver(follower))):
+			return forward
 		case head != nil && !f.isLost(head) && f.isSwitchingTo(follower, head):
 			forward.source, forward.mayFence = head, f.isCommitted(follower)
 			return forward
@@ -85,7 +87,7 @@ func (f Facts) head() (head *api.LocalPathReplica) {
 	return head
 }
 
-// follower returns the one that may come to serve, or nil: that of the move, or else one that is still wanted.
+// follower returns the one that may come to serve, or nil.
 func (f Facts) follower() (found *api.LocalPathReplica) {
 	for _, r := range f.Replicas {
 		if r.Spec.Role != api.RoleFollowing || r.Spec.Epoch != f.topEpoch() || f.nodeOf(r).IsLost() {
@@ -94,11 +96,24 @@ func (f Facts) follower() (found *api.LocalPathReplica) {
 		if f.isSuccessor(r) {
 			return r
 		}
-		if r.Spec.RetiredAt == nil && (found == nil || f.isOfMove(r) || (f.isCommitted(r) && !f.isOfMove(found))) {
+		if r.Spec.RetiredAt == nil && (found == nil || f.rankOf(r) > f.rankOf(found)) {
 			found = r
 		}
 	}
 	return found
+}
+
+// rankOf puts first a follower that can stand in for a lost replica, and then that of the move, a committed one, and the standby.
+func (f Facts) rankOf(follower *api.LocalPathReplica) (rank int) {
+	head := f.head()
+	canStandIn := (head != nil && f.isLost(head) || f.hasGroupFailedOver(follower)) && f.canTakeOver(follower)
+	for _, merit := range []bool{canStandIn, f.isOfMove(follower), f.isCommitted(follower), follower.Spec.IsStandby()} {
+		rank *= 2
+		if merit {
+			rank++
+		}
+	}
+	return rank
 }
 
 // isSuccessor reports whether the last replica to serve has been fenced, or told to be, in favour of this whole follower.
@@ -117,6 +132,9 @@ func (f Facts) canTakeOver(follower *api.LocalPathReplica) bool {
 		return r.Spec.Role == api.RoleFollowing && !r.Spec.Snapshot && !CanBePromoted(r)
 	}
 	if f.Data == nil || f.Data.Spec.Order != nil || !CanBePromoted(follower) {
+		return false
+	}
+	if follower.Spec.IsStandby() && !f.isInStep(follower) {
 		return false
 	}
 	return follower.Spec.Snapshot || !f.inGroupOf(follower, isBehind)

@@ -1,6 +1,7 @@
 package replicas
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -31,8 +32,6 @@ func (c cutover) place() Place { return PlaceOf(c.target) }
 
 // isPromoted is true from when the order is given.
 func (c cutover) isPromoted() bool { return c.target.Spec.Epoch == c.epoch }
-
-func (c cutover) isForced() bool { return c.target.Spec.Request == api.RequestForcePromote }
 
 // astray returns a PV that is yet to be written for the target, or nil.
 func (c cutover) astray() *PV {
@@ -66,7 +65,7 @@ func (c cutover) mark() Step {
 func (c cutover) connect() Step {
 	server, follower := c.source, c.target
 	if c.source == nil {
-		server, follower = c.target, c.find(c.isFed)
+		server, follower = c.target, c.fed()
 	}
 
 	if c.source == nil && !c.isPromoted() {
@@ -83,7 +82,11 @@ func (c cutover) connect() Step {
 	}, func() Step {
 		return change(server, "it feeds its follower, and is held if it hands over", func(next *api.ReplicaSpec) {
 			setPeer(next, follower, follower)
+			c.describeStandby(next, follower)
 			next.Group, next.KeepFor = follower.Spec.Group, follower.Spec.KeepFor
+			if c.isOfMove(follower) {
+				next.KeepFor = keepForOf(c.Move)
+			}
 			if c.source == nil {
 				next.Role = api.RoleServing
 			}
@@ -93,8 +96,21 @@ func (c cutover) connect() Step {
 	})
 }
 
-func (c cutover) isFed(r *api.LocalPathReplica) bool {
-	return r.Spec.Role == api.RoleFollowing && r.Spec.Epoch == c.epoch && r.Spec.RetiredAt == nil && c.isOfMove(r)
+// fed returns the follower that the serving replica fills, or nil. A standby elsewhere waits while a move has one.
+func (c cutover) fed() *api.LocalPathReplica {
+	isDue := func(r *api.LocalPathReplica) bool { return r.Spec.Epoch == c.epoch && c.isWanted(r) }
+	return cmp.Or(c.find(func(r *api.LocalPathReplica) bool { return isDue(r) && c.isOfMove(r) }), c.find(isDue))
+}
+
+// describeStandby tells a source how to feed its follower.
+func (c cutover) describeStandby(source *api.ReplicaSpec, follower *api.LocalPathReplica) {
+	peer := *source.Peer
+	peer.Members, peer.Leases = follower.Spec.Members, follower.Spec.FailoverLag != nil
+	if c.mayFence {
+		// The others of its group may have been fenced already, and a last round must not wait for them.
+		peer.Members = min(peer.Members, 1)
+	}
+	source.Peer = &peer
 }
 
 // setPeer leaves the address of a peer that stays the same.
@@ -128,6 +144,7 @@ func (c cutover) fenceOthers() Step {
 		}
 		return change(r, "another replica takes over without it", func(next *api.ReplicaSpec) {
 			next.Diverged = next.Diverged || (next.Role == api.RoleServing && !next.Snapshot)
+			next.LostLease = next.LostLease || (c.target != nil && isArmedBy(r, c.target) && c.target.Status.Lapse.Revoked)
 			next.Role, next.Held, next.Peer, next.Group = api.RoleFenced, true, nil, c.groupOfSuperseded(r)
 		})
 	})
@@ -210,7 +227,7 @@ func (c cutover) promote() Step {
 		isPredecessor := r.Spec.Role == api.RoleFenced && r.Spec.Epoch == c.target.Spec.Epoch && areGrouped(r, c.target)
 		isUnfenced := mayServe(r) || (isPredecessor && r.Status.Role != api.RoleFenced)
 		// An earlier promotion has gone on without a replica of a lower epoch already.
-		return r != c.target && r.Spec.Epoch >= c.target.Spec.Epoch && isUnfenced && !c.isOutOfReach(r, c.isForced())
+		return r != c.target && r.Spec.Epoch >= c.target.Spec.Epoch && isUnfenced && !c.isOutOfReach(r, wordOf(c.target, c.target.Spec.Request))
 	})
 	if rival != nil {
 		return waitFor("node " + rival.Spec.NodeName + " to fence its replica")
@@ -219,6 +236,7 @@ func (c cutover) promote() Step {
 	step := change(c.target, "no other replica can be written to", func(next *api.ReplicaSpec) {
 		next.Role, next.Epoch, next.Group, next.KeepFor = api.RoleServing, c.epoch, "", nil
 		next.Diverged, next.RetiredAt, next.Discard, next.Request = false, nil, false, ""
+		next.Members, next.FailoverLag, next.Revoke, next.LostLease = 0, nil, 0, false
 	})
 	isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && r.Spec.Held }
 	if isAskedToServe(c.target) || c.find(isDiverged) != nil {
@@ -252,7 +270,10 @@ func (c cutover) release() Step {
 	}
 
 	isStranded := func(pod Pod) bool {
-		isDead := pod.NodeID == "" || c.Node(pod.NodeID) != Ready
+		isFrozen := c.find(func(r *api.LocalPathReplica) bool {
+			return r.Spec.LostLease && r.Spec.Held && kube.NodeIDOf(r) == pod.NodeID
+		}) != nil
+		isDead := pod.NodeID == "" || c.Node(pod.NodeID) != Ready || isFrozen
 		return pod.NodeID != c.place().NodeID && (isDead || (pod.IsPending && (pod.IsOwned || pod.IsEnding)))
 	}
 	isAstray := func(pod Pod) bool { return pod.NodeID != c.place().NodeID && pod.IsOwned && !pod.IsEnding }

@@ -60,6 +60,11 @@ func (s Step) isSet() bool { return s.Action != "" }
 
 func waitFor(what string) Step { return Step{Action: Wait, Reason: "waiting for " + what} }
 
+// Change is change for package standby, which gives no order to hold, fence, promote or discard.
+func Change(r *api.LocalPathReplica, reason string, edit func(*api.ReplicaSpec)) Step {
+	return change(r, reason, edit)
+}
+
 // change returns the step that gives a replica another spec, or no step if it has that already. Edit must write through no pointer.
 func change(r *api.LocalPathReplica, reason string, edit func(*api.ReplicaSpec)) Step {
 	spec := r.Spec
@@ -104,7 +109,7 @@ func Decide(f Facts) Step {
 	}
 
 	c := cutover{Facts: f, choice: f.choose()}
-	return first(f.refuseRequest, c.next, c.retire, c.rest)
+	return first(f.refuseRequest, f.orderRevocation, c.next, c.retire, c.rest)
 }
 
 func (f Facts) releaseIfMarked() Step {

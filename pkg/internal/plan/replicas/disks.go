@@ -112,12 +112,13 @@ func followDisk(r *api.LocalPathReplica) Step {
 	case isAhead || servesUnasked || wasNeverPromoted:
 		return change(r, "its disk has another role or epoch", func(next *api.ReplicaSpec) {
 			next.Role, next.Epoch, next.Group = disk.Role, disk.Epoch, ""
+			next.Members, next.FailoverLag, next.LostLease, next.SetApart = 0, nil, false, false
 			next.Diverged = disk.Role == api.RoleFenced && (next.Diverged || isAhead)
 			next.Held, next.Peer, next.RetiredAt, next.Discard, next.Request = false, nil, nil, false, ""
 		})
 	case disk.Role == api.RoleFenced && disk.Epoch == spec.Epoch:
 		step := change(r, "its node has fenced it", func(next *api.ReplicaSpec) {
-			next.Role, next.Held, next.Peer = api.RoleFenced, false, nil
+			next.Role, next.Held, next.Peer, next.Members = api.RoleFenced, false, nil, 0
 		})
 		step.NeedsFreshFacts = false
 		return step

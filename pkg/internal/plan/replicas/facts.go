@@ -172,8 +172,11 @@ func Key(handle string, snapshot bool) string {
 // Name returns the name of a replica's object.
 func Name(poolUUID, id string) string { return kube.Digest(poolUUID, id) }
 
-// FollowerID returns the id of the replica that a move adds. Moves that the last release began have the same on disk.
+// FollowerID returns the id of the replica that a move adds, or switches over to. Moves that the last release began have the same on disk.
 func FollowerID(move *api.LocalPathMove, handle string, snapshot bool) string {
+	if member := move.Member(handle, snapshot); member != nil && member.Standby != nil {
+		return member.Standby.ID
+	}
 	return kube.Digest(string(move.UID), handle, strconv.FormatBool(snapshot))
 }
 
@@ -207,7 +210,7 @@ func mayServe(r *api.LocalPathReplica) bool { return r.Spec.Role == api.RoleServ
 
 // CanBePromoted reports whether a replica that does not serve shows one instant.
 func CanBePromoted(r *api.LocalPathReplica) bool {
-	return !mayServe(r) && r.Status.Role != api.RoleServing && r.Status.Instant != nil
+	return !mayServe(r) && !r.Spec.SetApart && r.Status.Role != api.RoleServing && r.Status.Instant != nil
 }
 
 func isWhole(r *api.LocalPathReplica) bool { return CanBePromoted(r) && r.Answer().Instant != nil }

@@ -114,11 +114,19 @@ func (f Facts) only(incarnation string) Facts {
 
 // NewFollower returns the replica that a move adds for a member.
 func NewFollower(move *api.LocalPathMove, member api.MoveMember) *api.LocalPathReplica {
+	group := string(move.UID)
+	if member.Standby != nil {
+		group = member.Standby.Group
+	}
 	return New(move.Status.To.ID, api.Replica{
 		ID: FollowerID(move, member.Handle, member.Snapshot), Handle: member.Handle, Snapshot: member.Snapshot,
 		Incarnation: member.Incarnation, PoolUUID: member.To.UUID, Role: api.RoleFollowing, Epoch: member.Epoch,
-		Group: string(move.UID), KeepFor: cmp.Or(move.Spec.KeepFor, &metav1.Duration{Duration: time.Hour}),
+		Group: group, KeepFor: keepForOf(move),
 	})
+}
+
+func keepForOf(move *api.LocalPathMove) *metav1.Duration {
+	return cmp.Or(move.Spec.KeepFor, &metav1.Duration{Duration: time.Hour})
 }
 
 // EndsOf picks a member's source and follower from its replicas. Either may be nil.

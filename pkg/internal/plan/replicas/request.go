@@ -34,8 +34,12 @@ func (f Facts) WhyNot(r *api.LocalPathReplica, request api.ReplicaRequest) strin
 		return "that replica serves"
 	case request == api.RequestDiscard && (f.isOfMove(r) || r == f.head()):
 		return "a move needs that replica: wait for the move, or cancel it"
+	case request == api.RequestDiscard && f.isStanding(r) && f.head() != nil && !f.isLost(f.head()):
+		return "that replica is a standby: to have none, run localpath standby --off"
 	case request == api.RequestDiscard:
 		return ""
+	case request == api.RequestSetApart:
+		return f.whyNotApart(r)
 	case !CanBePromoted(r):
 		return "that replica shows no one instant, or its disk cannot be read"
 	case f.nodeOf(r) != Ready:
@@ -46,8 +50,41 @@ func (f Facts) WhyNot(r *api.LocalPathReplica, request api.ReplicaRequest) strin
 		return "another pool of that node has a replica, and is offline: bring it back, or give it up with localpath accept-disk"
 	case f.find(isAskedToServe) != nil && f.find(isAskedToServe) != r:
 		return "another replica has been asked to serve"
+	case request == api.RequestPromote && f.showsOtherInstant(r):
+		return "the standbys of its pod's volumes show different instants, on which a database may not start: to take them all the same, use --force"
 	}
-	return f.whoMayStillServe(request == api.RequestForcePromote)
+	return f.whoMayStillServe(wordOf(r, request))
+}
+
+func (f Facts) whyNotApart(r *api.LocalPathReplica) string {
+	switch {
+	case r.Spec.Snapshot || r.Status.Role != api.RoleFenced || r.Status.Instant == nil || r.Spec.Discard || f.isStanding(r):
+		return "that replica is no fenced copy of a volume, or is being removed"
+	case f.head() == nil || f.isLost(f.head()):
+		return "no other replica serves: to go on from this one, use localpath failover"
+	}
+	return ""
+}
+
+// word is what an admin vouches for, in asking for a promotion.
+type word int
+
+const (
+	noWord word = iota
+	// nodeIsOff is about a NotReady node, and allIsOff also about an offline disk.
+	nodeIsOff
+	allIsOff
+)
+
+// wordOf takes the request alone as the word for a standby, unless that still hears from its source.
+func wordOf(r *api.LocalPathReplica, request api.ReplicaRequest) word {
+	switch {
+	case request == api.RequestForcePromote:
+		return allIsOff
+	case request == api.RequestPromote && r.Spec.IsStandby() && !r.Status.Fed:
+		return nodeIsOff
+	}
+	return noWord
 }
 
 // isOfflineBeside is true of a replica that could turn up serving on the same node, which can hold only one.
@@ -55,14 +92,14 @@ func isOfflineBeside(r, other *api.LocalPathReplica) bool {
 	return kube.NodeIDOf(other) == kube.NodeIDOf(r) && mayServe(other) && other.Answer().Role == "" && other.Answer().Problem != nil
 }
 
-func (f Facts) whoMayStillServe(isForced bool) string {
+func (f Facts) whoMayStillServe(given word) string {
 	const unreachable = "the replica on node %s may still be written to. Make sure that its node is off or its disk dead, and then " +
 		"delete the Node, give it the taint node.kubernetes.io/out-of-service, or use --force"
 
-	head := f.head()
+	head, isForced := f.head(), given == allIsOff
 	switch {
-	case head != nil && f.standingOfPVs() == pvIsExplained && !f.isOutOfReach(head, isForced):
-		if f.isOutOfReach(head, true) {
+	case head != nil && f.standingOfPVs() == pvIsExplained && !f.isOutOfReach(head, given):
+		if f.isOutOfReach(head, allIsOff) {
 			return fmt.Sprintf(unreachable, head.Spec.NodeName)
 		}
 		return fmt.Sprintf("the replica on node %s serves, and is newer: to bring it here, use localpath move", head.Spec.NodeName)
@@ -83,10 +120,10 @@ func (f Facts) whoMayStillServe(isForced bool) string {
 }
 
 // isOutOfReach reports whether another replica may be promoted although this one is not fenced.
-func (f Facts) isOutOfReach(r *api.LocalPathReplica, isForced bool) bool {
+func (f Facts) isOutOfReach(r *api.LocalPathReplica, given word) bool {
 	answer := r.Answer()
 	isDiskAway := answer.Role == "" && answer.Problem != nil
-	return f.isLost(r) || (isForced && (f.nodeOf(r) == NotReady || isDiskAway))
+	return f.isLost(r) || r.Spec.LostLease || (given >= nodeIsOff && f.nodeOf(r) == NotReady) || (given == allIsOff && isDiskAway)
 }
 
 // Lacks says what is lost if a replica is promoted. One that was fenced on its node's return has stopped serving long before.

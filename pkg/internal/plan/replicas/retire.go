@@ -28,9 +28,9 @@ func (c cutover) retire() Step {
 	})
 }
 
-// isWanted is true of a move's follower, whose disk may have nothing yet.
+// isWanted is true of a standby and of a move's follower, whose disk may have nothing yet.
 func (c cutover) isWanted(r *api.LocalPathReplica) bool {
-	return r.Spec.Role == api.RoleFollowing && r.Spec.RetiredAt == nil && c.isOfMove(r)
+	return c.isStanding(r) || (r.Spec.Role == api.RoleFollowing && r.Spec.RetiredAt == nil && c.isOfMove(r))
 }
 
 // isSpent reports whether a replica's object has nothing left to say. If a gone node returns, its report brings the object back.
@@ -78,6 +78,8 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 		return change(r, reason, func(next *api.ReplicaSpec) { next.Discard, next.Peer = true, nil })
 	}
 	switch {
+	case r.Spec.Request == api.RequestSetApart || r.Spec.SetApart:
+		return change(r, "an admin wants it as a volume of its own", func(next *api.ReplicaSpec) { next.SetApart, next.Request = true, "" })
 	case r.Spec.Request == api.RequestDiscard:
 		return discard("an admin has asked for that")
 	case c.Data.isDeleted() && GoesWith(c.Data.Spec, r):
@@ -95,7 +97,7 @@ func (c cutover) orderDiscard(r *api.LocalPathReplica) Step {
 		return change(r, "the replica that serves may not descend from it", func(next *api.ReplicaSpec) { next.Diverged = true })
 	case r.Spec.RetiredAt == nil:
 		return change(r, "another replica serves", func(next *api.ReplicaSpec) { next.RetiredAt, next.Peer = &metav1.Time{Time: c.Now}, nil })
-	case isKeptForAdmin(r) || c.Now.Before(keptUntil(r)) || c.isCommitOfOthers(r):
+	case isKeptForAdmin(r) || c.Now.Before(keptUntil(r)) || c.IsCommitOfOthers(r) || c.isBridging(r):
 		return Step{}
 	}
 	return discard("another replica serves, and this one's time is up")
@@ -130,22 +132,28 @@ func keptUntil(r *api.LocalPathReplica) time.Time {
 	return r.Spec.RetiredAt.Add(keepFor)
 }
 
-// isCommitOfOthers is true of a fenced replica while others of its group have yet to follow it.
-func (c cutover) isCommitOfOthers(r *api.LocalPathReplica) bool {
-	return r.Spec.Role == api.RoleFenced && c.inGroupOf(r, func(other *api.LocalPathReplica) bool {
+// isBridging is true of a whole follower while the standby that replaces it is being filled.
+func (c cutover) isBridging(r *api.LocalPathReplica) bool {
+	next := c.Standby()
+	return r.Spec.Role == api.RoleFollowing && CanBePromoted(r) && next != nil && !CanBePromoted(next)
+}
+
+// IsCommitOfOthers is true of a fenced replica while others of its group have yet to follow it.
+func (f Facts) IsCommitOfOthers(r *api.LocalPathReplica) bool {
+	return r.Spec.Role == api.RoleFenced && f.inGroupOf(r, func(other *api.LocalPathReplica) bool {
 		return other.Spec.Role == api.RoleFollowing && other.Spec.RetiredAt == nil
 	})
 }
 
 // rest removes the object of a replica that is alone, and else says when to look again, and what only an admin can do.
 func (c cutover) rest() Step {
-	if len(c.Replicas) == 1 && c.Replicas[0] == c.target {
+	if len(c.Replicas) == 1 && c.Replicas[0] == c.target && c.target.Status.Armed == nil {
 		if step := c.remove(c.target, "the data has one copy"); step.isSet() {
 			return step
 		}
 	}
 
-	step := Step{Action: Wait}
+	step := Step{Action: Wait, Notice: c.noticeOfStaleStandby()}
 	for _, r := range c.Replicas {
 		if r.Spec.RetiredAt == nil {
 			continue
@@ -155,8 +163,8 @@ func (c cutover) rest() Step {
 		}
 	}
 
-	if best := c.Best(); best != nil && !c.Data.isDeleted() && c.WhyNot(best, api.RequestPromote) == "" {
-		step.Notice = Notice{"NeedsFailover", fmt.Sprintf("The replica that served is lost. The one on node %s lacks %s: "+
+	if best := c.Best(); best != nil && !c.Data.isDeleted() && c.WhyNot(best, api.RequestPromote) == "" && step.Notice.Reason == "" {
+		step.Notice = Notice{"NeedsFailover", fmt.Sprintf("The replica that served is lost, or its node does not answer. The one on node %s lacks %s: "+
 			"to go on from it, run localpath failover", best.Spec.NodeName, Lacks(best))}
 	}
 	return step

@@ -16,12 +16,12 @@ import (
 )
 
 // Offer describes data to a receiver, and checks that the receiver can keep it.
-func Offer(ctx context.Context, i pool.Item, to *wire.Sender) (wire.Offer, wire.Answer, error) {
+func Offer(ctx context.Context, i pool.Item, to *wire.Sender, inRounds bool) (wire.Offer, wire.Answer, error) {
 	holds, err := i.Backend().Measure(i.Data(), ctx.Err)
 	if err != nil {
 		return wire.Offer{}, wire.Answer{}, err
 	}
-	offer := wire.Offer{Record: *i.Record, Holds: holds, Enforced: i.IsEnforced()}
+	offer := wire.Offer{Record: *i.Record, Holds: holds, Enforced: i.IsEnforced(), InRounds: inRounds}
 	offer.Record.Publications = nil
 	answer, err := to.Offer(offer)
 	if err != nil || i.IsFile() {

@@ -52,7 +52,7 @@ func (s *search) checkWatched(m *member, since time.Time) error {
 		return nil
 	}
 
-	obstacle := cmp.Or(m.harm, s.Pauser.Obstacle(), "they are in no cgroup under "+s.Pauser.CgroupRoot)
+	obstacle := s.whyUnheld(m)
 	switch {
 	case m.last.Latest.After(since):
 		return volume.Errorf(errChanged, "%s is being written, and its writers cannot be paused, since %s: "+
@@ -62,6 +62,10 @@ func (s *search) checkWatched(m *member, since time.Time) error {
 			"cannot be paused, since %s: mend that, or stop the pod first", m.Ref, obstacle)
 	}
 	return nil
+}
+
+func (s *search) whyUnheld(m *member) string {
+	return cmp.Or(m.harm, s.Pauser.Obstacle(), "they are in no cgroup under "+s.Pauser.CgroupRoot)
 }
 
 // checkSameWriters catches a container that started beside the paused ones.

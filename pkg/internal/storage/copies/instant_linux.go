@@ -103,18 +103,28 @@ func (s *search) look(ctx context.Context) (time.Time, error) {
 	}
 	defer unlock()
 
+	err = s.findWriters(sources)
+	return time.Now(), err
+}
+
+// findWriters needs the sources' locks held.
+func (s *search) findWriters(sources []Source) error {
 	for i, m := range s.members {
 		m.Source = sources[i]
 		if file, isFile := m.Kind.(backend.File); isFile {
 			if err := file.Mend(m.Data); err != nil {
-				return time.Time{}, err
+				return err
 			}
 		}
 		if err := m.chooseHold(s.Pauser); err != nil {
-			return time.Time{}, err
+			return err
 		}
 	}
-	return time.Now(), nil
+	return nil
+}
+
+func (s *search) needsPause() bool {
+	return slices.ContainsFunc(s.members, func(m *member) bool { return m.hold == byCgroup || m.hold == byFilesystem })
 }
 
 // pass runs each mirror once, with nobody paused.
@@ -224,8 +234,7 @@ func (s *search) flushLocked() (err error) {
 
 // lastPass holds the sources' locks, so that no pod mounts one meanwhile.
 func (s *search) lastPass(ctx context.Context) error {
-	needsPause := slices.ContainsFunc(s.members, func(m *member) bool { return m.hold == byCgroup || m.hold == byFilesystem })
-	if needsPause {
+	if s.needsPause() {
 		if err := s.checkMayPause(ctx); err != nil {
 			return err
 		}
@@ -245,7 +254,7 @@ func (s *search) lastPass(ctx context.Context) error {
 	}
 
 	watchedSince := s.instant
-	if needsPause {
+	if s.needsPause() {
 		err = s.pausedPass(ctx)
 	} else {
 		err = s.heldPass(ctx.Err)
@@ -256,7 +265,23 @@ func (s *search) lastPass(ctx context.Context) error {
 	return cmp.Or(s.checkSameWriters(), s.checkUnchanged(watchedSince))
 }
 
-func (s *search) pausedPass(ctx context.Context) (err error) {
+func (s *search) pausedPass(ctx context.Context) error {
+	return s.whilePaused(ctx, func(isOver func() bool) error {
+		err := s.heldPass(func() error {
+			// A copy that may be torn needs the pass whole, pause or no pause.
+			if !s.AllowTorn && isOver() {
+				return errOver
+			}
+			return ctx.Err()
+		})
+		if errors.Is(err, errOver) {
+			return nil // The pause says why it is over.
+		}
+		return err
+	})
+}
+
+func (s *search) whilePaused(ctx context.Context, work func(isOver func() bool) error) (err error) {
 	writers := pause.Writers{Limit: s.patience.Limit}
 	for _, m := range s.members {
 		writers.Cgroups = append(writers.Cgroups, m.cgroups...)
@@ -277,19 +302,7 @@ func (s *search) pausedPass(ctx context.Context) (err error) {
 	slices.Sort(writers.Cgroups)
 	writers.Cgroups = slices.Compact(writers.Cgroups)
 
-	took, err := s.Pauser.During(ctx, writers, func(isOver func() bool) error {
-		err := s.heldPass(func() error {
-			// A copy that may be torn needs the pass whole, pause or no pause.
-			if !s.AllowTorn && isOver() {
-				return errOver
-			}
-			return ctx.Err()
-		})
-		if errors.Is(err, errOver) {
-			return nil // The pause says why it is over.
-		}
-		return err
-	})
+	took, err := s.Pauser.During(ctx, writers, work)
 	s.paused += took
 	return s.explainPause(err)
 }

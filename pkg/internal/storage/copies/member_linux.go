@@ -40,6 +40,8 @@ type member struct {
 	shared int64
 	// scanTook is how long the latest pass took that did not go by tracked writes. The first never does.
 	scanTook time.Duration
+	// isStanding means that the mirror goes on after this instant, so no pass may count on there being no writers.
+	isStanding bool
 }
 
 func (c Copy) newMember(source Source, target backend.Data, to mirror.Destination) (*member, error) {
@@ -104,7 +106,7 @@ func (s Source) isFrozen() bool {
 // writers says what the source's writers do while those that can be held are paused, or are not.
 func (m *member) writers(paused bool) mirror.Writers {
 	switch {
-	case m.hold == noWriters:
+	case m.hold == noWriters && !m.isStanding:
 		return mirror.None
 	case m.hold == unheld:
 		return mirror.Watched

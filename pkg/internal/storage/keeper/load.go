@@ -179,6 +179,11 @@ func (k *Keeper) readSpares(p *pool.Pool, entries []index.Entry) ([]index.Entry,
 				k.Log.Warn("Cannot put away "+ref.String(), "err", err)
 			}
 		}
+		if !ref.IsFenced() {
+			if err := i.FinishUnfencing(); err != nil {
+				k.Log.Warn("Cannot put in place "+ref.String(), "err", err)
+			}
+		}
 	}
 	return entries, nil
 }

@@ -60,6 +60,8 @@ func (c contents) sendAll() (isShared bool, err error) {
 		return true, nil
 	case c.stat.Size >= largeFile && (c.Writers != None || c.resumes):
 		return false, c.sendChanges()
+	case c.ComparesSmallFiles && c.hasPassed && c.stat.Size > blockSize:
+		return false, c.sendChanges()
 	}
 
 	c.sums.forget(c.key)

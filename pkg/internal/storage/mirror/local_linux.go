@@ -28,7 +28,10 @@ type Local struct {
 var _ Destination = (*Local)(nil)
 
 // OpenLocal opens a directory as a destination. Unless its mirror resumes, it must be empty.
-func OpenLocal(dir string) (*Local, error) {
+func OpenLocal(dir string) (*Local, error) { return OpenLasting(dir, rand.Text()) }
+
+// OpenLasting is OpenLocal for a destination that is opened many times before its Finish, each time with the same id.
+func OpenLasting(dir, id string) (*Local, error) {
 	top, err := tree.OpenDir(dir)
 	if err != nil {
 		return nil, err
@@ -37,8 +40,10 @@ func OpenLocal(dir string) (*Local, error) {
 		top.Close()
 		return nil, err
 	}
-	return &Local{path: []*tree.Dir{top}, linksName: ".localpath-" + rand.Text()}, nil
+	return &Local{path: []*tree.Dir{top}, linksName: linksPrefix + id}, nil
 }
+
+const linksPrefix = ".localpath-"
 
 // Close may be called at any point, and leaves what has been written.
 func (l *Local) Close() {
@@ -85,14 +90,17 @@ func (l *Local) Enter(name string) error {
 
 // Leave implements Destination.
 func (l *Local) Leave(attributes Attributes) error {
+	if err := attributes.applyTo(l.current().FD()); err != nil {
+		return err
+	}
+	return l.ascend()
+}
+
+func (l *Local) ascend() error {
 	if len(l.path) == 1 {
 		return errors.New("the top cannot be left")
 	}
-
 	child := l.current()
-	if err := attributes.applyTo(child.FD()); err != nil {
-		return err
-	}
 	l.path = l.path[:len(l.path)-1]
 	return l.current().Ascend(child)
 }
@@ -143,7 +151,7 @@ func (l *Local) homeOf(entry Entry) (dir *tree.Dir, name string, err error) {
 
 	if l.links == nil {
 		top := l.path[0]
-		if err := unix.Mkdirat(top.FD(), l.linksName, 0o700); err != nil {
+		if err := unix.Mkdirat(top.FD(), l.linksName, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
 			return nil, "", err
 		}
 		l.links, err = top.Descend(l.linksName)

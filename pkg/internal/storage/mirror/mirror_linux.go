@@ -68,6 +68,8 @@ type Mirror struct {
 	// FewEntries is the size below which a tree is walked whole, though its changed entries are named.
 	// That costs a pause little, and checks the names.
 	FewEntries int64
+	// ComparesSmallFiles sends only the changed blocks of a small file too, for as long as that file keeps changing.
+	ComparesSmallFiles bool
 
 	source string
 	to     Destination

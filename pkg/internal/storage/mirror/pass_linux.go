@@ -120,7 +120,7 @@ func (p *pass) walk(dir *tree.Dir, dirName string, at place) error {
 		readBefore := p.result.Read.Files
 		isDir, err := p.visit(dir, at, name, child)
 		isSent := p.result.Read.Files > readBefore
-		if isDir || (isSent && p.hasPassed) {
+		if isDir || (isSent && (p.hasPassed || p.resumes)) {
 			walked[child] = true
 		}
 		return err

@@ -30,6 +30,7 @@ func init() {
 // plan is the guard's one argument.
 type plan struct {
 	CgroupRoot string   `json:"cgroupRoot"`
+	StateDir   string   `json:"stateDir,omitempty"`
 	Cgroups    []Cgroup `json:"cgroups"`
 	// Filesystems is the number of descriptors, from firstFilesystem on, whose filesystems are to be frozen.
 	Filesystems int           `json:"filesystems"`
@@ -139,7 +140,7 @@ func (p plan) freeze(ctx context.Context, held *thaws) error {
 		if err := cgroup.freeze(); err != nil {
 			return err
 		}
-		held.add(cgroup.thaw)
+		held.add(func() error { return (&Pauser{StateDir: p.StateDir}).thaw(cgroup) })
 	}
 	for _, cgroup := range p.Cgroups {
 		if err := cgroup.awaitFrozen(ctx); err != nil {

@@ -40,7 +40,8 @@ func (p *Pauser) During(ctx context.Context, writers Writers, work func(isOver f
 	// A pod that is stopped is as still as a paused one, and stays so while its cgroup's lock is held.
 	writers.Cgroups = slices.DeleteFunc(slices.Clone(writers.Cgroups), p.isStopped)
 	argument, err := json.Marshal(plan{
-		CgroupRoot: p.CgroupRoot, Cgroups: writers.Cgroups, Filesystems: len(writers.Filesystems), Mounts: writers.Mounts, Limit: writers.Limit,
+		CgroupRoot: p.CgroupRoot, StateDir: p.StateDir,
+		Cgroups: writers.Cgroups, Filesystems: len(writers.Filesystems), Mounts: writers.Mounts, Limit: writers.Limit,
 	})
 	if err != nil {
 		return 0, err
@@ -51,7 +52,7 @@ func (p *Pauser) During(ctx context.Context, writers Writers, work func(isOver f
 	}
 	defer os.Remove(note)
 
-	g, err := startGuard(string(argument), writers)
+	g, err := p.startGuard(string(argument), writers)
 	if err != nil {
 		return 0, volume.Errorf(ErrFailed, "the pause's guard cannot be started: %w", err)
 	}
@@ -75,14 +76,11 @@ func (p *Pauser) writeNote(plan []byte) (path string, err error) {
 	return file.Name(), nil
 }
 
-func (w Writers) thaw() (err error) {
+func (p *Pauser) thawWriters(w Writers) (err error) {
 	for _, filesystem := range w.Filesystems {
 		err = errors.Join(err, ThawFilesystem(int(filesystem.Fd())))
 	}
-	for _, cgroup := range w.Cgroups {
-		err = errors.Join(err, cgroup.thaw())
-	}
-	return err
+	return errors.Join(err, p.thaw(w.Cgroups...))
 }
 
 // runningGuard is the driver's end of a guard.
@@ -93,7 +91,7 @@ type runningGuard struct {
 	last                 report
 }
 
-func startGuard(argument string, writers Writers) (*runningGuard, error) {
+func (p *Pauser) startGuard(argument string, writers Writers) (*runningGuard, error) {
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{guardName, argument}, ExtraFiles: writers.Filesystems,
 		// A signal to the driver's process group must not reach it.
@@ -117,7 +115,7 @@ func startGuard(argument string, writers Writers) (*runningGuard, error) {
 		g.listen(output)
 		exit := cmd.Wait()
 		if g.last.Stage != stageEnded {
-			g.last.Problem = fmt.Sprintf("the pause's guard has died (%v)", errors.Join(exit, writers.thaw()))
+			g.last.Problem = fmt.Sprintf("the pause's guard has died (%v)", errors.Join(exit, p.thawWriters(writers)))
 		}
 	}()
 	return g, nil

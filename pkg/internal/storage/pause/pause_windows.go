@@ -1,6 +1,9 @@
 package pause
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Recover has nothing to do on Windows, where nothing is paused.
 func (*Pauser) Recover() error { return nil }
@@ -19,3 +22,12 @@ func (*Pauser) LetDie(context.Context, string) error { return nil }
 
 // Thaw has nothing to do on Windows.
 func (*Pauser) Thaw() ([]string, error) { return nil, nil }
+
+// Obstacle says why no pod can be paused.
+func (*Pauser) Obstacle() string { return "it runs Windows" }
+
+// SetDeadlines has nothing to do on Windows, which holds no lease.
+func (*Pauser) SetDeadlines([]Deadline) error { return nil }
+
+// Uptime is not needed on Windows.
+func Uptime() time.Duration { return 0 }

@@ -18,7 +18,24 @@ func (p *Pauser) pausesDir() string { return filepath.Join(p.StateDir, "pauses")
 
 func (p *Pauser) stopsDir() string { return filepath.Join(p.StateDir, "stops") }
 
-// note is a pause or a stop, as a driver has left it on disk.
+func (p *Pauser) fencesDir() string { return filepath.Join(p.StateDir, "fences") }
+
+func isNoted(dir string, cgroup Cgroup) bool {
+	notes, _ := readNotes(dir) // The lease guard soon renews a fence that is thawed by mistake.
+	return slices.ContainsFunc(notes, func(n note) bool { return slices.Contains(n.Cgroups, cgroup) })
+}
+
+// thaw is the one way to end a pause or a stop. It leaves a fenced pod frozen.
+func (p *Pauser) thaw(cgroups ...Cgroup) (err error) {
+	for _, cgroup := range cgroups {
+		if !isNoted(p.fencesDir(), cgroup) {
+			err = errors.Join(err, cgroup.thaw())
+		}
+	}
+	return err
+}
+
+// note is a pause, a stop or a fence, as it has been left on disk.
 type note struct {
 	plan
 
@@ -52,7 +69,7 @@ func readNotes(dir string) (notes []note, err error) {
 func (p *Pauser) Recover() error {
 	notes, err := readNotes(p.pausesDir())
 	for _, n := range notes {
-		thawErr := Writers{Cgroups: n.Cgroups}.thaw()
+		thawErr := p.thaw(n.Cgroups...)
 		if thawErr == nil {
 			thawErr = os.Remove(n.path)
 		}
@@ -79,7 +96,7 @@ func (p *Pauser) Thaw() (thawed []string, err error) {
 		for _, noted := range n.Cgroups {
 			cgroup := Cgroup(filepath.Join(p.CgroupRoot, strings.TrimPrefix(string(noted), n.CgroupRoot)))
 			if _, err := os.Stat(string(cgroup)); err == nil {
-				failure = errors.Join(failure, cgroup.thaw())
+				failure = errors.Join(failure, p.thaw(cgroup))
 				thawed = append(thawed, cgroup.String())
 			}
 		}

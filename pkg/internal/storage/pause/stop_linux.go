@@ -32,16 +32,7 @@ func (p *Pauser) Stop(ctx context.Context, name string, podUIDs []string) (bool,
 	all := slices.Concat(cgroups, p.stoppedAs(name))
 	slices.Sort(all)
 	all = slices.Compact(all)
-	note, err := json.Marshal(plan{CgroupRoot: p.CgroupRoot, Cgroups: all})
-	if err != nil {
-		return false, err
-	}
-	// The note may replace one whose pods are frozen, so it is never seen in part. A reboot ends every stop, so nothing is synced.
-	draft := filepath.Join(p.StateDir, "stop-"+name)
-	if err := cmp.Or(os.MkdirAll(p.stopsDir(), 0o700), os.WriteFile(draft, note, 0o600)); err != nil {
-		return false, err
-	}
-	if err := os.Rename(draft, filepath.Join(p.stopsDir(), name)); err != nil {
+	if err := p.writeLastingNote(p.stopsDir(), name, all); err != nil {
 		return false, err
 	}
 	p.setStop(name, all)
@@ -51,6 +42,19 @@ func (p *Pauser) Stop(ctx context.Context, name string, podUIDs []string) (bool,
 		}
 	}
 	return true, nil
+}
+
+// writeLastingNote may replace one whose pods are frozen, so it is never seen in part. A reboot thaws all, so nothing is synced.
+func (p *Pauser) writeLastingNote(dir, name string, cgroups []Cgroup) error {
+	note, err := json.Marshal(plan{CgroupRoot: p.CgroupRoot, Cgroups: cgroups})
+	if err != nil {
+		return err
+	}
+	draft := dir + "-" + name
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(draft, note, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(draft, filepath.Join(dir, name))
 }
 
 // Resume ends a stop. A pod that is stopped under another name too stays frozen.
@@ -63,7 +67,7 @@ func (p *Pauser) Resume(ctx context.Context, name string) error {
 	defer unlock()
 
 	p.setStop(name, nil)
-	if err := (Writers{Cgroups: slices.DeleteFunc(slices.Clone(cgroups), p.isStopped)}).thaw(); err != nil {
+	if err := p.thaw(slices.DeleteFunc(slices.Clone(cgroups), p.isStopped)...); err != nil {
 		p.setStop(name, cgroups)
 		return err
 	}
@@ -84,24 +88,32 @@ func (p *Pauser) HasLapsed(name string) bool {
 
 // LetDie thaws, for a moment, the stopped cgroups in which a process cannot die. The stop goes on.
 func (p *Pauser) LetDie(ctx context.Context, name string) (err error) {
-	const longestThaw = 100 * time.Millisecond
 	for _, cgroup := range p.stoppedAs(name) {
-		isDying := func() bool { return slices.ContainsFunc(cgroup.processes(), isBeingKilled) }
-		if cgroup.freezer() != freezerV1 || !isDying() {
+		if !cgroup.isStuckDying() || isNoted(p.fencesDir(), cgroup) {
 			continue
 		}
 		unlock, lockErr := p.cgroups.Lock(ctx, cgroup)
 		if lockErr != nil {
 			return lockErr
 		}
-		err = errors.Join(err, cgroup.thaw())
-		for end := time.Now().Add(longestThaw); isDying() && time.Now().Before(end); {
-			time.Sleep(freezePoll)
-		}
+		err = errors.Join(err, cgroup.thawWhileDying())
 		if freezeErr := cgroup.freeze(); !isGone(freezeErr) {
 			err = errors.Join(err, freezeErr)
 		}
 		unlock()
+	}
+	return err
+}
+
+func (c Cgroup) isStuckDying() bool {
+	return c.freezer() == freezerV1 && slices.ContainsFunc(c.processes(), isBeingKilled)
+}
+
+func (c Cgroup) thawWhileDying() error {
+	const longestThaw = 100 * time.Millisecond
+	err := c.thaw()
+	for end := time.Now().Add(longestThaw); c.isStuckDying() && time.Now().Before(end); {
+		time.Sleep(freezePoll)
 	}
 	return err
 }

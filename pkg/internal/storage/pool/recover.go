@@ -19,6 +19,11 @@ func (i Item) FinishFence() error {
 	return durable.Move(former.Dir(), i.Dir())
 }
 
+// FinishUnfencing gives a follower the data that it had while it was fenced.
+func (i Item) FinishUnfencing() error {
+	return MoveIfThere(record.Spare{ID: i.Ref.Spare.ID, Role: record.Fenced}.DirIn(i.Pool.Path), i.Dir())
+}
+
 // FinishPromotion puts a promoted replica's data where its record now says that it is.
 func (i *Item) FinishPromotion() error {
 	if i.Replica == nil {

@@ -36,6 +36,9 @@ func (s Spare) DirIn(pool string) string {
 	return filepath.Join(pool, MovesDir, s.ID+"."+string(s.Role))
 }
 
+// JournalIn returns the path of a standby's journal in a pool.
+func (s Spare) JournalIn(pool string) string { return s.DirIn(pool) + ".journal" }
+
 // Validate keeps a name from leading out of MovesDir.
 func (s Spare) Validate() error {
 	if !incarnationForm.MatchString(s.ID) || (s.Role != Following && s.Role != Fenced) {
@@ -51,7 +54,10 @@ type Replica struct {
 	Peer string `json:"peer"`
 	// Group is the same for the replicas that change roles together.
 	Group string `json:"group,omitempty"`
-	// Instant is the moment that the replica shows. It is zero while a follower shows none.
+	// Members is set on a standby, and counts the standbys of its group, which show one instant together.
+	Members int32 `json:"members,omitempty"`
+	// Instant is the moment that the replica shows. A standby may have yet to apply the journal of that instant.
+	// It is zero while a follower shows none.
 	Instant time.Time `json:"instant,omitzero"`
 	// KeepFor is how long a fenced replica is kept, if that is known.
 	KeepFor *time.Duration `json:"keepFor,omitempty"`

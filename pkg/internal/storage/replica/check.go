@@ -44,11 +44,13 @@ func (f *Feed) startCheck(fenced pool.Item) {
 	if sent == nil {
 		return
 	}
+	m.checks.Store(fenced.Ref, true)
 	m.builder.Workers.Go(func() {
 		defer sent.close()
 		if err := m.check(fenced, sent); err != nil {
 			m.keeper.Log.Warn("Cannot check a moved volume against the copy that stayed behind", "item", fenced.Ref.String(), "err", err)
 		}
+		m.checks.Delete(fenced.Ref)
 		f.changed()
 	})
 }

@@ -40,6 +40,8 @@ type Progress struct {
 	HasCaughtUp bool
 	// FirstPass is how long the first pass took until it was durable, and LatestPass how long the latest did.
 	FirstPass, LatestPass time.Duration
+	// Obstacle says why a standby's latest round has found no instant.
+	Obstacle string
 	// Instant is set while the follower has all, durably, and nothing can have been written since.
 	Instant time.Time
 }
@@ -120,9 +122,12 @@ func (f *Feed) Progress() Progress {
 func (f *Feed) advance(change func(*Progress)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	before := f.progress
 	change(&f.progress)
 	f.expireLocked()
-	f.changed()
+	if f.progress != before {
+		f.changed()
+	}
 }
 
 // errGrown has the sender call again, since a follower learns its size only when a connection begins.
@@ -147,8 +152,10 @@ func (m *Manager) NoteUnmount(ref record.Ref) {
 	}
 }
 
-// HasFeed reports whether a feed is open on a volume or snapshot.
-func (m *Manager) HasFeed(ref record.Ref) bool { return len(m.feedsOf(ref)) > 0 }
+// IsMoving reports whether a volume or snapshot is held, or is being sent to any follower but a standby.
+func (m *Manager) IsMoving(ref record.Ref) bool {
+	return slices.ContainsFunc(m.feedsOf(ref), func(f *Feed) bool { return f.holds() || f.source().FeedsMembers == 0 })
+}
 
 func (m *Manager) feedsOf(ref record.Ref) []*Feed {
 	m.mu.Lock()

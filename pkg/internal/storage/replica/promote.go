@@ -33,6 +33,12 @@ func (m *Manager) Promote(ctx context.Context, r Replica) error {
 		return volume.Errorf(volume.ErrBusy, "%s is not served until that in pool %s is fenced", i.Ref, other.Pool.Name)
 	}
 
+	if isStandby(i) {
+		if err := m.finishStandby(ctx, &i); err != nil {
+			return err
+		}
+	}
+
 	// The epoch counts only from the rename on. A spare that had it already would refuse this order after a crash.
 	next := *i.Replica
 	next.NextEpoch = r.Epoch
@@ -102,5 +108,5 @@ func (m *Manager) Discard(ctx context.Context, r Replica, role record.Role) erro
 		return err
 	}
 	m.index.Remove(ref)
-	return spare.SetAside(spare.Dir())
+	return errors.Join(durable.Remove(ref.Spare.JournalIn(p.Path)), spare.SetAside(spare.Dir()))
 }

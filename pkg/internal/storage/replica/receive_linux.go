@@ -20,21 +20,22 @@ import (
 )
 
 // Receive fills a follower, and goes on from what an earlier call has left. With no error the copy is whole.
-func (m *Manager) Receive(ctx context.Context, r Replica, from *wire.Receiver) error {
+// A standby is never finished. It calls changed whenever it has come to show another instant.
+func (m *Manager) Receive(ctx context.Context, r Replica, from *wire.Receiver, changed func()) error {
 	unlock, err := m.keeper.Lock(ctx, r.spare(record.Following))
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
-	err = m.receive(ctx, r, from)
+	err = m.receive(ctx, r, from, changed)
 	if pool.IsFull(err) {
 		err = volume.Errorf(volume.ErrNoRoom, "the pool, or the volume's quota, ran out of room for %s (%w): free some, or grow the claim", r.Ref, err)
 	}
 	return from.End(err)
 }
 
-func (m *Manager) receive(ctx context.Context, r Replica, from *wire.Receiver) error {
+func (m *Manager) receive(ctx context.Context, r Replica, from *wire.Receiver, changed func()) error {
 	offer, err := builder.HearOffer(from, r.Ref)
 	if err != nil {
 		return err
@@ -44,6 +45,10 @@ func (m *Manager) receive(ctx context.Context, r Replica, from *wire.Receiver) e
 		return err
 	}
 
+	if offer.InRounds {
+		s := &standby{manager: m, replica: r, item: i, changed: changed}
+		return s.receive(ctx, resumes, from)
+	}
 	outcome, err := from.Fill(wire.Target{
 		Dir: i.Dir(), Resumes: resumes, FilesOnly: i.IsFile(), Received: new(atomic.Int64),
 		Synced: func() { m.index.NoteUsage(i, offer.Holds) },
@@ -74,7 +79,11 @@ func (m *Manager) growFollower(ctx context.Context, i *pool.Item, source record.
 		return nil
 	}
 	grown := *i
-	grown.Record = i.With(func(rec *record.Record) { rec.Size, rec.Footprint = source.Size, source.Footprint })
+	_, isLimited := i.Backend().(backend.Limited)
+	grown.Record = i.With(func(rec *record.Record) {
+		// A standby may be promoted before that pass.
+		rec.Size, rec.Footprint, rec.Growing = source.Size, source.Footprint, isLimited && i.IsFile()
+	})
 	if err := m.index.ReserveGrowth(*i, grown.Record); err != nil {
 		return err
 	}
@@ -87,7 +96,7 @@ func (m *Manager) growFollower(ctx context.Context, i *pool.Item, source record.
 	return m.keeper.Save(i, grown.Record)
 }
 
-// openFollower returns a follower that shows no instant.
+// openFollower returns a follower that shows no instant, unless it is a standby.
 func (m *Manager) openFollower(ctx context.Context, r Replica, offer wire.Offer) (i pool.Item, resumes bool, err error) {
 	p, err := m.poolOf(r, keeper.ToWrite)
 	if err != nil {
@@ -97,7 +106,7 @@ func (m *Manager) openFollower(ctx context.Context, r Replica, offer wire.Offer)
 		return pool.Item{}, false, volume.Errorf(volume.ErrExists, "incarnation %s of %s at epoch %d is expected, but %s at %d was sent",
 			r.Incarnation, r.Ref, r.Epoch, offer.Record.Incarnation, offer.Record.Epoch)
 	}
-	if there, found := m.index.LookUp(r.Ref); found && (there.Pool == p || !m.HasFeed(r.Ref)) {
+	if there, found := m.index.LookUp(r.Ref); found && (there.Pool == p || !m.IsMoving(r.Ref)) {
 		return pool.Item{}, false, volume.Errorf(volume.ErrExists, "pool %s already holds a %s, at %s: see localpath ls",
 			there.Pool.Name, r.Ref, there.Dir())
 	}
@@ -110,10 +119,18 @@ func (m *Manager) openFollower(ctx context.Context, r Replica, offer wire.Offer)
 	if err := i.CheckData(); err != nil {
 		return pool.Item{}, false, err
 	}
-	if err := m.keeper.Save(&i, i.With(func(rec *record.Record) { rec.Replica = r.showing(time.Time{}) })); err != nil {
-		return pool.Item{}, false, err
+	if i.Epoch != r.Epoch {
+		return pool.Item{}, false, volume.Errorf(volume.ErrBusy, "%s has epoch %d, and is yet to follow %d", i.Ref, i.Epoch, r.Epoch)
 	}
-	return i, true, m.growFollower(ctx, &i, offer.Record)
+	if !offer.InRounds {
+		err = m.giveUpInstant(r, &i)
+	}
+	err = cmp.Or(err, m.growFollower(ctx, &i, offer.Record))
+	return i, true, err
+}
+
+func (m *Manager) giveUpInstant(r Replica, i *pool.Item) error {
+	return m.keeper.Save(i, i.With(func(rec *record.Record) { rec.Replica = r.showing(time.Time{}) }))
 }
 
 func (m *Manager) makeFollower(ctx context.Context, r Replica, p *pool.Pool, offer wire.Offer) (pool.Item, error) {

@@ -27,11 +27,14 @@ type Manager struct {
 	mu sync.Mutex
 	// feeds are by their source.
 	feeds map[record.Ref][]*Feed
+	standbys
+	// checks has the Ref of each fenced replica that is being checked.
+	checks sync.Map
 }
 
 // New touches no disk.
 func New(memory *state.State, x *index.Index, k *keeper.Keeper, b *builder.Builder) *Manager {
-	return &Manager{state: memory, index: x, keeper: k, builder: b, feeds: map[record.Ref][]*Feed{}}
+	return &Manager{state: memory, index: x, keeper: k, builder: b, feeds: map[record.Ref][]*Feed{}, standbys: newStandbys()}
 }
 
 // Replica names one copy of a volume or snapshot.
@@ -43,6 +46,10 @@ type Replica struct {
 	Incarnation, PoolUUID string
 	// Epoch is the highest that the caller knows the copy to have.
 	Epoch int64
+	// FeedsMembers is set on a replica whose follower is a standby. It counts the volumes that are sent together.
+	FeedsMembers int32
+	// Follower is the id of that standby.
+	Follower string
 }
 
 func (r Replica) spare(role record.Role) record.Ref {
@@ -63,6 +70,8 @@ type ReplicaState struct { //nolint:revive // A feed has a state too.
 	Instant time.Time
 	// IsUnchecked and HasDiverged are as in a fenced replica's record.
 	IsUnchecked, HasDiverged bool
+	// IsCurrent means that a standby's source keeps confirming that nothing has changed since the instant.
+	IsCurrent bool
 }
 
 // StateOf looks at a replica. The state is valid with ErrNotFound and ErrDataLost too, but with no other error.
@@ -79,10 +88,16 @@ func (m *Manager) StateOf(r Replica) (ReplicaState, error) {
 		return ReplicaState{Role: record.Serving, Epoch: i.Epoch}, nil
 	case err != nil:
 		return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch}, err
+	case isStandby(i):
+		return m.stateOfStandby(i)
 	}
 	return ReplicaState{
 		Role: i.Ref.Spare.Role, Epoch: i.Epoch, Instant: i.Replica.Instant, IsUnchecked: i.Replica.Unchecked, HasDiverged: i.Replica.Diverged,
 	}, nil
+}
+
+func isStandby(i pool.Item) bool {
+	return i.Ref.Spare.Role == record.Following && i.Replica.Members > 0
 }
 
 // findReplica fails unless the replica's pool is online.

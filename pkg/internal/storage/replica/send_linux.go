@@ -26,7 +26,7 @@ const (
 )
 
 // Send runs passes until the volume is held and unmounted, and then the last one. A snapshot needs only that.
-// After an error it can be called again, with a new connection, and then sends only what the follower lacks.
+// A standby gets rounds in place of passes. After an error it can be called again, with a new connection, and then sends only what the follower lacks.
 func (f *Feed) Send(ctx context.Context, to *wire.Sender) error {
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
@@ -49,12 +49,18 @@ func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
 	if err != nil {
 		return err
 	}
-	offer, answer, err := builder.Offer(ctx, source, to)
+	inRounds := f.source().FeedsMembers > 0
+	offer, answer, err := builder.Offer(ctx, source, to, inRounds)
 	if err != nil {
 		return err
 	}
 
-	mirrored, err := f.newMirror(source, offer, to)
+	var destination mirror.Destination = to
+	shadow := mirror.NewShadow(to)
+	if inRounds {
+		destination = shadow
+	}
+	mirrored, err := f.newMirror(source, offer, destination)
 	if err != nil {
 		return err
 	}
@@ -66,6 +72,9 @@ func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
 	f.sent.Store(0)
 	f.total.Store(offer.Holds.Bytes)
 	f.advance(func(p *Progress) { p.IsConnected = true })
+	if inRounds {
+		return f.sendRounds(ctx, source, copies.Standing{Mirror: mirrored, Shadow: shadow, Link: to}, to)
+	}
 	lock := func(ctx context.Context) ([]copies.Source, func(), error) {
 		return f.manager.builder.LockSources(ctx, []record.Ref{source.Ref})
 	}
@@ -78,7 +87,7 @@ func (f *Feed) send(ctx context.Context, to *wire.Sender) error {
 }
 
 // newMirror returns a mirror that the feed keeps for a check.
-func (f *Feed) newMirror(source pool.Item, offer wire.Offer, to *wire.Sender) (*mirror.Mirror, error) {
+func (f *Feed) newMirror(source pool.Item, offer wire.Offer, to mirror.Destination) (*mirror.Mirror, error) {
 	b := f.manager.builder
 	scratch, release, err := b.ScratchFor(offer, source.Pool)
 	var mirrored *mirror.Mirror
@@ -136,6 +145,9 @@ func (f *Feed) prepare(ctx context.Context) (pool.Item, error) {
 	if err := i.Pool.MakeMovesDir(); err != nil {
 		return pool.Item{}, volume.Errorf(volume.ErrNoRoom, "pool %s could not fence the copy that stays behind (%w): "+
 			"free a few KiB there, and see that it is writable", i.Pool.Name, err)
+	}
+	if r.FeedsMembers > 0 {
+		return i, checkNotSwapping(i.Record)
 	}
 	return i, cmp.Or(i.CheckNotHeld(), i.CheckRenamable("clone its claim instead"))
 }

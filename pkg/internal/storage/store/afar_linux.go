@@ -22,7 +22,7 @@ func (s *Store) SendCopy(ctx context.Context, ref Ref, to *wire.Sender) error {
 		return err
 	}
 	return s.builder.WhileReading(ctx, []pool.Item{source}, func() error {
-		offer, _, err := builder.Offer(ctx, source, to)
+		offer, _, err := builder.Offer(ctx, source, to, false)
 		if err != nil {
 			return err
 		}

@@ -47,25 +47,34 @@ func newJourney(t *testing.T) *journey {
 // connect runs a sender against the real receiver, and returns the errors of both.
 func (j *journey) connect(send func(context.Context, *wire.Sender) error) (sendErr, receiveErr error) {
 	j.t.Helper()
+	near, far := socketPair(j.t)
+	var receiver sync.WaitGroup
+	receiver.Go(func() {
+		defer far.Close()
+		receiveErr = j.to.Replicas.Receive(j.t.Context(), j.enter, wire.NewReceiver(far), func() {})
+	})
+	sendErr = send(j.t.Context(), wire.NewSender(j.t.Context(), counted{near, &j.sent}, nil))
+	require.NoError(j.t, near.Close())
+	receiver.Wait()
+	return sendErr, receiveErr
+}
+
+func socketPair(t *testing.T) (near, far net.Conn) {
+	t.Helper()
 	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	require.NoError(j.t, err)
+	require.NoError(t, err)
 	var ends [2]net.Conn
 	for i, fd := range fds {
 		file := os.NewFile(uintptr(fd), "end")
 		ends[i], err = net.FileConn(file)
-		require.NoError(j.t, err)
-		require.NoError(j.t, file.Close())
+		require.NoError(t, err)
+		require.NoError(t, file.Close())
 	}
+	return ends[0], ends[1]
+}
 
-	var receiver sync.WaitGroup
-	receiver.Go(func() {
-		defer ends[1].Close()
-		receiveErr = j.to.Replicas.Receive(j.t.Context(), j.enter, wire.NewReceiver(ends[1]))
-	})
-	sendErr = send(j.t.Context(), wire.NewSender(j.t.Context(), counted{ends[0], &j.sent}, nil))
-	require.NoError(j.t, ends[0].Close())
-	receiver.Wait()
-	return sendErr, receiveErr
+func ownAttributes(kind uint32) mirror.Attributes {
+	return mirror.Attributes{Mode: kind | 0o700, UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
 }
 
 type counted struct {
@@ -255,10 +264,8 @@ func TestASendersNamesLeadNowhereButIntoItsVolume(t *testing.T) {
 	outside := t.TempDir()
 	victim := filepath.Join(outside, "victim")
 	require.NoError(t, os.WriteFile(victim, []byte("mine"), 0o600))
-	own := mirror.Attributes{UID: uint32(os.Getuid()), GID: uint32(os.Getgid())}
 	entry := func(name string, kind uint32, target string) mirror.Entry {
-		own.Mode = kind | 0o700
-		return mirror.Entry{Name: name, Attributes: own, Target: target}
+		return mirror.Entry{Name: name, Attributes: ownAttributes(kind), Target: target}
 	}
 	// A sender hears of a failure only when it next asks something, so none of these calls is checked.
 	write := func(to *wire.Sender, name string) {
@@ -278,7 +285,7 @@ func TestASendersNamesLeadNowhereButIntoItsVolume(t *testing.T) {
 		"another volume's record": {forge: func(r *record.Record) { r.Name = "w" }, refusal: `it is the record of "w"`},
 		"an absolute name":        {act: func(to *wire.Sender) { write(to, victim) }, refusal: "cannot be the name"},
 		"the parent":              {act: func(to *wire.Sender) { _ = to.Enter("..") }, refusal: "cannot be the name"},
-		"leaving the top":         {act: func(to *wire.Sender) { _ = to.Leave(own) }, refusal: "cannot be left"},
+		"leaving the top":         {act: func(to *wire.Sender) { _ = to.Leave(ownAttributes(unix.S_IFDIR)) }, refusal: "cannot be left"},
 		"an image that is a link": {forge: asImage, refusal: "makes no sense", act: func(to *wire.Sender) {
 			_ = to.Put(entry("localpath.img", unix.S_IFLNK, victim))
 		}},

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ func (s *Store) publish(ctx context.Context, i pool.Item, request PublishRequest
 	if err != nil {
 		return err
 	}
-	if err := s.Replicas.CheckNotLeaving(i); err != nil && !mounted {
+	if err := cmp.Or(s.Replicas.CheckNotLeaving(i), s.checkLease(i)); err != nil && !mounted {
 		return err
 	}
 	if err := checkPublishable(i, request, mounted); err != nil {
@@ -97,6 +98,9 @@ func (s *Store) publish(ctx context.Context, i pool.Item, request PublishRequest
 
 	_, known := i.PublicationAt(request.Target)
 	err = s.show(&i, request, mounted)
+	if err == nil {
+		err = s.guardNewPod(i)
+	}
 	_, recorded := i.PublicationAt(request.Target)
 	if err != nil && recorded && !known && !mounted {
 		// Kubelet takes most errors as final and will not unpublish.

@@ -17,6 +17,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/index"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/keeper"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/lease"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/mount"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pause"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
@@ -80,6 +81,8 @@ type Store struct {
 
 	Replicas  *replica.Manager
 	Rollbacks *rollback.Runner
+	Holds     *lease.Holds
+	Grants    *lease.Grants
 
 	options Options
 	mounter *mount.Mounter
@@ -138,7 +141,11 @@ func Open(options Options) (*Store, error) {
 	}
 	s.Memory = s.index
 	s.Replicas = replica.New(options.State, s.index, s.keeper, s.builder)
-	s.Rollbacks = rollback.New(s.index, s.keeper, s.builder, s.Replicas.HasFeed)
+	s.Rollbacks = rollback.New(s.index, s.keeper, s.builder, s.Replicas.IsMoving)
+	s.Grants = lease.NewGrants(options.State.Dir())
+	if s.Holds, err = lease.LoadHolds(pauser, s.podsOf); err != nil {
+		return nil, err
+	}
 
 	if err := s.Configure(options.Pools); err != nil {
 		return nil, err

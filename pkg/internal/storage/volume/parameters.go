@@ -64,7 +64,7 @@ func (p *Parameters) setters() setters {
 		"mode": p.Owner.SetMode,
 	}
 	maps.Copy(known, p.SubPath.setters())
-	maps.Copy(known, p.Policy.setters("nodeLoss", "nodeLossGrace", "keepDeleted"))
+	maps.Copy(known, p.Policy.setters())
 	return known
 }
 

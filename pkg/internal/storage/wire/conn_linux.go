@@ -24,6 +24,8 @@ type Offer struct {
 	Holds  tree.Usage
 	// Enforced means that something holds the volume to its size.
 	Enforced bool
+	// InRounds means that the copy is a standby.
+	InRounds bool
 }
 
 // Answer accepts an offer.
@@ -65,6 +67,9 @@ const (
 	opFinish
 	opTry
 	opInventory
+	opPrepare
+	opCommit
+	opConfirm
 )
 
 // step is one call on a destination. The bytes of a write follow it as they are.
@@ -77,6 +82,8 @@ type step struct {
 	Entry          *mirror.Entry
 	Attributes     *mirror.Attributes
 	Specimens      []mirror.Specimen
+	Round          *Round
+	Confirmation   *Confirmation
 }
 
 type reply struct {
@@ -105,6 +112,15 @@ func newConn(from io.Reader, to io.Writer) conn {
 	c := conn{in: bufio.NewReaderSize(from, bufferSize), out: bufio.NewWriterSize(to, bufferSize)}
 	c.decoder, c.encoder = gob.NewDecoder(c.in), gob.NewEncoder(c.out)
 	return c
+}
+
+// put flushes nothing.
+func (c conn) put(next step, data []byte) error {
+	if err := c.encoder.Encode(&next); err != nil {
+		return err
+	}
+	_, err := c.out.Write(data)
+	return err
 }
 
 // broken marks a failure of the connection, as opposed to one of a disk. It hides the cause's kind for the same reason.

@@ -8,5 +8,7 @@
 //	Outcome                   ─▶
 //	                          ◀─   the copy is in place
 //
+// A standby is never finished. In place of Finish and Outcome, each of its rounds ends with Prepare and Commit.
+//
 // Messages are gobs, so they grow by adding fields. A receiver that fails replies with the error, and hangs up.
 package wire

@@ -55,29 +55,18 @@ func (r *Receiver) Fill(target Target) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	defer local.Close()
+	f := newFilling(target, r.conn, local)
+	defer f.close()
 
-	answer := Answer{Resumes: target.Resumes}
-	answer.Filesystem, err = disk.TypeOf(target.Dir)
-	if err != nil {
+	if err := r.accept(target); err != nil {
 		return Outcome{}, err
 	}
-	if err := tell(r.conn, reply{Answer: answer}); err != nil {
-		return Outcome{}, err
-	}
-
-	f := &filling{Target: target, conn: r.conn, local: local, buffer: make([]byte, MaxWrite)}
-	defer func() { _ = f.closeFile() }() // A file is still open only after a failure.
 	for {
 		next, err := hear[step](r.conn)
 		if err != nil {
 			return Outcome{}, err
 		}
-		err = f.take(next)
-		if err != nil && f.name != "" {
-			err = fmt.Errorf("write %.100q: %w", f.name, err)
-		}
-		if err != nil {
+		if err := f.take(next); err != nil {
 			return Outcome{}, err
 		}
 		if next.Operation == opFinish {
@@ -86,7 +75,15 @@ func (r *Receiver) Fill(target Target) (Outcome, error) {
 	}
 }
 
-// filling is the state of one Fill.
+func (r *Receiver) accept(target Target) error {
+	filesystem, err := disk.TypeOf(target.Dir)
+	if err != nil {
+		return err
+	}
+	return tell(r.conn, reply{Answer: Answer{Resumes: target.Resumes, Filesystem: filesystem}})
+}
+
+// filling carries out a mirror's steps.
 type filling struct {
 	Target
 	conn   conn
@@ -104,10 +101,28 @@ const unknownSize = -1
 
 var errOutOfTurn = volume.Errorf(volume.ErrInvalid, "the sender has asked for something that makes no sense here")
 
-func (f *filling) take(next step) error {
+func newFilling(target Target, from conn, local *mirror.Local) *filling {
+	return &filling{Target: target, conn: from, local: local, buffer: make([]byte, MaxWrite)}
+}
+
+func (f *filling) close() {
+	_ = f.closeFile() // A file is still open only after a failure.
+	f.local.Close()
+}
+
+func (f *filling) take(next step) (err error) {
 	if f.file != nil {
-		return f.takeOnFile(next)
+		err = f.takeOnFile(next)
+	} else {
+		err = f.takeInDirectory(next)
 	}
+	if err != nil && f.name != "" {
+		return fmt.Errorf("write %.100q: %w", f.name, err)
+	}
+	return err
+}
+
+func (f *filling) takeInDirectory(next step) error {
 	if next.Entry != nil {
 		next.Name = next.Entry.Name
 	}

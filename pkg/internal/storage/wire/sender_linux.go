@@ -17,15 +17,23 @@ type Sender struct {
 	mu      sync.Mutex
 	conn    conn
 	limited *limitedWriter
+	gate    *gate
+	closer  io.Closer
+	// sent counts the bytes of the changes, and one for each of them.
+	sent int64
 }
 
 var _ mirror.Destination = (*Sender)(nil)
 
 // NewSender speaks over a connection, which its caller must close when the context ends. The limiter may be nil.
-func NewSender(ctx context.Context, connection io.ReadWriter, limiter *rate.Limiter) *Sender {
+func NewSender(ctx context.Context, connection io.ReadWriteCloser, limiter *rate.Limiter) *Sender {
 	limited := &limitedWriter{to: connection, limiter: limiter, ctx: ctx}
-	return &Sender{conn: newConn(connection, limited), limited: limited}
+	g := &gate{to: limited}
+	return &Sender{conn: newConn(connection, g), limited: limited, gate: g, closer: connection}
 }
+
+// HangUp ends any call that is waiting for the other end.
+func (s *Sender) HangUp() { _ = s.closer.Close() }
 
 // LiftLimit has the rest sent as fast as the connection can.
 func (s *Sender) LiftLimit() { s.limited.lifted.Store(true) }
@@ -73,11 +81,8 @@ func ask[T Offer | Outcome | step](s *Sender, question T) (reply, error) {
 func (s *Sender) send(next step, data []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.conn.encoder.Encode(&next); err != nil {
-		return broken(err)
-	}
-	_, err := s.conn.out.Write(data)
-	return broken(err)
+	s.sent += 1 + int64(len(data))
+	return broken(s.conn.put(next, data))
 }
 
 // Enter implements mirror.Destination.

@@ -1,0 +1,69 @@
+package moves
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/standby"
+)
+
+// Standby has the claims' volumes keep a standby, or none.
+func (c Command) Standby(ctx context.Context, claims []*corev1.PersistentVolumeClaim, isWanted, wait bool) error {
+	if !isWanted {
+		return c.SetPolicy(ctx, claims, admin.PolicyChange{NoStandby: true})
+	}
+	err := c.SetPolicy(ctx, claims, admin.PolicyChange{Values: map[string]string{"standby": "true"}})
+	if err != nil || c.DryRun || !wait {
+		return err
+	}
+
+	for _, claim := range claims {
+		if failure := c.Until(ctx, func() error { return c.checkStandby(ctx, claim) }); failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s/%s: %w", claim.Namespace, claim.Name, failure))
+		}
+	}
+	return err
+}
+
+func (c Command) checkStandby(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
+	cluster, err := inventory.ReadInstalled(ctx, c, inventory.Replicas, inventory.Nodes, inventory.PVs)
+	if err != nil {
+		return err
+	}
+	handle := kube.HandleOf(cluster.PV(claim.Spec.VolumeName))
+	facts := cluster.ReplicasOf(handle, false)
+	switch own := facts.Standby(); {
+	case own == nil:
+		return cmp.Or(c.checkMayBePlaced(ctx, handle, facts), admin.Waiting("the controller to place the standby"))
+	case replicas.CanBePromoted(own):
+		c.Say("%s/%s: its standby is on node %s", claim.Namespace, claim.Name, own.Spec.NodeName)
+		return nil
+	case facts.WhyBehind(own) != "":
+		return admin.Waiting("the standby on node %s: %s", own.Spec.NodeName, facts.WhyBehind(own))
+	default:
+		return admin.Waiting("the standby on node %s to be filled", own.Spec.NodeName)
+	}
+}
+
+// checkMayBePlaced spares the user a wait for a node that does not exist.
+func (c Command) checkMayBePlaced(ctx context.Context, handle string, facts replicas.Facts) error {
+	companions, err := c.planner().CompanionsOf(ctx, []string{handle})
+	if err != nil || facts.Data == nil {
+		return nil //nolint:nilerr // The volume is on its way, and the wait goes on.
+	}
+	_, err = companions.Place(ctx, standby.Search{NotOn: []string{facts.Data.NodeID}, Handles: companions.Handles()})
+	// The controller may have taken the room meanwhile, for this very standby.
+	now, readErr := inventory.ReadInstalled(ctx, c)
+	if !kube.IsRefusal(err) || readErr != nil || now.ReplicasOf(handle, false).Standby() != nil {
+		return readErr
+	}
+	return fmt.Errorf("it gets no standby for now, since %w. It gets one by itself once that is mended", err)
+}

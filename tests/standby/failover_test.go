@@ -1,0 +1,93 @@
+package standby_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	h "github.com/localpath-csi/localpath/tests/internal/harness"
+)
+
+func TestDatabasesSurviveAPowerCutWithNobodysHelp(t *testing.T) {
+	s := newSite(t)
+	claims := []string{"data-pg-0", "wal-pg-0", "data-maria-0"}
+	for _, claim := range claims {
+		s.Claim(claim, "localpath-standby", "256Mi", h.On(nameOf("n2")))
+	}
+	pg := s.StartPostgres("pg", "localpath-standby", h.WithWALClaim, h.OnRootMismatch)
+	maria := s.StartMariaDB("maria", "localpath-standby")
+	maria.Acknowledged()
+	s.awaitStandbys("n3", claims...)
+	s.Listed(`data-pg-0 +n3\S* .* Standby,Lag=\d+s`)
+	s.Localpath("doctor", "-n", s.Name)
+	before := s.Bound(claims[0])
+
+	s.Do(t, "off", "n2")
+	cutAt := time.Now()
+	pg.StopLoad()
+	maria.StopLoad()
+	for _, name := range []string{pg.Pod, maria.Pod} {
+		h.Eventually(t, func(c *assert.CollectT) {
+			var pod h.Pod
+			s.Read(c, name, &pod)
+			assert.Equal(c, nameOf("n3"), pod.Spec.NodeName)
+		})
+	}
+	pg.Ready()
+	maria.Ready()
+	t.Logf("Both serve again %s after the cut.", time.Since(cutAt).Round(time.Second))
+
+	instant := s.instantOfFailover(claims[0])
+	require.Equal(t, instant, s.instantOfFailover(claims[1]))
+	pg.RequireRows(pg.AcknowledgedBefore(instant))
+	s.In(pg.Pod, "pg_amcheck --install-missing --heapallindexed postgres")
+	maria.RequireRows(maria.AcknowledgedBefore(s.instantOfFailover(claims[2])))
+	require.Regexp(t, `status\s+OK`, maria.Query("CHECK TABLE commits EXTENDED"))
+	after := s.Bound(claims[0])
+	require.Equal(t, []string{before.Name, before.Spec.CSI.VolumeHandle}, []string{after.Name, after.Spec.CSI.VolumeHandle})
+	s.Listed(`data-pg-0 .*Ready,NoStandby`)
+	s.Event(claims[0], "no standby, since")
+
+	t.Log("The node returns. It keeps its old copies, and gets the new standbys.")
+	s.powerOn("n2")
+	pg.ResumeLoad()
+	s.awaitStandbys("n2", claims[:2]...)
+	s.Diagnosis("localpath import --replica")
+	s.Localpath("import", "--replica", s.Name+"/data-maria-0", "--claim", s.Name+"/old")
+	s.Shell(t, "n2", "ls "+s.Volume(s.Bound("old")).Status.Path+"/mysql/shop/commits.ibd")
+	s.Localpath("purge", "--replicas", "-n", s.Name, claims[0], claims[1])
+	s.replicasOf(t, claims[0])
+}
+
+func TestOnAPersonsWordAStandbyTakesOver(t *testing.T) {
+	s := newSite(t)
+	s.startCounter("localpath", "localpath-strict")
+	require.Contains(t, s.Localpath("standby", "-n", s.Name, counted[0]), "its standby is on node n3")
+	s.awaitStandbys("n3", counted...)
+	_, err := s.CLI("failover", "-n", s.Name, counted[0])
+	require.ErrorContains(t, err, "use localpath move")
+
+	t.Log("A switchover, and the old source follows.")
+	inode := func(claim string) string { return s.Shell(t, "n2", "stat -c %i "+s.Volume(s.Bound(claim)).Status.Path) }
+	before := inode(counted[0])
+	require.Contains(t, s.Localpath("move", "-n", s.Name, counted[0]), "its standby is there")
+	s.awaitCounting("n3")
+	s.awaitStandbys("n2", counted...)
+
+	s.Do(t, "off", "n3")
+	s.Diagnosis("localpath failover -n "+s.Name+" data-db-0, which loses all that was written after", "-n", s.Name, "pvc/"+counted[0])
+	s.Localpath("failover", "-n", s.Name, "statefulset/db")
+	s.awaitCounting("n2")
+	require.Equal(t, before, inode(counted[0]), "the data is back in its first directory")
+	s.powerOn("n3")
+	s.awaitStandbys("n3", counted...)
+	s.requireOneWriterAtATime(2)
+
+	s.Localpath("standby", "-n", s.Name, "pod/db-0", "--off")
+	s.Localpath("purge", "--replicas", "-n", s.Name, counted[0], counted[1])
+	h.Eventually(t, func(c *assert.CollectT) {
+		assert.NotContains(c, s.Kubectl(c, "get", "localpathreplicas"), s.Bound(counted[0]).Name)
+	})
+}

@@ -1,0 +1,151 @@
+package standby_test
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	h "github.com/localpath-csi/localpath/tests/internal/harness"
+)
+
+// pastTheLease is long enough for a source to have frozen its pod, and for a standby to have revoked its lease.
+const pastTheLease = 26 * time.Second
+
+// outcome is what a fault must do to the pod.
+type outcome int
+
+const (
+	runsOn outcome = iota
+	freezes
+	failsOver
+)
+
+// fault befalls the source's machine or the standby's, and returns how to end it.
+type fault struct {
+	name   string
+	want   outcome
+	befall func(s *site, source, standby string) (mend func())
+}
+
+func all(mends ...func()) func() {
+	return func() {
+		for _, mend := range mends {
+			mend()
+		}
+	}
+}
+
+func (s *site) powerOff(machine string) func() {
+	s.Do(s.t, "off", machine)
+	return func() { s.powerOn(machine) }
+}
+
+func (s *site) stopAPI() func() {
+	s.Do(s.t, "stop", "cp", "apiserver")
+	return func() {
+		s.Do(s.t, "start", "cp", "apiserver")
+		s.awaitDrivers()
+	}
+}
+
+func (s *site) signalDriver(machine, signal string) {
+	s.Shell(s.t, machine, `for pid in $(pidof localpath); do ! grep -qa node-name /proc/$pid/cmdline || kill -`+signal+` $pid; done`)
+}
+
+var faults = []fault{
+	{"the source is cut off, and its driver hangs", failsOver, func(s *site, source, _ string) func() {
+		s.signalDriver(source, "STOP")
+		return all(s.cut(source, toAPI, toPeer), func() { s.signalDriver(source, "CONT") })
+	}},
+	{"the API server is down, and so is the standby", freezes, func(s *site, _, standby string) func() {
+		return all(s.cut(standby, fromPeer), s.stopAPI())
+	}},
+	{"the API server is down", runsOn, func(s *site, _, _ string) func() { return s.stopAPI() }},
+	{"the standby's power is cut", runsOn, func(s *site, _, standby string) func() { return s.powerOff(standby) }},
+	{"the drivers are rolled out", runsOn, func(s *site, _, _ string) func() {
+		s.Kubectl(s.t, "-n", h.System, "rollout", "restart", "daemonset/localpath-node")
+		return func() { s.Kubectl(s.t, "-n", h.System, "rollout", "status", "daemonset/localpath-node") }
+	}},
+	{"the source's driver is killed", runsOn, func(s *site, source, _ string) func() {
+		s.signalDriver(source, "KILL")
+		return s.awaitDrivers
+	}},
+	{"the standby's driver is killed", runsOn, func(s *site, _, standby string) func() {
+		s.signalDriver(standby, "KILL")
+		return s.awaitDrivers
+	}},
+	{"the source's power is cut", failsOver, func(s *site, source, _ string) func() { return s.powerOff(source) }},
+	{"the source is cut off", failsOver, func(s *site, source, _ string) func() { return s.cut(source, toAPI, toPeer) }},
+	{"the source has only its standby", runsOn, func(s *site, source, _ string) func() { return s.cut(source, toAPI) }},
+	{"the source has only the API server", runsOn, func(s *site, source, _ string) func() { return s.cut(source, toPeer) }},
+	{"the standby has only its source", runsOn, func(s *site, _, standby string) func() { return s.cut(standby, toAPI) }},
+	{"the standby is cut off", runsOn, func(s *site, _, standby string) func() { return s.cut(standby, toAPI, fromPeer) }},
+	{"neither reaches the API server", runsOn, func(s *site, source, standby string) func() {
+		return all(s.cut(source, toAPI), s.cut(standby, toAPI))
+	}},
+	{"the standby's disk is full", runsOn, func(s *site, _, standby string) func() {
+		s.Shell(s.t, standby, `cd /var/lib/localpath; fallocate -l $(($(stat -f -c '%f * %S' .) - 64000000)) .fill || true; cat /dev/zero >.rest || true`)
+		return func() { s.Shell(s.t, standby, "cd /var/lib/localpath; rm .fill .rest") }
+	}},
+}
+
+// The first faults come in order, and the later ones by the seed. So does the moment in the round at which each comes.
+func TestNoFaultLeavesTwoWritersATornCopyOrAFrozenPod(t *testing.T) {
+	seed := h.Setting("SEED", 1)
+	t.Logf("replay with: make soak SEED=%d", seed)
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	s := newSite(t)
+	s.startCounter("localpath-standby", "localpath-standby")
+	source, failovers := "n2", 0
+
+	for n := range h.Setting("FAULTS", 1) {
+		f := faults[random.IntN(len(faults))]
+		if n < len(faults) {
+			f = faults[n]
+		}
+		standby := otherThan(source)
+		s.awaitStandbys(standby, counted...)
+		time.Sleep(time.Duration(random.IntN(5000)) * time.Millisecond)
+		t.Logf("%d: %s", n, f.name)
+
+		began := len(s.writesOn(t, source))
+		mend := f.befall(s, source, standby)
+		if f.want == failsOver {
+			s.awaitCounting(standby)
+			source, failovers = standby, failovers+1
+		} else {
+			time.Sleep(pastTheLease)
+			assert.Equal(t, f.want == runsOn, s.isCounting(t, source), f.name)
+		}
+		mend()
+
+		s.awaitCounting(source)
+		if f.want == runsOn {
+			requireNoStop(t, s.writesOn(t, source)[began:])
+		}
+		if f.want == failsOver {
+			s.purgeOldCopies()
+		}
+		s.requireOneWriterAtATime(failovers)
+	}
+}
+
+// requireNoStop allows for a pause, which has a limit of five seconds.
+func requireNoStop(t *testing.T, writes []float64) {
+	t.Helper()
+	for i := 1; i < len(writes); i++ {
+		require.Less(t, writes[i]-writes[i-1], 6.0, "the pod has been stopped")
+	}
+}
+
+func (s *site) purgeOldCopies() {
+	h.Eventually(s.t, func(c *assert.CollectT) {
+		output, _ := s.CLI("ls", "-n", s.Name)
+		assert.Equal(c, len(counted), strings.Count(output, "Fenced "), output)
+	})
+	s.Localpath("purge", "--replicas", "-n", s.Name, counted[0], counted[1])
+}
