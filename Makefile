@@ -67,8 +67,8 @@ conformance: ## Run Kubernetes' External Storage suite on every shipped class; C
 soak: ## Run the long tests. Kill the driver, also in pauses, rollbacks, moves and backups, cut the power of a guest and of nodes, and snapshot databases under load; SEED replays a run
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) \
 	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 LOCALPATH_BACKUPS=60 LOCALPATH_TREES=9 \
-	LOCALPATH_HISTORIES=20000 LOCALPATH_NODE_CUTS=6 LOCALPATH_TRACKED_COPIES=70 LOCALPATH_FAULTS=100 LOCALPATH_LONG=1 \
-	tests/run.sh instant control simulation moves losses backups soak guest tracker e2e upgrade demo realnode standby
+	LOCALPATH_HISTORIES=20000 LOCALPATH_NODE_CUTS=6 LOCALPATH_TRACKED_COPIES=70 LOCALPATH_FAULTS=100 LOCALPATH_REPLACEMENTS=9 LOCALPATH_LONG=1 \
+	tests/run.sh instant control simulation moves losses backups soak guest tracker e2e upgrade demo realnode standby drains
 
 bench: ## Measure speed and memory against their targets; BENCH picks benchmarks by name
 	@tests/run.sh bench trackerbench

@@ -96,6 +96,27 @@ spec:
         (variables.marked[0] && !variables.cordoned[1] && !variables.marked[1])
       message: the controller may change only a cordon that is marked as its own
 ---
+# This namespace admits privileged pods, so the controller may make none but a guard.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: localpath-guard
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  matchConditions:
+    - name: from-the-controller
+      expression: request.userInfo.username == "system:serviceaccount:localpath-system:localpath-controller"
+  validations:
+    - expression: >-
+        object.spec.?serviceAccountName.orValue("default") == "default" && !has(object.spec.initContainers) && !has(object.spec.volumes) &&
+        !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) && !object.spec.?hostNetwork.orValue(false) &&
+        object.spec.containers.all(c, !c.?securityContext.?allowPrivilegeEscalation.orValue(true) &&
+        !c.?securityContext.?privileged.orValue(false) && size(c.?securityContext.?capabilities.?add.orValue([])) == 0)
+      message: the controller may make only a pod with no privilege, volume or account
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -110,4 +131,12 @@ metadata:
   name: localpath-controller
 spec:
   policyName: localpath-controller
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: localpath-guard
+spec:
+  policyName: localpath-guard
   validationActions: [Deny]

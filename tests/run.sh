@@ -21,6 +21,7 @@ suite_soak() { prepare guest && go_test -v ./soak; }
 suite_e2e() { prepare cluster helm snapshot-controller sqlite postgres mariadb stores "${releases[@]}" && go_test -parallel 4 ./e2e; }
 suite_losses() { prepare cluster helm snapshot-controller kubernetes=1.34.3 && go_test -v ./losses; }
 suite_standby() { prepare cluster snapshot-controller postgres mariadb kubernetes=1.34.3 && go_test -v ./standby; }
+suite_drains() { prepare cluster snapshot-controller postgres mariadb kubernetes=1.34.3 && go_test -v ./drains; }
 suite_realnode() { prepare cluster helm snapshot-controller postgres mariadb stores guest=6.12 systemd kubernetes=1.34.3 && go_test -v ./realnode; }
 suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
 suite_upgrade() { prepare cluster snapshot-controller stores kubernetes=1.34.3 && go_test -v ./upgrade; }
@@ -91,7 +92,7 @@ run_lane() {
 }
 
 suites=("$@") with_control=() with_kubelets=() others=() left_out=()
-((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak tracker backups standby)
+((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak tracker backups standby drains)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
@@ -99,14 +100,14 @@ for suite in "${suites[@]}"; do
 		left_out+=("$suite (${why%%$'\n'*})")
 	elif [[ $suite == @(control|losses|tracker|standby) ]]; then
 		with_control+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|*bench|realnode|unit|simulation) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|*bench|realnode|drains|unit|simulation) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")
 	fi
 done
 
-needs_image='e2e|upgrade|moves|demo|conformance|bench|losses|realnode|standby'
+needs_image='e2e|upgrade|moves|demo|conformance|bench|losses|realnode|standby|drains'
 if [[ "${with_kubelets[*]} ${with_control[*]}" =~ $needs_image ]]; then make -s image; else make -s build; fi
 
 # The cluster suites mostly wait, so three lanes of about one length run side by side.

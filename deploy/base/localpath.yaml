@@ -58,6 +58,13 @@ metadata:
   name: localpath-node
   namespace: localpath-system
 ---
+# The controller writes the webhook's certificate here.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: localpath-drains
+  namespace: localpath-system
+---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
@@ -156,6 +163,11 @@ spec:
               evictUnowned:
                 description: EvictUnowned lets the controller evict a pod that nothing
                   would make again.
+                type: boolean
+              forDrain:
+                description: ForDrain is set on the evacuation that a drain begins.
+                  It leaves the cordon to the drain, and leaves volumes that can be
+                  rebuilt.
                 type: boolean
               keepFor:
                 description: KeepFor is how long the fenced copies are kept. The default
@@ -338,6 +350,11 @@ spec:
                         evictUnowned:
                           description: EvictUnowned lets the controller evict a pod
                             that nothing would make again.
+                          type: boolean
+                        forDrain:
+                          description: ForDrain evicts a pod only while its node is
+                            being drained. At other times the move keeps its copy
+                            up to date.
                           type: boolean
                         keepFor:
                           description: KeepFor is how long the fenced copies are kept.
@@ -528,6 +545,10 @@ spec:
               evictUnowned:
                 description: EvictUnowned lets the controller evict a pod that nothing
                   would make again.
+                type: boolean
+              forDrain:
+                description: ForDrain evicts a pod only while its node is being drained.
+                  At other times the move keeps its copy up to date.
                 type: boolean
               keepFor:
                 description: KeepFor is how long the fenced copies are kept. The default
@@ -883,6 +904,10 @@ spec:
                 items:
                   type: string
                 type: array
+              draining:
+                description: Draining is set from the first eviction of a node that
+                  is to go, until it is uncordoned. Its data is moved away meanwhile.
+                type: boolean
               forgottenPools:
                 description: ForgottenPools are the pools' removals in which an admin
                   has told the node to forget the pool.
@@ -4738,6 +4763,9 @@ rules:
   - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathreplicas, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [localpath.io], resources: [localpathevacuations, localpathreleases, localpathqueries, localpathrequests], verbs: [get, list, watch, delete]}
+  # For a drain.
+  - {apiGroups: [localpath.io], resources: [localpathevacuations], verbs: [create]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [localpath-drains], verbs: [get, patch]}
   # The writes are for the schedules of the chart's values.
   - {apiGroups: [localpath.io], resources: [localpathschedules], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathschedules/status, localpathqueries/status, localpathrequests/status], verbs: [patch]}
@@ -4843,6 +4871,11 @@ rules:
   # To see which Secrets are backup stores, and to let the nodes read those. Nobody can grant a right that they lack.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [localpath-stores], verbs: [list, watch, patch]}
+  # For the guard pods, which hold a drain, and for the webhook's certificate.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [watch, create, delete]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [localpath-controller], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [localpath-drains], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -4885,6 +4918,18 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: localpath-stores}
 subjects:
   - {kind: ServiceAccount, name: localpath-node, namespace: localpath-system}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: localpath-drains
+  namespace: localpath-system
+spec:
+  selector:
+    app.kubernetes.io/name: localpath
+    app.kubernetes.io/component: controller
+  ports:
+    - {name: webhook, port: 443, targetPort: 9443}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -5043,6 +5088,8 @@ spec:
             - --http-address=:9808
             - --hostname-affinity=auto
             - --guard-scale-down=true
+            - --webhook-port=9443
+            - --on-drain=auto
             - --template-capacity=0
           ports:
             - {name: http, containerPort: 9808}
@@ -5063,6 +5110,22 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: localpath-drains
+webhooks:
+  - name: drains.localpath.io
+    admissionReviewVersions: [v1]
+    # Without the webhook a pod is down while its data moves, but the guard pod still holds the drain.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    sideEffects: NoneOnDryRun
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+    clientConfig:
+      service: {namespace: localpath-system, name: localpath-drains, path: /evictions}
 ---
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver

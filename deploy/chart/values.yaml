@@ -87,6 +87,8 @@ controller:
   hostnameAffinity: auto
   # Annotate nodes that hold data, so that cluster-autoscaler and Karpenter keep them.
   guardScaleDown: true
+  # What becomes of a drained node's data: move, stay, or auto, which moves it if the node is to be deleted. See docs/drains.md.
+  onDrain: auto
   # The room that cluster-autoscaler expects of a new node. 0 means that of the largest node.
   templateCapacity: "0"
   # Let the controller replace lost claims unasked, as nodeLoss: recreate and restore say.

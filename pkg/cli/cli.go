@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(nodeCommand(), controllerCommand(), lsCommand(), dfCommand(), doctorCommand(),
 		adoptCommand(), repinCommand(), ejectCommand(), importCommand(), undeleteCommand(), releaseCommand(), acceptDiskCommand(),
 		forgetPoolCommand(), snapshotCommand(), rollbackCommand(), moveCommand(), evacuateCommand(), failoverCommand(),
-		backupCommand(), backupsCommand(), restoreCommand(), purgeCommand(), thawCommand(), setCommand(), cloneCommand(), standbyCommand())
+		backupCommand(), backupsCommand(), restoreCommand(), purgeCommand(), thawCommand(), setCommand(), cloneCommand(), standbyCommand(), holdCommand())
 
 	root.SetFlagErrorFunc(withUsage)
 	explainArguments(root)

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/drain"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
@@ -18,6 +19,7 @@ const controllerBallast = 32 << 20
 func controllerCommand() *cobra.Command {
 	var shared daemonFlags
 	options := controller.Options{Affinity: topology.Auto, TenantJobs: tenantJobs}
+	options.Drains.OnDrain = drain.Auto
 	cmd := &cobra.Command{
 		Use: "controller", Short: "Run the cluster's controller", Args: cobra.NoArgs,
 		Example: "  localpath controller --hostname-affinity=split",
@@ -43,6 +45,13 @@ func controllerCommand() *cobra.Command {
 	flags.BoolVar(&options.RecreateLostClaims, "recreate-lost-claims", false, "carry out nodeLoss: recreate and restore, which delete pods and claims unasked")
 	flags.StringVar(&options.RancherName, "rancher-provisioner", "", "also serve the classes of this provisioner, such as rancher.io/local-path")
 	flags.StringVar(&options.SnapshotClass, "snapshot-class", volumesnapshot.DefaultClass, "name of the snapshot class, with atomic: required, to make once its CRD is installed; empty makes none")
+	flags.Var(&options.Drains.OnDrain, "on-drain", "what becomes of the data of a drained node that has no label "+drain.Label)
+	flags.IntVar(&options.Drains.WebhookPort, "webhook-port", 0, "where to serve the webhook for evictions; 0 serves none")
 	flags.Var(&options.Schedules, "schedules", "LocalPathSchedules to keep in the cluster, as their specs by name")
 	return cmd
+}
+
+// holdCommand is all that a guard pod runs.
+func holdCommand() *cobra.Command {
+	return &cobra.Command{Use: "hold", Hidden: true, Args: cobra.NoArgs, Run: func(cmd *cobra.Command, _ []string) { <-cmd.Context().Done() }}
 }

@@ -34,11 +34,11 @@ init_control_plane() {
 	[[ -z $CLUSTER_QPS ]] || kcm+=(--kube-api-qps "$CLUSTER_QPS" --kube-api-burst "$CLUSTER_QPS")
 
 	keep "$dir" etcd "$STATE/tools/bin/etcd" --data-dir "$dir/etcd" --unsafe-no-fsync --log-level warn &
-	# In place of kube-proxy, the API server really listens on its ClusterIP.
+	# In place of kube-proxy, the API server really listens on its ClusterIP, and calls a webhook's pods directly.
 	keep "$dir" apiserver "$STATE/bin/kube-apiserver" --etcd-servers http://127.0.0.1:2379 \
 		--advertise-address $NET.1 --secure-port 443 --service-cluster-ip-range 10.96.0.0/16 \
 		--tls-cert-file "$pki/apiserver.crt" --tls-private-key-file "$pki/apiserver.key" \
-		--client-ca-file "$pki/ca.crt" --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --allow-privileged \
+		--client-ca-file "$pki/ca.crt" --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --allow-privileged --enable-aggregator-routing \
 		--service-account-issuer https://kubernetes.default.svc \
 		--service-account-key-file "$pki/sa.key" --service-account-signing-key-file "$pki/sa.key" \
 		--kubelet-client-certificate "$pki/admin.crt" --kubelet-client-key "$pki/admin.key" \

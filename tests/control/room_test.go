@@ -209,7 +209,7 @@ func TestAutoscalersAreToldToKeepNodesWithData(t *testing.T) {
 	s.Claim("cache", s.Class(map[string]string{"nodeLoss": "recreate"}), "1Mi", h.On(m.Node.Name))
 	claim := s.Claim("data", "localpath", "1Mi", h.On(m.Node.Name))
 	await("true", "true")
-	s.Event(m.Node.Name, "NodeMayExpire: .*NodePool general sets expireAfter: Never")
+	s.Event(m.Node.Name, "NodeMayExpire: .*NodePool general sets none, or sets expireAfter: Never")
 	s.Bound("cache")
 	s.Remove(claim)
 	await("", "")

@@ -64,7 +64,7 @@ func TestDatabasesSurviveAPowerCutWithNobodysHelp(t *testing.T) {
 func TestOnAPersonsWordAStandbyTakesOver(t *testing.T) {
 	s := newSite(t)
 	s.startCounter("localpath", "localpath-strict")
-	require.Contains(t, s.Localpath("standby", "-n", s.Name, counted[0]), "its standby is on node n3")
+	require.Contains(t, s.Follow("docs/standby.md", "localpath standby"), "its standby is on node n3")
 	s.awaitStandbys("n3", counted...)
 	_, err := s.CLI("failover", "-n", s.Name, counted[0])
 	require.ErrorContains(t, err, "use localpath move")
@@ -78,7 +78,7 @@ func TestOnAPersonsWordAStandbyTakesOver(t *testing.T) {
 
 	s.Do(t, "off", "n3")
 	s.Diagnosis("localpath failover -n "+s.Name+" data-db-0, which loses all that was written after", "-n", s.Name, "pvc/"+counted[0])
-	s.Localpath("failover", "-n", s.Name, "statefulset/db")
+	s.Follow("docs/standby.md", "localpath failover")
 	s.awaitCounting("n2")
 	require.Equal(t, before, inode(counted[0]), "the data is back in its first directory")
 	s.powerOn("n3")

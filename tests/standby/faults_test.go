@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
@@ -52,6 +53,32 @@ func (s *site) stopAPI() func() {
 	}
 }
 
+func (s *site) withEtcdStopped(script string) {
+	s.Do(s.t, "stop", "cp", "apiserver")
+	s.Do(s.t, "stop", "cp", "etcd")
+	h.Run(s.t, "sh", "-ec", "cd "+s.State+"/cp; "+script)
+	s.Do(s.t, "start", "cp", "etcd")
+	s.Do(s.t, "start", "cp", "apiserver")
+	s.awaitDrivers()
+}
+
+// restoreEtcd restarts all that has a cache, as Kubernetes advises. It returns once the pod is back on the node that has its data.
+func (s *site) restoreEtcd(serving string) {
+	s.withEtcdStopped("rm -rf etcd; mv etcd.saved etcd")
+	for _, service := range [][]string{{"cp", "kcm"}, {"cp", "scheduler"}, {"n1", "kubelet"}, {"n2", "kubelet"}, {"n3", "kubelet"}} {
+		s.Do(s.t, "stop", service[0], service[1])
+		s.Do(s.t, "start", service[0], service[1])
+	}
+	s.Kubectl(s.t, "-n", h.System, "delete", "pods", "--all")
+	s.awaitDrivers()
+	h.Eventually(s.t, func(c *assert.CollectT) {
+		var pod h.Pod
+		s.Read(c, "db-0", &pod)
+		assert.Equal(c, nameOf(serving), pod.Spec.NodeName)
+		assert.Equal(c, corev1.PodRunning, pod.Status.Phase)
+	})
+}
+
 func (s *site) signalDriver(machine, signal string) {
 	s.Shell(s.t, machine, `for pid in $(pidof localpath); do ! grep -qa node-name /proc/$pid/cmdline || kill -`+signal+` $pid; done`)
 }
@@ -63,6 +90,11 @@ var faults = []fault{
 	}},
 	{"the API server is down, and so is the standby", freezes, func(s *site, _, standby string) func() {
 		return all(s.cut(standby, fromPeer), s.stopAPI())
+	}},
+	{"etcd is restored to before a failover", failsOver, func(s *site, source, standby string) func() {
+		s.withEtcdStopped("rm -rf etcd.saved; cp -a etcd etcd.saved")
+		s.awaitStandbys(standby, counted...)
+		return all(s.cut(source, toAPI, toPeer), s.awaitOldCopies, func() { s.restoreEtcd(standby) })
 	}},
 	{"the API server is down", runsOn, func(s *site, _, _ string) func() { return s.stopAPI() }},
 	{"the standby's power is cut", runsOn, func(s *site, _, standby string) func() { return s.powerOff(standby) }},
@@ -128,7 +160,8 @@ func TestNoFaultLeavesTwoWritersATornCopyOrAFrozenPod(t *testing.T) {
 			requireNoStop(t, s.writesOn(t, source)[began:])
 		}
 		if f.want == failsOver {
-			s.purgeOldCopies()
+			s.awaitOldCopies()
+			s.Localpath("purge", "--replicas", "-n", s.Name, counted[0], counted[1])
 		}
 		s.requireOneWriterAtATime(failovers)
 	}
@@ -142,10 +175,9 @@ func requireNoStop(t *testing.T, writes []float64) {
 	}
 }
 
-func (s *site) purgeOldCopies() {
+func (s *site) awaitOldCopies() {
 	h.Eventually(s.t, func(c *assert.CollectT) {
 		output, _ := s.CLI("ls", "-n", s.Name)
 		assert.Equal(c, len(counted), strings.Count(output, "Fenced "), output)
 	})
-	s.Localpath("purge", "--replicas", "-n", s.Name, counted[0], counted[1])
 }

@@ -66,6 +66,11 @@ spec:
                 description: EvictUnowned lets the controller evict a pod that nothing
                   would make again.
                 type: boolean
+              forDrain:
+                description: ForDrain is set on the evacuation that a drain begins.
+                  It leaves the cordon to the drain, and leaves volumes that can be
+                  rebuilt.
+                type: boolean
               keepFor:
                 description: KeepFor is how long the fenced copies are kept. The default
                   is an hour.
@@ -247,6 +252,11 @@ spec:
                         evictUnowned:
                           description: EvictUnowned lets the controller evict a pod
                             that nothing would make again.
+                          type: boolean
+                        forDrain:
+                          description: ForDrain evicts a pod only while its node is
+                            being drained. At other times the move keeps its copy
+                            up to date.
                           type: boolean
                         keepFor:
                           description: KeepFor is how long the fenced copies are kept.
@@ -437,6 +447,10 @@ spec:
               evictUnowned:
                 description: EvictUnowned lets the controller evict a pod that nothing
                   would make again.
+                type: boolean
+              forDrain:
+                description: ForDrain evicts a pod only while its node is being drained.
+                  At other times the move keeps its copy up to date.
                 type: boolean
               keepFor:
                 description: KeepFor is how long the fenced copies are kept. The default
@@ -792,6 +806,10 @@ spec:
                 items:
                   type: string
                 type: array
+              draining:
+                description: Draining is set from the first eviction of a node that
+                  is to go, until it is uncordoned. Its data is moved away meanwhile.
+                type: boolean
               forgottenPools:
                 description: ForgottenPools are the pools' removals in which an admin
                   has told the node to forget the pool.

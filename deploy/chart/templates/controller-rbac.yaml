@@ -12,6 +12,9 @@ rules:
   - {apiGroups: [localpath.io], resources: [localpathvolumes, localpathsnapshots, localpathreplicas, localpathstoretasks], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathreplacements], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [localpath.io], resources: [localpathevacuations, localpathreleases, localpathqueries, localpathrequests], verbs: [get, list, watch, delete]}
+  # For a drain.
+  - {apiGroups: [localpath.io], resources: [localpathevacuations], verbs: [create]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [localpath-drains], verbs: [get, patch]}
   # The writes are for the schedules of the chart's values.
   - {apiGroups: [localpath.io], resources: [localpathschedules], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [localpath.io], resources: [localpathschedules/status, localpathqueries/status, localpathrequests/status], verbs: [patch]}
@@ -67,5 +70,10 @@ rules:
   # To see which Secrets are backup stores, and to let the nodes read those. Nobody can grant a right that they lack.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles], resourceNames: [localpath-stores], verbs: [list, watch, patch]}
+  # For the guard pods, which hold a drain, and for the webhook's certificate.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [watch, create, delete]}
+  - {apiGroups: [apps], resources: [deployments], resourceNames: [localpath-controller], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [localpath-drains], verbs: [patch]}
 ---
 {{ include "localpath.binding" (list .Values.namespace "localpath-controller" "Role") }}

@@ -42,6 +42,10 @@ spec:
             - --http-address=:9808
             - --hostname-affinity={{ .Values.controller.hostnameAffinity }}
             - --guard-scale-down={{ .Values.controller.guardScaleDown }}
+            - --webhook-port=9443
+            {{- with .Values.controller.onDrain }}
+            - --on-drain={{ . }}
+            {{- end }}
             - --template-capacity={{ .Values.controller.templateCapacity }}
             {{- if and (hasKey .Values "snapshotClass") (ne (toString .Values.snapshotClass) "localpath-atomic") }}
             - --snapshot-class={{ .Values.snapshotClass }}

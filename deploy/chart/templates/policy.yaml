@@ -80,6 +80,27 @@ spec:
         (variables.marked[0] && !variables.cordoned[1] && !variables.marked[1])
       message: the controller may change only a cordon that is marked as its own
 ---
+# This namespace admits privileged pods, so the controller may make none but a guard.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: localpath-guard
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  matchConditions:
+    - name: from-the-controller
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Values.namespace }}:localpath-controller"
+  validations:
+    - expression: >-
+        object.spec.?serviceAccountName.orValue("default") == "default" && !has(object.spec.initContainers) && !has(object.spec.volumes) &&
+        !object.spec.?hostPID.orValue(false) && !object.spec.?hostIPC.orValue(false) && !object.spec.?hostNetwork.orValue(false) &&
+        object.spec.containers.all(c, !c.?securityContext.?allowPrivilegeEscalation.orValue(true) &&
+        !c.?securityContext.?privileged.orValue(false) && size(c.?securityContext.?capabilities.?add.orValue([])) == 0)
+      message: the controller may make only a pod with no privilege, volume or account
+---
 # While there is a backup store, the controller keeps a policy that guards this namespace, and that outlasts an uninstall.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -98,7 +119,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: localpath-store-guard}
 subjects:
   - {kind: ServiceAccount, name: localpath-controller, namespace: {{ .Values.namespace }}}
-{{- range list "localpath-node" "localpath-controller" }}
+{{- range list "localpath-node" "localpath-controller" "localpath-guard" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -39,6 +39,9 @@ type EvacuationSpec struct {
 	// +kubebuilder:default=3
 	// +kubebuilder:validation:Minimum=1
 	Parallel int32 `json:"parallel,omitempty"`
+	// ForDrain is set on the evacuation that a drain begins. It leaves the cordon to the drain, and leaves volumes that can be rebuilt.
+	// +optional
+	ForDrain bool `json:"forDrain,omitempty"`
 
 	MoveOptions `json:",inline"`
 }

@@ -60,6 +60,9 @@ type MoveSpec struct {
 	// WaitForReplicas evicts a StatefulSet's pod only while all of its other replicas are Ready.
 	// +optional
 	WaitForReplicas bool `json:"waitForReplicas,omitempty"`
+	// ForDrain evicts a pod only while its node is being drained. At other times the move keeps its copy up to date.
+	// +optional
+	ForDrain bool `json:"forDrain,omitempty"`
 
 	MoveOptions `json:",inline"`
 }

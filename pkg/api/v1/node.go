@@ -47,7 +47,13 @@ type NodeSpec struct {
 	Closed bool `json:"closed,omitempty"`
 	// +optional
 	ClosedPools []string `json:"closedPools,omitempty"`
+	// Draining is set from the first eviction of a node that is to go, until it is uncordoned. Its data is moved away meanwhile.
+	// +optional
+	Draining bool `json:"draining,omitempty"`
 }
+
+// IsClosed reports whether the node takes no new volumes.
+func (s NodeSpec) IsClosed() bool { return s.Closed || s.Draining }
 
 // NodeStatus is what the nodes that hold this id report.
 type NodeStatus struct {

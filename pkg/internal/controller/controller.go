@@ -15,6 +15,7 @@ import (
 
 	"github.com/localpath-csi/localpath/pkg/internal/controller/capacity"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/drains"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/evacuate"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/inherit"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
@@ -52,6 +53,7 @@ type Options struct {
 	// SnapshotClass is the name of the snapshot classes to make, or "".
 	SnapshotClass string
 	Schedules     schedules.Shipped
+	Drains        drains.Options
 	// TenantJobs returns the work that the controller does for users with rights in one namespace.
 	TenantJobs func(tenants.Access) tenants.Jobs
 }
@@ -121,6 +123,7 @@ func addReconcilers(ctx context.Context, mgr manager.Manager, view *cluster.View
 		nodes.Add(mgr, view, options.GuardScaleDown),
 		nodeloss.Add(mgr, view, options.RecreateLostClaims),
 		evacuate.Add(mgr, view),
+		drains.Add(ctx, mgr, view, options.Drains),
 		release.Add(mgr, view),
 		resize.Add(mgr, view),
 		snapshot.Add(mgr, view, options.SnapshotClass),

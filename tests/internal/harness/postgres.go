@@ -61,12 +61,30 @@ func (s *Space) StartPostgres(name, class string, changes ...func(*Pod)) *Postgr
 	set := s.NewStatefulSet(name, pod.Spec, claims...)
 
 	p := (&Postgres{Pod: name + "-0", Claim: "data-" + name + "-0", set: set}).ApplyIn(s)
-	p.load = startSQLLoad(s, p.Pod, sqlClient{
-		command: []string{"psql", "-Xq", "-v", "ON_ERROR_STOP=1"},
-		insert:  "INSERT INTO commits VALUES (%[1]s, repeat(md5('%[1]s'), 8));\n\\echo %[1]s\n",
-	})
+	p.load = startSQLLoad(s, p.Pod, psql)
 	p.Check()
 	return p
+}
+
+var psql = sqlClient{
+	command: []string{"psql", "-Xq", "-v", "ON_ERROR_STOP=1"},
+	insert:  "INSERT INTO commits VALUES (%[1]s, repeat(md5('%[1]s'), 8));\n\\echo %[1]s\n",
+}
+
+// Scale gives the StatefulSet more replicas, and returns them all. Each is a server of its own, with its own client.
+func (p *Postgres) Scale(replicas int) []*Postgres {
+	s := p.space
+	s.T.Helper()
+	s.Merge(p.set.DeepCopy(), `{"spec":{"replicas":%d}}`, replicas)
+	all := []*Postgres{p}
+	for i := 1; i < replicas; i++ {
+		pod := fmt.Sprintf("%s-%d", p.set.Name, i)
+		next := &Postgres{Pod: pod, Claim: "data-" + pod, set: p.set, space: s}
+		next.Ready()
+		next.load = startSQLLoad(s, pod, psql)
+		all = append(all, next)
+	}
+	return all
 }
 
 // ApplyIn makes the same StatefulSet, with no client, in a namespace of the same name. It returns once the server is ready.

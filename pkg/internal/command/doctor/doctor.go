@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 // Finding is one thing that is wrong.
@@ -61,6 +62,8 @@ type exam struct {
 	said   sets.Set[Finding]
 	// counted holds the subjects in the tally: two pods may lead to one claim.
 	counted sets.Set[string]
+	// dataByNode is made when it is first needed.
+	dataByNode map[string][]*inventory.Volume
 }
 
 // Examine judges a target, and speaks of nothing else.

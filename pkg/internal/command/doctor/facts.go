@@ -50,6 +50,8 @@ type Facts struct {
 	Namespaces []corev1.Namespace
 	StoreTasks []api.LocalPathStoreTask
 	Stores     []StoreTrial
+	// Evacuations are read only while a node is being drained.
+	Evacuations []api.LocalPathEvacuation
 
 	// Replacing are the journals of the PVs whose replacement has not ended.
 	Replacing []replacement.Journal
@@ -124,6 +126,11 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 	}
 	if target == (Target{}) || target.Kind == Store {
 		rest.List(ctx, "localpathstoretasks", &storeTasks)
+	}
+	if slices.ContainsFunc(f.LocalNodes, func(node api.LocalPathNode) bool { return node.Spec.Draining }) && target.Namespace == "" {
+		var evacuations api.LocalPathEvacuationList
+		rest.List(ctx, "localpathevacuations", &evacuations)
+		f.Evacuations = evacuations.Items
 	}
 	rest.List(ctx, "localpathschedules", &schedules)
 	if len(schedules.Items) > 0 {

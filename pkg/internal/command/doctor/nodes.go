@@ -60,6 +60,7 @@ func (e *exam) examineHost(host inventory.Host) {
 		e.say(subject, harms("new volumes, snapshots and moves wait, since %v", err).
 			fixedBy("finish the upgrade; see how far it is with: kubectl -n %s get pods -o wide", e.Namespace))
 	}
+	e.say(subject, e.judgeDrain(host)...)
 	e.say("configuration", e.judgeConfigError(host.Local)...)
 	if len(host.Local.Status.Pools) == 0 {
 		e.say(subject, open("it reports no pool, so it can hold no volume"))

@@ -163,6 +163,9 @@ func (c Command) askOfReplicas(ctx context.Context, request api.ReplicaRequest, 
 	for _, shown := range all {
 		err = errors.Join(err, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			now, err := kube.Find[api.LocalPathReplica](ctx, c, "", shown.Name)
+			if now == nil && request == api.RequestDiscard {
+				return err
+			}
 			if now == nil || now.Spec.Role != shown.Spec.Role || now.Spec.Epoch != shown.Spec.Epoch {
 				return cmp.Or(err, fmt.Errorf("the replica of %s has changed meanwhile: run the same command again", shown.Spec.Handle))
 			}

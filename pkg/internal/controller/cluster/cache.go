@@ -5,6 +5,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,6 +43,7 @@ func CacheOptions(namespace string) cache.Options {
 			&corev1.ConfigMap{}:             kube.ConfigMapsAndJournalsIn(namespace),
 			&corev1.Secret{}:                {Namespaces: own, Transform: trimSecret},
 			&rbacv1.Role{}:                  {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", StoresRole)},
+			&policyv1.PodDisruptionBudget{}: {Namespaces: own},
 			&appsv1.Deployment{}:            {Transform: trimDeployment},
 			&storagev1.CSIStorageCapacity{}: {Namespaces: own, Label: labels.SelectorFromSet(labels.Set{DriverLabel: volume.DriverName})},
 		},

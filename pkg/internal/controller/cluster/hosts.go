@@ -132,3 +132,11 @@ func NodeChanges() builder.Predicates {
 func BindingChanges() builder.Predicates {
 	return Changes(func(node *api.LocalPathNode) api.NodeSpec { return node.Spec })
 }
+
+// Soonest chooses between two times to look again. It takes 0 for never.
+func Soonest(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
+}

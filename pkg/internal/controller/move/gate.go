@@ -11,8 +11,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/cutover"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/drain"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
 )
 
@@ -21,6 +23,9 @@ func (r *reconciler) checkMayEvict(ctx context.Context, move *api.LocalPathMove)
 	pods, err := r.planner().Recheck(ctx, move)
 	if err != nil || len(pods) == 0 {
 		return err
+	}
+	if move.Spec.ForDrain && !drain.IsCordoned(cluster.Peek[corev1.Node](ctx, r.View, pods[0].Spec.NodeName)) {
+		return kube.Refuse("the drain of node %s has been given up, and the copy is kept for the next one", pods[0].Spec.NodeName)
 	}
 	if err := r.checkTurn(ctx, move); err != nil {
 		return err

@@ -35,12 +35,12 @@ func (r *reconciler) addForgetting(mgr manager.Manager) error {
 func forgettableAt(node *api.LocalPathNode) (at time.Time, reason string) {
 	// A replica that does not serve has an object for as long as it matters. An evacuation has said that the trash goes with the node.
 	hasUnowned := slices.ContainsFunc(node.Status.Replicas, func(r api.ReplicaOnDisk) bool { return r.Role == api.RoleServing })
-	hasStrays := slices.ContainsFunc(node.Status.Strays, func(s api.Stray) bool { return s.KeptUntil == nil || !node.Spec.Closed })
+	hasStrays := slices.ContainsFunc(node.Status.Strays, func(s api.Stray) bool { return s.KeptUntil == nil || !node.Spec.IsClosed() })
 
 	switch {
 	case node.Spec.GoneSince == nil || hasUnowned || hasStrays:
 		return time.Time{}, ""
-	case node.Spec.Closed:
+	case node.Spec.IsClosed():
 		return node.Spec.GoneSince.Time, "it was evacuated, is gone, and holds nothing"
 	}
 	return node.Spec.GoneSince.Add(forgetGrace), "it has been gone for an hour, and holds nothing"

@@ -81,8 +81,8 @@ func (r *reconciler) mark(ctx context.Context, key client.ObjectKey) (time.Durat
 
 	pool := kubeNode.Labels[karpenterLabel]
 	if guarded && !wasGuarded && pool != "" {
-		r.Events.Warn(kubeNode, "NodeMayExpire", "This node now holds volumes, and no annotation keeps Karpenter from "+
-			"deleting it when its NodeClaim's expireAfter has passed. See that NodePool %s sets expireAfter: Never", pool)
+		r.Events.Warn(kubeNode, "NodeMayExpire", "This node now holds volumes. When it expires, its drain waits for them to be moved, "+
+			"but no longer than a terminationGracePeriod. See that NodePool %s sets none, or sets expireAfter: Never", pool)
 	}
 	return 0, nil
 }

@@ -63,7 +63,7 @@ func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (again time
 		if err := r.apply(ctx, w, step); err != nil {
 			return 0, err
 		}
-		again = soonest(again, waitAfter(facts, step))
+		again = cluster.Soonest(again, waitAfter(facts, step))
 	}
 	return again, nil
 }
@@ -85,12 +85,4 @@ func waitAfter(f replicas.Facts, step replicas.Step) time.Duration {
 		return step.Until.Sub(f.Now)
 	}
 	return 0
-}
-
-// soonest takes 0 for never.
-func soonest(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return a + b
-	}
-	return min(a, b)
 }

@@ -236,7 +236,7 @@ func (r *reconciler) shouldLeave(ctx context.Context, object *api.LocalPathRepli
 		return time.Since(object.CreationTimestamp.Time) > grace
 	}
 	at := slices.IndexFunc(disks.Status.Pools, func(pool api.Pool) bool { return pool.UUID == object.Spec.PoolUUID })
-	if disks.Spec.Closed || (at >= 0 && slices.Contains(disks.Spec.ClosedPools, disks.Status.Pools[at].Name)) {
+	if disks.Spec.IsClosed() || (at >= 0 && slices.Contains(disks.Spec.ClosedPools, disks.Status.Pools[at].Name)) {
 		return true
 	}
 

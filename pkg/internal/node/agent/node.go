@@ -146,7 +146,7 @@ func (k *nodeKeeper) rememberBinding(boundTo string) error {
 func (k *nodeKeeper) follow(ctx context.Context, own *api.LocalPathNode) error {
 	k.store.Obey(store.PoolOrders{
 		AcceptedOutages: own.Spec.AcceptedOutages, AcceptedFilesystems: own.Spec.AcceptedFilesystems,
-		Forgotten: own.Spec.ForgottenPools, Closed: own.Spec.ClosedPools, AllClosed: own.Spec.Closed,
+		Forgotten: own.Spec.ForgottenPools, Closed: own.Spec.ClosedPools, AllClosed: own.Spec.IsClosed(),
 	})
 	if err := k.store.Purge(ctx, own.Spec.Purged); err != nil {
 		k.Log.Warn("Cannot purge a deleted volume; will try again", "err", err)

@@ -16,6 +16,9 @@ const cordonAnnotation = "localpath.io/cordoned"
 
 // Close tells the node to keep new volumes out.
 func (e Evacuation) Close(ctx context.Context) error {
+	if e.Spec.ForDrain {
+		return nil
+	}
 	spec := &e.Disks.Spec
 	return kube.Change(ctx, e, e.Disks, func() {
 		if e.Spec.Pool == "" {
@@ -64,9 +67,9 @@ func (e Evacuation) Uncordon(ctx context.Context) error {
 	})
 }
 
-// changeCordon does nothing for the evacuation of one pool.
+// changeCordon does nothing for the evacuation of one pool, or for that of a drain.
 func (e Evacuation) changeCordon(ctx context.Context, change func(*corev1.Node)) error {
-	if e.Spec.Pool != "" {
+	if e.Spec.Pool != "" || e.Spec.ForDrain {
 		return nil
 	}
 	node, err := kube.Find[corev1.Node](ctx, e, "", e.Node())

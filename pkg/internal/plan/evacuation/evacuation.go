@@ -11,6 +11,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/drain"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
@@ -58,6 +59,11 @@ func (e Evacuation) What() string {
 
 // Covers reports whether a pool of the node is to be emptied.
 func (e Evacuation) Covers(pool string) bool { return e.Spec.Pool == "" || pool == e.Spec.Pool }
+
+// leaves reports whether a volume may go with its node.
+func (e Evacuation) leaves(cluster *inventory.Cluster, handle string) bool {
+	return e.Spec.ForDrain && drain.CanBeRebuilt(cluster.PVsOf(handle)...)
+}
 
 func (e Evacuation) read(ctx context.Context) (*inventory.Cluster, error) {
 	return inventory.ReadInstalled(ctx, e, inventory.LocalNodes, inventory.LocalVolumes, inventory.LocalSnapshots, inventory.Nodes, inventory.PVs)

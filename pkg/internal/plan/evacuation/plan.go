@@ -89,7 +89,7 @@ func (p *planning) isDue(nodeID string, spec api.DataSpec, status api.DataStatus
 }
 
 func (p *planning) addVolume(ctx context.Context, object *api.LocalPathVolume) error {
-	if !p.isDue(kube.NodeIDOf(object), object.Spec.DataSpec, object.Status.DataStatus) {
+	if !p.isDue(kube.NodeIDOf(object), object.Spec.DataSpec, object.Status.DataStatus) || p.leaves(p.cluster, object.Spec.Handle) {
 		return nil
 	}
 	claim, err := p.claimOf(ctx, object.Spec.Claim)
@@ -135,6 +135,7 @@ func (p *planning) addSnapshot(ctx context.Context, object *api.LocalPathSnapsho
 
 func (p *planning) add(ctx context.Context, member api.MoveMember, spec api.MoveSpec) error {
 	spec.AwayFromPool, spec.WaitForReplicas, spec.MoveOptions = p.Spec.Pool, true, p.Spec.MoveOptions
+	spec.ForDrain = p.Spec.ForDrain
 	plan, err := p.planner.Plan(ctx, spec)
 	if kube.IsRefusal(err) && spec.Node != "" {
 		spec.Node = ""

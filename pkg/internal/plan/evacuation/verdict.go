@@ -44,7 +44,7 @@ func (e Evacuation) Judge(ctx context.Context, moves []api.EvacuationMove, isDry
 		if data.NodeID != e.Disks.Name || (data.Pool != "" && !e.Covers(data.Pool)) {
 			continue
 		}
-		if !v.judgeLeftover(cluster, data) && !isDryRun {
+		if !e.leaves(cluster, data.Name) && !v.judgeLeftover(cluster, data) && !isDryRun {
 			err = errors.Join(err, e.judgeUnmoved(ctx, &v, cluster, data, problems[data.Name]))
 		}
 	}

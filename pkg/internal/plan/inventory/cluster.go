@@ -122,6 +122,9 @@ func (c *Cluster) Node(name string) *corev1.Node { return c.nodes[name] }
 // PV returns the PV with a name, or nil.
 func (c *Cluster) PV(name string) *corev1.PersistentVolume { return c.pvs[name] }
 
+// PVsOf returns the PVs that have a handle.
+func (c *Cluster) PVsOf(handle string) []*corev1.PersistentVolume { return c.pvsByHandle[handle] }
+
 // LocalVolume returns the object of a volume, or nil.
 func (c *Cluster) LocalVolume(handle string) *api.LocalPathVolume {
 	return c.localVolumes[topology.ObjectName(handle)]

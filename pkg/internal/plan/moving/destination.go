@@ -118,6 +118,9 @@ func poolsOn(host topology.Host, spec api.MoveSpec, g group, taken map[diskKey]i
 	if err := checkHost(host); err != nil {
 		return nil, kube.Refuse("%w", err)
 	}
+	if host.Disks.Spec.Draining {
+		return nil, kube.Refuse("node %s is being drained: to use it again, run kubectl uncordon %[1]s", host.Node.Name)
+	}
 	if host.Disks.Spec.Closed {
 		return nil, kube.Refuse("node %s is being evacuated: to use it again, run localpath evacuate %[1]s --undo", host.Node.Name)
 	}
