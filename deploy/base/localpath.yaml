@@ -2194,6 +2194,11 @@ spec:
                 description: Current means that a standby's source keeps confirming
                   that nothing has been written since the instant.
                 type: boolean
+              disarmedAt:
+                description: DisarmedAt is the resourceVersion at which its node has
+                  disarmed. It makes that a change, so that no earlier write can land
+                  after it.
+                type: string
               diverged:
                 description: Diverged means that the disk knows a fenced replica to
                   hold writes that its successor may lack.
@@ -5126,6 +5131,18 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
     clientConfig:
       service: {namespace: localpath-system, name: localpath-drains, path: /evictions}
+  # This refuses nothing. It sees that a node has its guard pod before a drain lists its pods.
+  - name: cordons.localpath.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    sideEffects: NoneOnDryRun
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+    matchConditions:
+      - {name: cordon, expression: "has(object.spec.unschedulable) && !has(oldObject.spec.unschedulable)"}
+    clientConfig:
+      service: {namespace: localpath-system, name: localpath-drains, path: /cordons}
 ---
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver

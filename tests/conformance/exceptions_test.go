@@ -24,7 +24,7 @@ func exceptionsFor(t *testing.T, class string) []exception {
 		"it deploys a volume populator from an image, and the throwaway cluster can pull none",
 	}}
 
-	if class == "localpath" {
+	if class != "localpath-strict" {
 		exceptions = append(exceptions, exception{
 			regexp.MustCompile(`\(default fs\)\] provisioning should provision correct filesystem size when restoring`),
 			"df in a directory shows the whole disk, unless the pool has project quotas",

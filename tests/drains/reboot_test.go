@@ -84,8 +84,8 @@ func TestTheManualsTwoCommandsEmptyANode(t *testing.T) {
 	cluster.StartSnapshotController(t)
 	s := newSite(t)
 	m := machines[0]
-	s.startWriter("db", "localpath", m)
-	s.Snapshot("early", "data-db-0", "required")
+	s.Bound(s.Claim("idle", "localpath", "32Mi", h.On(m.name)).Name)
+	s.Snapshot("early", "idle", "required")
 	t.Cleanup(func() { s.Kubectl(t, "label", "node", m.name, "localpath.io/on-drain-") })
 	t.Cleanup(func() { s.Kubectl(t, "uncordon", m.name) })
 	s.Taken("early")
@@ -93,5 +93,33 @@ func TestTheManualsTwoCommandsEmptyANode(t *testing.T) {
 	s.Follow("docs/drains.md", "kubectl label node", "n1", m.name)
 
 	require.Empty(t, s.Kubectl(t, "get", "localpathvolumes,localpathsnapshots", "-o", `jsonpath={.items[?(@.spec.nodeName=="`+m.name+`")].metadata.name}`))
+}
+
+func TestAStandbyOrAnOldCopyThatMayBeTheOnlyOneHoldsADrain(t *testing.T) {
+	h.Long(t)
+	s := newSite(t)
+	source := machines[0]
+	s.startWriter("db", s.Class(map[string]string{"standby": "true"}), source)
+	s.Listed(`data-db-0 .*Standby,Lag`)
+	name := s.Kubectl(t, "get", "localpathreplicas", "-o", `jsonpath={.items[?(@.spec.members==1)].spec.nodeName}`)
+	standby := machines[slices.IndexFunc(machines, func(m machine) bool { return m.name == name })]
+	s.manage(eksLabel)
+	requireHeld := func(m machine, why string) {
+		s.awaitGuard(m)
+		h.Eventually(t, func(c *assert.CollectT) {
+			output, err := s.drain(m, "--timeout=3s", "--pod-selector=localpath.io/guards")
+			require.Error(c, err, output)
+			assert.Contains(c, output, why)
+		})
+		s.Kubectl(t, "uncordon", m.name)
+	}
+
+	s.Do(t, "off", source.unit)
+	requireHeld(standby, "no other that is Ready")
+	s.Localpath("failover", "-n", s.Name, "statefulset/db")
 	s.awaitStarts("db-0", 2)
+	s.Do(t, "on", source.unit)
+	s.awaitReady()
+	requireHeld(source, "localpath purge --replicas")
+	s.Localpath("purge", "--replicas", "-n", s.Name, "data-db-0")
 }

@@ -81,7 +81,7 @@ func TestAnAutoscalerThatGivesUpAndReturnsFindsTheCopyFurtherOn(t *testing.T) {
 	for _, pod := range s.podsToEvict(old, "") {
 		s.evict(&pod, nil)
 	}
-	s.Listed(`data-db-0 .*Following`)
+	s.Listed(`data-db-0 .*Incoming`)
 	first := move(t)
 	s.Kubectl(t, "taint", "node", old.name, taint+"-")
 	h.Eventually(t, func(c *assert.CollectT) {

@@ -1,6 +1,7 @@
 package standby_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -83,6 +84,15 @@ func (s *site) signalDriver(machine, signal string) {
 	s.Shell(s.t, machine, `for pid in $(pidof localpath); do ! grep -qa node-name /proc/$pid/cmdline || kill -`+signal+` $pid; done`)
 }
 
+// stopInMidRound stops a standby's driver a seeded moment after it has begun a journal, and logs what each journal has by then.
+func (s *site) stopInMidRound(standby string) {
+	s.t.Log(s.Shell(s.t, standby, fmt.Sprintf(`driver=$(pgrep -f '^[^ ]*localpath node'); cd /var/lib/localpath/.localpath/moves
+		until set -- *.journal; [ -e $1 ]; do :; done
+		n=%d; while [ $n -gt 0 ]; do n=$((n-1)); done
+		kill -STOP $driver
+		for file in *.journal; do [ -e $file ] && echo "$(stat -c %%s $file) bytes, $(grep -ac lpround1 $file) footers" || echo applied; done`, s.random.IntN(8000))))
+}
+
 var faults = []fault{
 	{"the source is cut off, and its driver hangs", failsOver, func(s *site, source, _ string) func() {
 		s.signalDriver(source, "STOP")
@@ -111,6 +121,15 @@ var faults = []fault{
 		return s.awaitDrivers
 	}},
 	{"the source's power is cut", failsOver, func(s *site, source, _ string) func() { return s.powerOff(source) }},
+	{"the source's power is cut in mid-round", failsOver, func(s *site, source, standby string) func() {
+		s.stopInMidRound(standby)
+		defer s.signalDriver(standby, "CONT")
+		return s.powerOff(source)
+	}},
+	{"the standby's power is cut in mid-round", runsOn, func(s *site, _, standby string) func() {
+		s.stopInMidRound(standby)
+		return s.powerOff(standby)
+	}},
 	{"the source is cut off", failsOver, func(s *site, source, _ string) func() { return s.cut(source, toAPI, toPeer) }},
 	{"the source has only its standby", runsOn, func(s *site, source, _ string) func() { return s.cut(source, toAPI) }},
 	{"the source has only the API server", runsOn, func(s *site, source, _ string) func() { return s.cut(source, toPeer) }},
@@ -129,19 +148,19 @@ var faults = []fault{
 func TestNoFaultLeavesTwoWritersATornCopyOrAFrozenPod(t *testing.T) {
 	seed := h.Setting("SEED", 1)
 	t.Logf("replay with: make soak SEED=%d", seed)
-	random := rand.New(rand.NewPCG(uint64(seed), 0))
 	s := newSite(t)
+	s.random = rand.New(rand.NewPCG(uint64(seed), 0))
 	s.startCounter("localpath-standby", "localpath-standby")
 	source, failovers := "n2", 0
 
 	for n := range h.Setting("FAULTS", 1) {
-		f := faults[random.IntN(len(faults))]
+		f := faults[s.random.IntN(len(faults))]
 		if n < len(faults) {
 			f = faults[n]
 		}
 		standby := otherThan(source)
 		s.awaitStandbys(standby, counted...)
-		time.Sleep(time.Duration(random.IntN(5000)) * time.Millisecond)
+		time.Sleep(time.Duration(s.random.IntN(5000)) * time.Millisecond)
 		t.Logf("%d: %s", n, f.name)
 
 		began := len(s.writesOn(t, source))

@@ -3,6 +3,7 @@
 package standby_test
 
 import (
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strconv"
@@ -44,7 +45,8 @@ func otherThan(machine string) string { return map[string]string{"n2": "n3", "n3
 type site struct {
 	*h.Space
 
-	t *testing.T
+	t      *testing.T
+	random *rand.Rand
 }
 
 func newSite(t *testing.T) *site {

@@ -2096,6 +2096,11 @@ spec:
                 description: Current means that a standby's source keeps confirming
                   that nothing has been written since the instant.
                 type: boolean
+              disarmedAt:
+                description: DisarmedAt is the resourceVersion at which its node has
+                  disarmed. It makes that a change, so that no earlier write can land
+                  after it.
+                type: string
               diverged:
                 description: Diverged means that the disk knows a fenced replica to
                   hold writes that its successor may lack.

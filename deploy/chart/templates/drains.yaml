@@ -31,3 +31,15 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
     clientConfig:
       service: {namespace: {{ .Values.namespace }}, name: localpath-drains, path: /evictions}
+  # This refuses nothing. It sees that a node has its guard pod before a drain lists its pods.
+  - name: cordons.localpath.io
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    sideEffects: NoneOnDryRun
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+    matchConditions:
+      - {name: cordon, expression: "has(object.spec.unschedulable) && !has(oldObject.spec.unschedulable)"}
+    clientConfig:
+      service: {namespace: {{ .Values.namespace }}, name: localpath-drains, path: /cordons}

@@ -174,6 +174,9 @@ type ReplicaStatus struct {
 	// Armed is set while a serving replica's pods run only on its standby's lease. Clearing it is how its node disarms.
 	// +optional
 	Armed *Lease `json:"armed,omitempty"`
+	// DisarmedAt is the resourceVersion at which its node has disarmed. It makes that a change, so that no earlier write can land after it.
+	// +optional
+	DisarmedAt string `json:"disarmedAt,omitempty"`
 	// Lapse is set on a standby whose source has not renewed its lease in time.
 	// +optional
 	Lapse *Lapse `json:"lapse,omitempty"`

@@ -27,7 +27,8 @@ func (e *exam) judgeDrain(host inventory.Host) []verdict {
 	var bytes int64
 	var count int
 	for _, v := range e.dataOn(host.ID) {
-		if v.IsSpare() || v.State == inventory.Trashed || v.State == inventory.Deleting || drain.CanBeRebuilt(e.PVsOf(v.Name)...) {
+		isNeedless := v.IsSpare() && e.IsServedElsewhere(*v) && !e.IsDiverged(*v)
+		if isNeedless || v.State == inventory.Trashed || v.State == inventory.Deleting || drain.CanBeRebuilt(e.PVsOf(v.Name)...) {
 			continue
 		}
 		count++

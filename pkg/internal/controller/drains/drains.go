@@ -20,6 +20,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/drain"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 )
 
 const (
@@ -80,13 +81,24 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options O
 		}
 		return ids
 	})
+	// When a node dies, the standbys of its volumes become their only copies.
+	ofNode := kube.Names(func(ctx context.Context, node *corev1.Node) []string {
+		ids := []string{kube.NodeIDOf(node)}
+		for _, own := range r.ReplicasOn(ctx, ids[0]) {
+			for _, other := range r.Replicas(ctx, own.Spec.Handle, own.Spec.Snapshot) {
+				ids = append(ids, ifToGo(ctx, kube.NodeIDOf(other))...)
+			}
+		}
+		return ids
+	})
 	type standing struct {
 		drain.Fate
-		id                         string
-		isCordoned, isBeingRemoved bool
+
+		id                                  string
+		isCordoned, isBeingRemoved, isReady bool
 	}
 	standingOf := func(node *corev1.Node) standing {
-		return standing{drain.FateOf(node, r.OnDrain, false), kube.NodeIDOf(node), drain.IsCordoned(node), drain.IsBeingRemoved(node)}
+		return standing{drain.FateOf(node, r.OnDrain, false), kube.NodeIDOf(node), drain.IsCordoned(node), drain.IsBeingRemoved(node), kube.IsReady(node)}
 	}
 	type report struct {
 		api.NodeSpec
@@ -94,12 +106,13 @@ func Add(ctx context.Context, mgr manager.Manager, view *cluster.View, options O
 	}
 
 	return kube.NewController(mgr, "drains", 2).
-		Watches(&corev1.Node{}, kube.Name(kube.NodeIDOf), cluster.Changes(standingOf)).
+		Watches(&corev1.Node{}, ofNode, cluster.Changes(standingOf)).
 		Watches(&api.LocalPathNode{}, kube.Name(client.Object.GetName), cluster.Changes(func(disks *api.LocalPathNode) report {
 			return report{disks.Spec, len(disks.Status.Strays)}
 		})).
 		Watches(&api.LocalPathVolume{}, ofData, cluster.Changes(func(v *api.LocalPathVolume) api.DataSpec { return v.Spec.DataSpec })).
 		Watches(&api.LocalPathSnapshot{}, ofData, cluster.Changes(func(s *api.LocalPathSnapshot) api.DataSpec { return s.Spec.DataSpec })).
+		Watches(&api.LocalPathReplica{}, ofData, cluster.Changes(func(r *api.LocalPathReplica) api.ReplicaSpec { return r.Spec })).
 		Watches(&corev1.PersistentVolume{}, ofPV, cluster.Changes((*corev1.PersistentVolume).GetAnnotations)).
 		Watches(&corev1.Pod{}, ofUpgrade).
 		Watches(&policyv1.PodDisruptionBudget{}, kube.Name(func(budget *policyv1.PodDisruptionBudget) string { return budget.Labels[guardLabel] })).
@@ -141,7 +154,19 @@ func (r *reconciler) holdsData(ctx context.Context, id string) bool {
 	isUnknown := func(stray api.Stray) bool { return stray.KeptUntil == nil && len(r.Volumes(ctx, stray.Handle)) == 0 }
 	return slices.ContainsFunc(r.VolumesOn(ctx, id), func(object api.LocalPathVolume) bool { return r.mustLeave(ctx, &object) }) ||
 		slices.ContainsFunc(r.SnapshotsOn(ctx, id), func(object api.LocalPathSnapshot) bool { return object.Spec.Order == nil }) ||
+		slices.ContainsFunc(r.ReplicasOn(ctx, id), func(object *api.LocalPathReplica) bool { return r.mayBeOnlyCopy(ctx, object) }) ||
 		(disks != nil && slices.ContainsFunc(disks.Status.Strays, isUnknown))
+}
+
+// mayBeOnlyCopy is true of a replica that does not serve, and may have writes that no Ready node has.
+func (r *reconciler) mayBeOnlyCopy(ctx context.Context, object *api.LocalPathReplica) bool {
+	if object.Spec.Role == api.RoleServing || object.Spec.Discard || object.Spec.Snapshot || object.Status.Instant == nil {
+		return false
+	}
+	isServed := func(data api.LocalPathVolume) bool {
+		return data.Status.Phase == api.PhaseReady && r.NodeState(ctx, kube.NodeIDOf(&data)) == replicas.Ready
+	}
+	return object.Spec.Diverged || !slices.ContainsFunc(r.Volumes(ctx, object.Spec.Handle), isServed)
 }
 
 func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (again time.Duration, err error) {
@@ -240,9 +265,9 @@ func (r *reconciler) endDrain(ctx context.Context, node *corev1.Node) (again tim
 		if !move.Spec.ForDrain || move.Status.From.ID != id || !move.IsRunning() || isSwitchover {
 			continue
 		}
-		// A node that is cordoned and is to stay would let the move evict its pod.
+		// A switchover has no copy to keep.
 		left := keepCopy - time.Since(move.CreationTimestamp.Time)
-		if left <= 0 || drain.IsCordoned(node) {
+		if left <= 0 || drain.IsCordoned(node) || move.Spec.LeaveSnapshots {
 			err = errors.Join(err, kube.DeleteByUID(ctx, r.Logging("Cancelled a move", "its drain has not come back, or its node is to stay"), &move))
 		}
 		again = cluster.Soonest(again, max(left, 0))

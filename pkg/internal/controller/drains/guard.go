@@ -53,7 +53,11 @@ func (r *reconciler) keepGuard(ctx context.Context, node *corev1.Node, fate drai
 	switch {
 	case pod == nil:
 		err = cmp.Or(err, writer.Create(ctx, newGuard(owner, node)))
-	case kube.HasPodEnded(pod) || pod.Spec.NodeName != node.Name:
+	case kube.HasPodEnded(pod):
+		r.Events.Warn(node, "DrainNotGuarded", "A drain may not wait for this node's idle data, since pod %s/%s has ended: %s. "+
+			"Run localpath evacuate before the node is deleted", pod.Namespace, pod.Name, pod.Status.Message)
+		err = cmp.Or(err, kube.DeleteByUID(ctx, r, pod))
+	case pod.Spec.NodeName != node.Name:
 		err = cmp.Or(err, kube.DeleteByUID(ctx, r, pod))
 	}
 	return unhealthyInterval, err
@@ -97,7 +101,7 @@ func newGuard(owner *appsv1.Deployment, node *corev1.Node) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: metaOfGuard(owner, kube.NodeIDOf(node)), Spec: corev1.PodSpec{
 		NodeName: node.Name, ImagePullSecrets: template.ImagePullSecrets, SecurityContext: template.SecurityContext,
 		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false), DNSPolicy: corev1.DNSDefault,
-		TerminationGracePeriodSeconds: new(int64(1)),
+		TerminationGracePeriodSeconds: new(int64(1)), PriorityClassName: template.PriorityClassName,
 		// Karpenter would not wait for a pod that tolerates its taint, whose effect is NoSchedule.
 		Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}},
 		Containers: []corev1.Container{{

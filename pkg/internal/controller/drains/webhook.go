@@ -53,6 +53,7 @@ func (r *reconciler) addWebhook(ctx context.Context, mgr manager.Manager) error 
 		config.GetCertificate = own.get
 	}}})
 	server.Register("/evictions", &admission.Webhook{Handler: admission.HandlerFunc(r.admit)})
+	server.Register("/cordons", &admission.Webhook{Handler: admission.HandlerFunc(r.admitCordon)})
 	return errors.Join(
 		mgr.Add(server), mgr.Add(manager.RunnableFunc(own.keep)),
 		kube.Index(ctx, mgr, byCordon, func(node *corev1.Node) []string { return []string{strconv.FormatBool(drain.IsCordoned(node))} }),
@@ -67,6 +68,20 @@ func namespacesAndNodesOf(pv *corev1.PersistentVolume) []string {
 	}
 	namespace := pv.Spec.ClaimRef.Namespace
 	return []string{namespace + "/" + topology.IDOf(pv), namespace + "/" + pv.Annotations[replicas.MovedFromAnnotation]}
+}
+
+// admitCordon always allows. A drain lists its pods right after its cordon, so the guard must exist by then.
+func (r *reconciler) admitCordon(ctx context.Context, request admission.Request) admission.Response {
+	var node corev1.Node
+	err := json.Unmarshal(request.Object.Raw, &node)
+	fate := r.fateOf(ctx, &node)
+	if err == nil && !ptr.Deref(request.DryRun, false) && fate.Goes && r.holdsData(ctx, kube.NodeIDOf(&node)) {
+		_, err = r.keepGuard(ctx, &node, fate)
+	}
+	if err != nil && !kube.IsRace(err) {
+		log.FromContext(ctx).Error(err, "Cannot set a guard before a cordon", "node", node.Name)
+	}
+	return admission.Allowed("")
 }
 
 // admit allows what it cannot judge. The guard's budget holds the drain then.

@@ -24,7 +24,7 @@ func (r *reconciler) checkMayEvict(ctx context.Context, move *api.LocalPathMove)
 	if err != nil || len(pods) == 0 {
 		return err
 	}
-	if move.Spec.ForDrain && !drain.IsCordoned(cluster.Peek[corev1.Node](ctx, r.View, pods[0].Spec.NodeName)) {
+	if move.Spec.ForDrain && !r.isDrainUnderWay(ctx, move, pods[0].Spec.NodeName) {
 		return kube.Refuse("the drain of node %s has been given up, and the copy is kept for the next one", pods[0].Spec.NodeName)
 	}
 	if err := r.checkTurn(ctx, move); err != nil {
@@ -39,6 +39,13 @@ func (r *reconciler) checkMayEvict(ctx context.Context, move *api.LocalPathMove)
 		}
 	}
 	return r.checkBudgets(ctx, pods)
+}
+
+// isDrainUnderWay takes a cordon for a drain only in a switchover, which does not outlast the cordon that it began under.
+func (r *reconciler) isDrainUnderWay(ctx context.Context, move *api.LocalPathMove, nodeName string) bool {
+	disks := cluster.Peek[api.LocalPathNode](ctx, r.View, move.Status.From.ID)
+	isEmptying := disks != nil && disks.Spec.Draining
+	return drain.IsCordoned(cluster.Peek[corev1.Node](ctx, r.View, nodeName)) && (isEmptying || move.Spec.LeaveSnapshots)
 }
 
 // checkTurn lets one move at a time take down a pod of a StatefulSet.

@@ -241,8 +241,8 @@ func (r *reconciler) shouldLeave(ctx context.Context, object *api.LocalPathRepli
 	}
 
 	node := cluster.Peek[corev1.Node](ctx, r.View, disks.Spec.NodeName)
-	if node != nil && !kube.IsReady(node) && len(node.Status.Conditions) > 0 {
-		return time.Since(node.Status.Conditions[0].LastTransitionTime.Time) > grace
+	if node != nil && !kube.IsReady(node) {
+		return time.Since(kube.ReadinessSince(node)) > grace
 	}
 	ready := meta.FindStatusCondition(object.Status.Conditions, "Ready")
 	isUnfit := object.Status.Problem != nil && ready != nil && ready.Status == metav1.ConditionFalse

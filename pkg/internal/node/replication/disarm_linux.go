@@ -122,9 +122,8 @@ func (p *Port) swapInAPI(ctx context.Context, id volume.ID) (hasWon bool, err er
 
 	swap := DecideSwap(objects, data, p.options.NodeID)
 	for _, object := range swap.Clear {
-		// The patch is sent even if it changes nothing, since the resourceVersion in it is what decides.
 		patch := client.MergeFromWithOptions(object.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		object.Status.Armed = nil
+		object.Status.Armed, object.Status.DisarmedAt = nil, object.ResourceVersion
 		if err := p.server.Status().Patch(ctx, object, patch); err != nil {
 			return false, err
 		}

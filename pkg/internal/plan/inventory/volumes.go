@@ -256,6 +256,12 @@ func (c *Cluster) IsServedElsewhere(spare Volume) bool {
 	return object != nil && isServed(kube.NodeIDOf(object), object.Spec.DataSpec, object.Status.DataStatus)
 }
 
+// IsDiverged reports whether a spare copy may have writes that its volume lacks.
+func (c *Cluster) IsDiverged(spare Volume) bool {
+	isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && spare.IsReplica(r) }
+	return spare.IsSpare() && slices.ContainsFunc(c.ReplicasOf(spare.Name, spare.Type == TypeSnapshot).Replicas, isDiverged)
+}
+
 // IsMoving reports whether a running move has the data.
 func (c *Cluster) IsMoving(data Volume) bool {
 	return c.Moves.RunningWith(data.Name, data.Type == TypeSnapshot) != nil

@@ -122,6 +122,11 @@ func makeDir(stateDir, dir string) error {
 func (h *Holds) Guard() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	// Review removes the notes from another process.
+	maps.DeleteFunc(h.holders, func(id volume.ID, _ Holder) bool {
+		_, err := os.Stat(h.pathOf(id))
+		return errors.Is(err, fs.ErrNotExist)
+	})
 	return h.guardLocked()
 }
 
@@ -133,7 +138,7 @@ func (h *Holds) guardLocked() error {
 	return h.pauser.SetDeadlines(all)
 }
 
-// Review returns the armed volumes of a node with no driver. It disarms them on an admin's word that no standby has taken over.
+// Review returns the armed volumes of a node. It disarms them on an admin's word that no standby has taken over.
 func Review(pauser *pause.Pauser, disarms bool) ([]volume.ID, error) {
 	h, err := LoadHolds(pauser, nil)
 	if err != nil {

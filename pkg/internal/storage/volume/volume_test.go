@@ -23,7 +23,7 @@ func TestParameters(t *testing.T) {
 	}, p.Layout)
 	require.Equal(t, volume.SubPath{Expr: "$(POD_NAME)", Rules: volume.RulesWindows}, p.SubPath)
 	require.Equal(t, volume.Claim{Namespace: "shop", Name: "data"}, p.Claim)
-	want := volume.Policy{NodeLoss: volume.NodeLossRecreate, NodeLossGrace: 90 * time.Second, KeepDeleted: 7 * 24 * time.Hour}
+	want := volume.Policy{NodeLoss: volume.NodeLossRecreate, NodeLossGrace: 90 * time.Second, KeepDeleted: 7 * 24 * time.Hour, FailoverLag: 5 * time.Minute}
 	require.Equal(t, want, p.Policy)
 	again, err := volume.PolicyOf(p.Policy.Annotations())
 	require.NoError(t, err)
