@@ -304,6 +304,10 @@ func (w *world) checkStandbyAtRest() {
 	}
 	isOther := func(n *node) bool { return n.id != p.node && n.state == replicas.Ready }
 	for _, handle := range volumes {
+		// A pod may outlive its disk.
+		if w.node(p.node).serving(handle) == nil {
+			continue
+		}
 		r := w.factsOf(handle, w.api).Standby()
 		if slices.ContainsFunc(w.nodes, isOther) && (r == nil || r.Status.Instant == nil || w.now.Sub(r.Status.Instant.Time) > time.Minute) {
 			w.fail("%s has no standby that is up to date", handle)

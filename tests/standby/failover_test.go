@@ -91,3 +91,31 @@ func TestOnAPersonsWordAStandbyTakesOver(t *testing.T) {
 		assert.NotContains(c, s.Kubectl(c, "get", "localpathreplicas"), s.Bound(counted[0]).Name)
 	})
 }
+
+func TestASnapshotThatWaitsForADeadNodeIsTakenWhereTheVolumeGoesOn(t *testing.T) {
+	h.Long(t)
+	cluster.StartSnapshotController(t)
+	s := newSite(t)
+	s.startCounter(s.Class(map[string]string{"standby": "true"}), "localpath")
+	s.awaitStandbys("n3", counted...)
+
+	s.Do(t, "off", "n2")
+	s.Snapshot("due", counted[0], "required")
+	s.Diagnosis("localpath failover", "-n", s.Name, "pvc/"+counted[0])
+	require.Contains(t, s.Kubectl(t, "get", "localpathsnapshots"), nameOf("n2"))
+	s.Localpath("failover", "-n", s.Name, "statefulset/db")
+
+	_, taken := s.Taken("due")
+	require.Equal(t, nameOf("n3"), taken.Spec.NodeName)
+	s.powerOn("n2")
+	s.awaitOldCopies()
+
+	t.Log("An imported copy goes by its new claim's name, and so do its own replicas.")
+	s.Localpath("import", "--replica", s.Name+"/"+counted[0], "--claim", s.Name+"/old")
+	s.Bound("old")
+	s.Localpath("standby", "-n", s.Name, "old")
+	s.Listed(`old +n3\S* .*Standby`)
+	s.Localpath("purge", "--replicas", "-n", s.Name, counted[1])
+	s.Localpath("set", "-n", s.Name, "old", "--from-class")
+	require.Equal(t, "true", s.Bound("old").Annotations["localpath.io/standby"])
+}

@@ -60,7 +60,7 @@ func TestAnIdleStandbyMakesNoPauseAndNoWrite(t *testing.T) {
 	s.In("idle", "echo text | tee /files/file /image/file >/dev/block")
 
 	// A pause leaves a note for a moment, and a round a journal. Either changes its directory's time.
-	const changes = "find /var/lib/localpath /var/lib/kubelet/plugins/csi.localpath.io/state -printf '%p %C@\\n' | sha256sum"
+	const changes = "find /var/lib/localpath /var/lib/kubelet/plugins/csi.localpath.io/state -printf '%p %C@\\n'"
 	state := func(t require.TestingT) []string {
 		versions := s.Kubectl(t, "get", "localpathreplicas", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
 		return []string{versions, s.Shell(t, "n2", changes), s.Shell(t, "n3", changes)}

@@ -49,6 +49,8 @@ func (a Admin) setPolicy(ctx context.Context, claim *corev1.PersistentVolumeClai
 		if after, err = a.policyOfClass(ctx, pv.Spec.StorageClassName); err != nil {
 			return err
 		}
+		// Only standby --off takes a standby away, since it may be the last copy.
+		after.Standby = after.Standby || (before.WantsStandby() && !after.WantsStandby())
 	case unreadable != nil:
 		return fmt.Errorf("PV %s: %w; or give --from-class, which writes all of them anew", pv.Name, unreadable)
 	}

@@ -118,7 +118,8 @@ func (c Command) strandedOf(ctx context.Context, cluster *inventory.Cluster, tar
 		}
 	}
 	if err == nil && len(named) == 0 {
-		err = fmt.Errorf("each volume of %s is on a Ready node: to bring one to its standby, use localpath move", target)
+		err = fmt.Errorf("each volume of %s is on a Ready node: to bring one to its standby, use localpath move. "+
+			"A node that has just died shows as NotReady within a minute", target)
 	}
 	return named, err
 }
@@ -129,7 +130,7 @@ func choose(cluster *inventory.Cluster, named []api.MoveMember, request api.Repl
 		facts := cluster.ReplicasOf(data.Handle, data.Snapshot)
 		best := facts.Best()
 		if best == nil {
-			return nil, fmt.Errorf("%s has no fenced or whole replica on a Ready node: see localpath doctor, and kubectl get localpathreplicas", moving.Describe(data))
+			return nil, fmt.Errorf("%s has no standby, and no fenced or whole replica on a Ready node: see localpath doctor, and kubectl get localpathreplicas", moving.Describe(data))
 		}
 		if why := facts.WhyNot(best, request); why != "" {
 			return nil, fmt.Errorf("%s does not fail over, since %s", describeReplica(cluster, best), why)

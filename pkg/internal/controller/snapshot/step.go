@@ -54,6 +54,11 @@ func (r reconciler) step(ctx context.Context, key client.ObjectKey) (again time.
 		return 0, nil
 	}
 
+	if awaitsInstant(object) && r.hasSourceLeft(ctx, object) {
+		// Were that node to return, it would take the snapshot of a copy that is out of date.
+		return 0, kube.Remove(ctx, r.Logging("Took back a request for a snapshot", "its volume has gone to another node"), object)
+	}
+
 	facts, err := r.factsOf(ctx, object, contents)
 	if err != nil {
 		return 0, err
@@ -75,6 +80,16 @@ func (r reconciler) step(ctx context.Context, key client.ObjectKey) (again time.
 	wantedByGroup := len(contents) == 0 && len(facts) > 0 && !facts[0].Released
 	needsCopy := func(c content) bool { return backup.In(&c) == nil }
 	return r.tidy(ctx, object, slices.ContainsFunc(contents, needsCopy) || wantedByGroup)
+}
+
+func awaitsInstant(object *api.LocalPathSnapshot) bool {
+	isAnswered := object.Status.Taken != nil || object.Status.Phase == api.PhaseRefused || object.Status.Phase == api.PhaseReady
+	return object.Spec.Stage == api.StageRequested && object.Spec.Order == nil && object.Spec.SourceVolume != "" && !isAnswered
+}
+
+func (r reconciler) hasSourceLeft(ctx context.Context, object *api.LocalPathSnapshot) bool {
+	id, err := r.nodeOf(ctx, object.Spec.SourceVolume)
+	return err == nil && id != kube.NodeIDOf(object)
 }
 
 // lostAt returns when a snapshot's node counts as lost, and whether that node is gone at all.
@@ -102,6 +117,9 @@ func (r reconciler) tidy(ctx context.Context, object *api.LocalPathSnapshot, has
 	case object.Spec.Order != nil && hasContent && gone:
 		return max(time.Until(lostAt), time.Second), nil
 	case object.Status.Reason == api.ReasonStoreNew:
+		return problemRetry, nil
+	case awaitsInstant(object):
+		// Its volume may fail over meanwhile.
 		return problemRetry, nil
 	case phase == api.PhaseUnavailable:
 		return cluster.RemindInterval, nil

@@ -207,6 +207,10 @@ func (c *Cluster) sparesOn(host Host, spares []api.ReplicaOnDisk, wanted Type) (
 			Node: host.Name, NodeID: host.ID, NodeState: host.State, Pool: spare.Pool, Path: spare.Path, Size: spare.Size,
 			State: Incoming, Problem: host.problem(), replicaID: spare.ID,
 		}
+		// The disk knows only the claim that the volume was made for, and an import gives it another.
+		if object := c.LocalVolume(spare.Handle); object != nil && !spare.Snapshot && object.Spec.Claim.Name != "" {
+			v.Namespace, v.Claim = object.Spec.Claim.Namespace, object.Spec.Claim.Name
+		}
 		if spare.Role == api.RoleFenced {
 			v.State = Fenced
 		}

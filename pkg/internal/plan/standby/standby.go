@@ -102,6 +102,10 @@ func isChangingPlaces(f replicas.Facts) bool {
 		return true
 	}
 	standby := f.Standby()
+	// The data has gone to a third node. After a restore of etcd, its fenced copy may still name the standby's group.
+	if standby != nil && standby.Spec.Epoch < f.Data.Status.Epoch {
+		return false
+	}
 	return slices.ContainsFunc(f.Replicas, f.IsCommitOfOthers) || slices.ContainsFunc(f.Siblings, func(other *api.LocalPathReplica) bool {
 		return standby != nil && other.Spec.Group == standby.Spec.Group && other.Spec.Role == api.RoleFenced
 	})

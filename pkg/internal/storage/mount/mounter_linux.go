@@ -22,11 +22,13 @@ type Mounter struct {
 	// scratch holds mounts that last for one call.
 	scratch string
 	utils   mountutils.Interface
+	// spare has empty directories in scratch. Using them again keeps an idle standby from writing to the disk.
+	spare chan string
 }
 
 // New returns a Mounter, and removes the mounts that a killed predecessor left in scratch.
 func New(scratch string) (*Mounter, error) {
-	m := &Mounter{scratch: scratch, utils: mountutils.NewWithoutSystemd("")}
+	m := &Mounter{scratch: scratch, utils: mountutils.NewWithoutSystemd(""), spare: make(chan string, 16)}
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return nil, err
 	}
@@ -163,7 +165,7 @@ func (m *Mounter) WithFilesystem(device string, fsType volume.FSType, options st
 }
 
 func (m *Mounter) inScratch(work func(path string) error) error {
-	path, err := os.MkdirTemp(m.scratch, "")
+	path, err := m.takeScratchDir()
 	if err != nil {
 		return err
 	}
@@ -172,5 +174,19 @@ func (m *Mounter) inScratch(work func(path string) error) error {
 	if err := unix.Unmount(path, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) {
 		return errors.Join(workErr, err)
 	}
-	return errors.Join(workErr, os.Remove(path))
+	select {
+	case m.spare <- path:
+		return workErr
+	default:
+		return errors.Join(workErr, os.Remove(path))
+	}
+}
+
+func (m *Mounter) takeScratchDir() (string, error) {
+	select {
+	case path := <-m.spare:
+		return path, nil
+	default:
+		return os.MkdirTemp(m.scratch, "")
+	}
 }
