@@ -53,7 +53,7 @@ func TestKarpentersExpiryWaitsForTheData(t *testing.T) {
 			s.evict(&pod, &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}})
 		}
 		time.Sleep(time.Second)
-		assert.Zero(c, len(pods))
+		assert.Empty(c, pods)
 	})
 	s.destroy(old)
 	s.Kubectl(t, "patch", "node", old.name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
@@ -99,7 +99,7 @@ func TestAnAutoscalerThatGivesUpAndReturnsFindsTheCopyFurtherOn(t *testing.T) {
 			s.evict(&pod, nil)
 		}
 		time.Sleep(time.Second)
-		assert.Zero(c, len(pods))
+		assert.Empty(c, pods)
 	})
 	require.Equal(t, first, move(t), "the copy has begun again")
 	s.destroy(old)

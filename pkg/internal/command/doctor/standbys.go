@@ -19,7 +19,7 @@ const farBehind = time.Minute
 // judgeStandby finds a standby that is missing or behind. It leaves a volume whose own node is away to judgeReplicas.
 func (e *exam) judgeStandby(claim *corev1.PersistentVolumeClaim) []verdict {
 	pv := e.PV(claim.Spec.VolumeName)
-	if kube.HandleOf(pv) == "" || slices.Contains(e.Cluster.Forbidden, inventory.Replicas) {
+	if kube.HandleOf(pv) == "" || slices.Contains(e.Forbidden, inventory.Replicas) {
 		return nil
 	}
 	f := e.ReplicasOf(kube.HandleOf(pv), false)

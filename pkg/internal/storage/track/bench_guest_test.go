@@ -112,6 +112,35 @@ func BenchmarkBytesInTheLastPass(b *testing.B) {
 	}
 }
 
+// A standby's round is a pass beside the writer, and a paused one. The writes are counted out, so that a slow guest makes no more of them.
+func BenchmarkReadInARound(b *testing.B) {
+	const writes = 500
+	pool := newBenchPool(b, false)
+	dir := filepath.Join(pool.Path, "volume")
+	require.NoError(b, os.Mkdir(dir, 0o700))
+	random := rand.New(rand.NewPCG(1, 0))
+
+	var read []float64
+	for _, size := range []int64{128 << 20, 1280 << 20} {
+		file := makeFile(b, filepath.Join(dir, "table"), size)
+		c := startCopy(b, pool, dir, false, bothSources(b, pool, dir)[0].watch)
+		c.pass(mirror.Running, false)
+		var bytes int64
+		for _, writers := range []mirror.Writers{mirror.Running, mirror.Paused} {
+			for range writes {
+				_, err := file.WriteAt([]byte(time.Now().String()), random.Int64N(size/changes.BlockSize)*changes.BlockSize)
+				require.NoError(b, err)
+			}
+			bytes += c.pass(writers, false).Read.Bytes
+		}
+		c.end()
+		require.NoError(b, file.Close())
+		read = append(read, float64(bytes)/(1<<20))
+		b.ReportMetric(read[len(read)-1], fmt.Sprintf("MiB-of-%d", size>>20))
+	}
+	b.ReportMetric(read[1]/read[0], "ratio")
+}
+
 func BenchmarkEntriesInTheLastPass(b *testing.B) {
 	pool := newBenchPool(b, false)
 	dir := filepath.Join(pool.Path, "volume")
