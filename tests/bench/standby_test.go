@@ -151,7 +151,9 @@ func BenchmarkStandbyBytes(b *testing.B) {
 
 func BenchmarkStandbysAtRest(b *testing.B) {
 	const count, rest = 100, time.Minute
-	s := bareCluster(b)
+	cluster := h.UpFor(b, h.Latest, 0)
+	require.NoError(b, cluster.Install())
+	s := cluster.NewBareSpace(b)
 	s.StartController()
 	var nodes []*h.Machine
 	for _, name := range []string{"source", "standby"} {

@@ -112,7 +112,10 @@ var faults = []fault{
 		s.Kubectl(s.t, "-n", h.System, "rollout", "restart", "daemonset/localpath-node")
 		return func() { s.Kubectl(s.t, "-n", h.System, "rollout", "status", "daemonset/localpath-node") }
 	}},
-	{"the source's driver is killed", runsOn, func(s *site, source, _ string) func() {
+	{"the source's driver is killed", runsOn, func(s *site, source, standby string) func() {
+		// Kubelet restarts a new pod's container at once. After earlier crashes it waits past the lease, and the pod fails over.
+		s.Kubectl(s.t, "-n", h.System, "delete", "pods", "--field-selector", "spec.nodeName="+nameOf(source))
+		s.awaitStandbys(standby, counted...)
 		s.signalDriver(source, "KILL")
 		return s.awaitDrivers
 	}},
