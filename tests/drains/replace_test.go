@@ -54,6 +54,7 @@ func (s *site) drainWithNoWebhook(m machine) {
 
 // With nine replacements, every node is replaced in each of the three ways.
 func TestNodesAreReplacedUnderDatabasesAndLoseNothing(t *testing.T) {
+	h.Long(t)
 	s := newSite(t)
 	servers := s.StartPostgres("pg", "localpath", apart, h.OnRootMismatch).Scale(3)
 	s.Kubectl(t, "-n", s.Name, "create", "pdb", "pg", "--selector=app=pg", "--max-unavailable=1")

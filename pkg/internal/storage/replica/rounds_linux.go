@@ -176,7 +176,7 @@ func (g *group) run(ctx context.Context, wake pool.Signal) error {
 func (g *group) round(ctx context.Context) (rest time.Duration, err error) {
 	found, err := g.Next(ctx)
 	rest = max(RoundInterval, 100*found.Paused)
-	idleRest := max(rest, 19*found.Pass)
+	idleRest := max(rest, RoundInterval*3/2, 19*found.Pass)
 
 	switch {
 	case errors.Is(err, volume.ErrNotAtomic):
