@@ -117,7 +117,7 @@ func TestListingsAndDoctorFollowTheTrueState(t *testing.T) {
 	}
 
 	for words, want := range map[string]string{
-		"doctor vs/n": "vs/nightly", "ls -n " + s.Name: s.Name, "adopt --class localpath-s": "localpath-strict", "df de": "default",
+		"doctor vs/n": "vs/nightly", "ls -n " + s.Name: s.Name, "adopt --class localpath-str": "localpath-strict", "df de": "default",
 	} {
 		command, rest, _ := strings.Cut(words, " ")
 		args := append([]string{"__complete", command, "-n", s.Name, "--kubeconfig", s.Kubeconfig()}, strings.Fields(rest)...)

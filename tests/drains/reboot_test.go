@@ -114,6 +114,9 @@ func TestAStandbyOrAnOldCopyThatMayBeTheOnlyOneHoldsADrain(t *testing.T) {
 		s.Kubectl(t, "uncordon", m.name)
 	}
 
+	h.Eventually(t, func(c *assert.CollectT) {
+		s.Shell(c, standby.unit, "grep started /var/lib/localpath/.localpath/moves/*.incoming/starts")
+	})
 	s.Do(t, "off", source.unit)
 	requireHeld(standby, "no other that is Ready")
 	s.Localpath("failover", "-n", s.Name, "statefulset/db")
