@@ -95,7 +95,7 @@ unpack_postgres() {
 		(cd "$work" && cp --parents "usr/lib/postgresql/$major/bin/$program" root/)
 		ln -s "../lib/postgresql/$major/bin/$program" "$work/root/usr/bin/"
 	done
-	(cd "$work" && cp -r --parents "usr/lib/postgresql/$major"/lib/{plpgsql,dict_snowball,amcheck}.so "usr/share/postgresql/$major" root/)
+	(cd "$work" && cp -r --parents "usr/lib/postgresql/$major"/lib/{plpgsql,dict_snowball,amcheck,libpqwalreceiver}.so "usr/share/postgresql/$major" root/)
 	echo 'postgres:x:999:999::/var/lib/postgresql:/bin/sh' >"$work/root/etc/passwd"
 	echo 'postgres:x:999:' >"$work/root/etc/group"
 	rm -rf "${work:?}/usr"

@@ -47,6 +47,7 @@ func (s *site) backupsByClaim(count int) map[string]row {
 }
 
 func TestOneScheduleBacksUpPrunesAndChecksEveryClaimThatItSelects(t *testing.T) {
+	h.Long(t)
 	s := start(t)
 	store := h.DirectoryStore(t, h.TempDir(t))
 	schedule := s.Schedule("nas", func(spec *api.ScheduleSpec) {

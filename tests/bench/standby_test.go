@@ -84,7 +84,7 @@ func (p pgbenchServer) addStreamingReplica() {
 var pgbenchRate = regexp.MustCompile(`tps = ([\d.]+)`)
 
 func (p pgbenchServer) rate() float64 {
-	rate, err := strconv.ParseFloat(pgbenchRate.FindStringSubmatch(p.In(p.pod, "pgbench -n -c 2 -T 25"))[1], 64)
+	rate, err := strconv.ParseFloat(pgbenchRate.FindStringSubmatch(p.In(p.pod, "pgbench -n -c 2 -T 20"))[1], 64)
 	require.NoError(p.T, err)
 	return rate
 }

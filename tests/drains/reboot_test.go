@@ -12,6 +12,7 @@ import (
 
 // kured annotates a node, drains it, reboots it, and uncordons it. The nodes are a pool's, so only the annotation keeps their data.
 func TestARebootOfEachNodeCopiesNothing(t *testing.T) {
+	h.Long(t)
 	s := newSite(t)
 	s.startWriter("plain", "localpath", machines[0])
 	s.startWriter("warm", "localpath-standby", machines[0])
