@@ -105,6 +105,9 @@ func TestARealPrometheusRaisesEachAlertAndAnswersTheDashboard(t *testing.T) {
 	p := startPrometheus(t, s.metricsAddress, s.a.Address)
 	s.Claim("far", "localpath", "8Mi", h.On(s.b.name), func(claim *h.Claim) { claim.Labels = map[string]string{"app": "far"} })
 	s.Bound("far")
+	warm := s.Class(map[string]string{"standby": "true"})
+	s.Claim("warm", warm, "8Mi", h.On(s.a.name))
+	s.Listed("warm .*Standby,Lag")
 	nextMinute := time.Now().Truncate(time.Minute).Add(time.Minute)
 	s.claimWith("data", randomFile("file", 2))
 	backup := s.Backup("data")[0]
@@ -130,10 +133,12 @@ func TestARealPrometheusRaisesEachAlertAndAnswersTheDashboard(t *testing.T) {
 
 	t.Log("A node goes down, and its claim misses a run.")
 	s.setReady(s.b, false)
+	s.Claim("alone", warm, "8Mi", h.On(s.a.name))
 	time.Sleep(time.Until(nextMinute))
 	s.RunOnce(schedule)
 	h.Eventually(t, func(c *assert.CollectT) {
 		assert.Len(c, p.query(c, `ALERTS{alertname="LocalPathNodeDown",claim="far"} or ALERTS{alertname="LocalPathScheduleMissed"}`), 2)
+		assert.Len(c, p.query(c, `ALERTS{alertname="LocalPathStandbyMissing",claim="alone"}`), 1)
 	})
 
 	for _, query := range dashboardQueries(s) {
