@@ -86,6 +86,8 @@ var pgbenchRate = regexp.MustCompile(`tps = ([\d.]+)`)
 func (p pgbenchServer) rate() float64 {
 	rate, err := strconv.ParseFloat(pgbenchRate.FindStringSubmatch(p.In(p.pod, "pgbench -n -c 2 -T 20"))[1], 64)
 	require.NoError(p.T, err)
+	// A checkpoint that has begun would spread its writes over minutes, and into the next server's turn.
+	p.In(p.pod, "psql -Xqc checkpoint")
 	return rate
 }
 
