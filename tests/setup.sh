@@ -236,7 +236,7 @@ need() {
 	clang) packages clang-14:clang-14 llvm-strip-14:llvm-14 /usr/include/bpf/bpf_helpers.h:libbpf-dev /usr/include/linux/bpf.h:linux-libc-dev ;;
 	cluster)
 		need image
-		packages ip:iproute2 iptables:iptables socat:socat openssl:openssl "/usr/lib/$(uname -m)-linux-gnu/libseccomp.so.2:libseccomp2"
+		packages ip:iproute2 iptables:iptables pgrep:procps socat:socat openssl:openssl "/usr/lib/$(uname -m)-linux-gnu/libseccomp.so.2:libseccomp2"
 		provide "$CACHE/runtime" unpack containerd runc containernetworking-plugins busybox-static
 		go_tool etcd go.etcd.io/etcd/server/v3
 		;;

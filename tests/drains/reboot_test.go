@@ -127,3 +127,15 @@ func TestAStandbyOrAnOldCopyThatMayBeTheOnlyOneHoldsADrain(t *testing.T) {
 	requireHeld(source, "localpath purge --replicas")
 	s.Localpath("purge", "--replicas", "-n", s.Name, "data-db-0")
 }
+
+func TestDataThatCanBeRebuiltHoldsNoDrain(t *testing.T) {
+	h.Long(t)
+	s := newSite(t)
+	m := machines[0]
+	s.startWriter("cache", s.Class(map[string]string{"nodeLoss": "recreate"}), m)
+	s.manage(eksLabel)
+	t.Cleanup(func() { s.Kubectl(t, "uncordon", m.name) })
+
+	require.NotContains(t, s.mustDrain(m), "localpath-holds-data")
+	require.Empty(t, s.movesOfSite(t))
+}
