@@ -47,22 +47,22 @@ linters:
         index:
           files: ["**/pkg/internal/storage/index/**"]
           deny:
-            - {pkg: os, desc: see docs/storage.md}
-            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/durable, desc: see docs/storage.md}
+            - {pkg: os, desc: see the comment of package store}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/durable, desc: see the comment of package store}
         # Replicas and rollbacks know each other only through the store.
         replica-and-rollback:
           files: ["**/pkg/internal/storage/replica/**", "**/pkg/internal/storage/rollback/**"]
           deny:
-            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/replica, desc: see docs/storage.md}
-            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/rollback, desc: see docs/storage.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/replica, desc: see the comment of package store}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/rollback, desc: see the comment of package store}
         # The store is the only door to the pools.
         inside-the-store:
           files: ["**/pkg/internal/**", "!**/pkg/internal/storage/**"]
           deny:
-            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/builder, desc: see docs/storage.md}
-            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/index, desc: see docs/storage.md}
-            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/keeper, desc: see docs/storage.md}
-            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/pool, desc: see docs/storage.md}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/builder, desc: see the comment of package store}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/index, desc: see the comment of package store}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/keeper, desc: see the comment of package store}
+            - {pkg: github.com/localpath-csi/localpath/pkg/internal/storage/pool, desc: see the comment of package store}
         # The three processes never import one another, and what they share imports none of them.
         not-command:
           files: ["**/pkg/internal/**", "!**/pkg/internal/command/**"]

@@ -23,7 +23,7 @@ image: build ## Write dist/localpath.tar, with no container engine; IMAGE names 
 	deploy/image/archive.sh dist/rootfs '$(IMAGE)' '["localpath"]' dist/localpath.tar
 	@rm -rf dist/rootfs
 
-demo: image ## Move a running PostgreSQL between the nodes of a throwaway cluster; KEEP=1 leaves it up
+demo: image ## On a throwaway cluster, move a running PostgreSQL, and then cut its node's power; KEEP=1 leaves it up
 	@tests/demo.sh
 
 quick: ## Run the fast unit tests, for the inner loop
@@ -68,7 +68,7 @@ soak: ## Run the long tests. Kill the driver, also in pauses, rollbacks, moves a
 	LOCALPATH_KILLS=500 LOCALPATH_POWER_CUTS=20 LOCALPATH_FILES=1000000 LOCALPATH_SEED=$(or $(SEED),$$RANDOM) \
 	LOCALPATH_SNAPSHOTS=20 LOCALPATH_ROLLBACKS=60 LOCALPATH_MOVES=100 LOCALPATH_BACKUPS=60 LOCALPATH_TREES=9 \
 	LOCALPATH_HISTORIES=20000 LOCALPATH_NODE_CUTS=6 LOCALPATH_TRACKED_COPIES=70 LOCALPATH_FAULTS=100 LOCALPATH_REPLACEMENTS=9 LOCALPATH_LONG=1 \
-	tests/run.sh instant control simulation moves losses backups soak guest tracker e2e upgrade demo realnode standby drains
+	tests/run.sh instant control simulation moves losses backups soak guest tracker e2e upgrade demo realnode standby drains shipping arm64
 
 bench: ## Measure speed and memory against their targets; BENCH picks benchmarks by name
 	@tests/run.sh bench trackerbench

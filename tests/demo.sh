@@ -1,5 +1,5 @@
 #!/bin/bash
-# Shows a running PostgreSQL being moved to another node, on a throwaway cluster. KEEP=1 leaves the cluster up.
+# On a throwaway cluster, moves a running PostgreSQL to another node, and then cuts that node's power. KEEP=1 leaves the cluster up.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 cluster=tests/cluster/cluster
@@ -13,7 +13,7 @@ kubectl() {
 	echo "\$ kubectl ${shown[*]}" >&2 && $cluster kubectl "$@"
 }
 localpath() { echo "\$ localpath $*" >&2 && bin/localpath "$@" --kubeconfig "$CLUSTER_STATE/kubeconfig"; }
-sql() { $cluster kubectl exec db-0 -- psql -XAtqc "$1"; }
+sql() { timeout 10 $cluster kubectl exec db-0 -- psql -XAtqc "$1"; }
 node_of_database() { $cluster kubectl get pod db-0 -o 'jsonpath={.spec.nodeName}'; }
 
 # commit_rows prints the number of each row that the server acknowledges. It ends with the cluster, if not before.
@@ -24,13 +24,26 @@ commit_rows() {
 	done
 }
 
-await_commits() {
-	local before end=$((SECONDS + 180))
-	before=$(wc -l <"$CLUSTER_STATE/acknowledged")
-	until (($(wc -l <"$CLUSTER_STATE/acknowledged") >= before + 20)); do
-		((SECONDS < end)) || { echo "The database takes no commits." >&2 && exit 1; }
+# await WHAT COMMAND...
+await() {
+	local end=$((SECONDS + 180))
+	until "${@:2}"; do
+		((SECONDS < end)) || { echo "Gave up waiting for $1." >&2 && exit 1; }
 		sleep 0.2
 	done
+}
+
+acknowledged() { wc -l <"$CLUSTER_STATE/acknowledged"; }
+has_acknowledged() { (($(acknowledged) >= $1)); }
+await_commits() { await "the database to take commits" has_acknowledged $(($(acknowledged) + ${1:-20})); }
+is_on() { [[ $(node_of_database 2>/dev/null) == "$1" ]]; }
+is_guarded() { [[ -n $($cluster kubectl get localpathreplicas -o 'jsonpath={.items[*].status.armed}') ]]; }
+
+# lost_of COUNT: how many of the first acknowledged rows the database lacks.
+lost_of() {
+	local rows
+	rows=$(head -n "$1" "$CLUSTER_STATE/acknowledged" | sort)
+	comm -23 <(echo "$rows") <(sql 'select id from orders' | sort) | wc -l
 }
 
 step "Start a cluster of two nodes"
@@ -66,15 +79,32 @@ await_commits
 step "Move it to the other node"
 localpath move pod/db-0
 await_commits
-touch "$CLUSTER_STATE/enough" && wait $client
-kubectl get pod db-0 -o wide
+to=$(node_of_database) moved=$(acknowledged)
+lost=$(lost_of "$moved")
+echo "It has moved from $from to $to. Of $moved acknowledged rows, $lost are lost."
+[[ $lost == 0 && $to != "$from" ]]
 
-step "Look for every row that it has acknowledged"
-lost=$(comm -23 <(sort "$CLUSTER_STATE/acknowledged") <(sql 'select id from orders' | sort) | wc -l)
-echo "It has moved from $from to $(node_of_database). Of $(wc -l <"$CLUSTER_STATE/acknowledged") acknowledged rows, $lost are lost."
-[[ $lost == 0 && $(node_of_database) != "$from" ]]
+step "Give it a standby that takes over by itself"
+localpath set pod/db-0 --node-loss failover
+await "the standby" is_guarded
+await_commits
+localpath ls
+
+step "Cut the power of its node"
+$cluster off "${to%%.*}"
+cut_at=$SECONDS before_cut=$(acknowledged)
+await "the failover" is_on "$from"
+await_commits 1
+echo "It takes commits again on $from, $((SECONDS - cut_at)) seconds after the cut."
+touch "$CLUSTER_STATE/enough" && wait $client
+kubectl get events --field-selector reason=FailedOver -o custom-columns=MESSAGE:.message
+echo "Of $before_cut rows that were acknowledged before the cut, the last $(lost_of "$before_cut") are lost: a standby is seconds behind."
+[[ $(lost_of "$moved") == 0 ]]
 
 if [[ ${KEEP:-} == 1 ]]; then
+	step "Restore the power"
+	$cluster on "${to%%.*}"
+
 	step "Start Kubernetes' snapshot-controller, for snapshots and backups"
 	eval "$(tests/setup.sh snapshot-controller)"
 	kubectl apply -k "$(go -C tests mod download -json "$snapshot_api" | sed -n 's/.*"Dir": "\(.*\)",/\1/p')/config/crd"

@@ -14,7 +14,7 @@ releases=(kubernetes=1.29.4 kubernetes=1.30.3 kubernetes=1.34.3)
 suite_unit() { prepare cc && CGO_ENABLED=1 go test -race "${test_flags[@]}" ./...; }
 suite_simulation() { go test "${test_flags[@]}" -timeout 3h ./pkg/simulation; }
 suite_windows() { tests/wine/run.sh; }
-suite_packaging() { prepare helm && go_test ./packaging; }
+suite_packaging() { prepare git helm && go_test ./packaging; }
 suite_csi() { prepare disks promtool && go_test -p 1 ./sanity ./csi; }
 suite_instant() { prepare disks sqlite postgres && go_test ${LOCALPATH_SNAPSHOTS:+-v} ./instant; }
 suite_soak() { prepare guest && go_test -v ./soak; }
@@ -23,6 +23,7 @@ suite_losses() { prepare cluster helm snapshot-controller kubernetes=1.34.3 && g
 suite_standby() { prepare cluster snapshot-controller postgres mariadb kubernetes=1.34.3 && go_test -v ./standby; }
 suite_drains() { prepare cluster snapshot-controller postgres mariadb kubernetes=1.34.3 && go_test -v ./drains; }
 suite_realnode() { prepare cluster helm snapshot-controller postgres mariadb stores guest=6.12 systemd kubernetes=1.34.3 && go_test -v ./realnode; }
+suite_shipping() { prepare git cluster helm snapshot-controller stores buildah kubernetes=1.34.3 && go_test -v ./shipping; }
 suite_demo() { CLUSTER_STATE=$(mktemp -u) tests/demo.sh; }
 suite_upgrade() { prepare cluster snapshot-controller stores kubernetes=1.34.3 && go_test -v ./upgrade; }
 suite_conformance() { prepare cluster snapshot-controller kubernetes=1.34.3 conformance && go_test -v ./conformance; }
@@ -39,6 +40,13 @@ suite_control() { prepare cluster helm snapshot-controller "${releases[@]}" && t
 suite_moves() { prepare cluster disks snapshot-controller kubernetes=1.34.3 && test_with_race moves ${LOCALPATH_MOVES:+-v}; }
 
 suite_backups() { prepare cluster disks helm snapshot-controller stores promtool kubernetes=1.34.3 && test_with_race backups ${LOCALPATH_BACKUPS:+-v}; }
+
+suite_arm64() {
+	prepare disks arm64 && mkdir -p dist/arm64 && GOARCH=arm64 go build -o dist/arm64/ ./cmd/localpath || return
+	printf '#!/bin/sh\nexec qemu-aarch64-static %q "$@"\n' "$PWD/dist/arm64/localpath" >dist/arm64/emulated && chmod +x dist/arm64/emulated
+	GOARCH=arm64 go test -count=1 -vet=off -exec qemu-aarch64-static ./pkg/internal/storage/... &&
+		LOCALPATH_BINARY=$PWD/dist/arm64/emulated go_test ./sanity
+}
 
 suite_guest() {
 	mkdir -p dist && go -C tests test -c -vet=off -tags guest -o "$PWD/dist/guest.test" ./csi &&
@@ -75,7 +83,7 @@ suite_trackerbench() {
 obstacle() {
 	case $1 in
 	unit | simulation | packaging) ;;
-	windows | guest | soak | tracker* | realnode) [[ $(uname -m) == x86_64 ]] || echo "needs an x86-64 machine" ;;&
+	windows | arm64 | guest | soak | tracker* | realnode) [[ $(uname -m) == x86_64 ]] || echo "needs an x86-64 machine" ;;&
 	windows) [[ $EUID == 0 ]] || command -v wine x86_64-w64-mingw32-gcc | wc -l | grep -qx 2 || echo "needs Wine and MinGW, or root to install them" ;;
 	*) [[ $EUID == 0 ]] || echo "needs root" ;;
 	esac
@@ -100,7 +108,7 @@ for suite in "${suites[@]}"; do
 		left_out+=("$suite (${why%%$'\n'*})")
 	elif [[ $suite == @(control|losses|tracker|standby) ]]; then
 		with_control+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|*bench|realnode|drains|unit|simulation) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|demo|shipping|conformance|*bench|realnode|drains|unit|simulation) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")

@@ -1,8 +1,8 @@
 #!/bin/bash
 # setup.sh NEED...: gets what is missing, and prints the shell line that puts it on PATH.
 #
-#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  mariadb  fio  rsync  wine
-#   guest  guest=KERNEL_VERSION  systemd  clang
+#   image  disks  cc  cluster  kubernetes=VERSION  snapshot-controller  sqlite  postgres  mariadb  fio  git  rsync  wine
+#   guest  guest=KERNEL_VERSION  systemd  clang  buildah  arm64
 #   restic  stores  conformance  release=COMMIT  controller-gen  typecheck  helm  golangci-lint  promtool
 #
 # Plain tools are installed with apt. Whatever would start a service or replace one of the machine's own
@@ -73,7 +73,7 @@ unpack_system() {
 	local dir
 	apt_ready systemd
 	unpack $(apt-get -o Dir::State::status=/dev/null -s install --no-install-recommends \
-		systemd bash dash coreutils findutils grep sed util-linux mount kmod iproute2 libseccomp2 | awk '$1 == "Inst" { print $2 }')
+		systemd bash dash coreutils findutils grep sed util-linux mount kmod iproute2 libseccomp2 cryptsetup-bin e2fsprogs | awk '$1 == "Inst" { print $2 }')
 	for dir in bin sbin lib lib64; do
 		mkdir -p "$work/usr/$dir"
 		[[ -L $work/$dir ]] || { cp -a --remove-destination "$work/$dir/." "$work/usr/$dir/" && rm -rf "${work:?}/$dir" && ln -s "usr/$dir" "$work/$dir"; }
@@ -193,16 +193,9 @@ restic() {
 	ln -sf "$CACHE/restic/bin/restic" "$CACHE/bin/restic"
 }
 
-fetch_server() {
-	conda_program >/dev/null || die "the tests of backups need $1: put it on PATH, or install micromamba"
-	from_conda "$2"
-}
-
-# server PROGRAM CONDA_PACKAGE VERSION
-server() {
-	! command -v "$1" >/dev/null || return 0
-	provide "$CACHE/$2-$3" fetch_server "$1" "$2=$3"
-	ln -sf "$CACHE/$2-$3/bin/$1" "$CACHE/bin/"
+bootstrap_debian() {
+	say "making a Debian for base images"
+	debootstrap --variant=minbase bookworm "$work" >/dev/null
 }
 
 build_conformance() {
@@ -229,8 +222,11 @@ need() {
 	case $1 in
 	image) packages mount:mount mkfs.ext4:e2fsprogs mkfs.xfs:xfsprogs /usr/share/ca-certificates/mozilla:ca-certificates ;;
 	restic) restic ;;
-	# SeaweedFS is an S3 server, and rclone serves restic's REST protocol.
-	stores) restic; packages curl:curl; server weed seaweedfs 4.18; server rclone rclone 1.73.3 ;;
+	# rclone serves both S3 and restic's REST protocol.
+	stores) restic; packages curl:curl; big_tool rclone 1.73.3 rclone github.com/rclone/rclone ;;
+	buildah) packages buildah:buildah debootstrap:debootstrap && provide_aside "$CACHE/debian" bootstrap_debian ;;
+	# Installed, the emulator would register itself with the kernel.
+	arm64) provide "$CACHE/qemu-user" unpack qemu-user-static && ln -sf "$CACHE/qemu-user/usr/bin/qemu-aarch64-static" "$CACHE/bin/" ;;
 	disks) need image && packages mkfs.btrfs:btrfs-progs fsfreeze:util-linux ;;
 	cc) packages gcc:gcc /usr/include/stdio.h:libc6-dev ;;
 	clang) packages clang-14:clang-14 llvm-strip-14:llvm-14 /usr/include/bpf/bpf_helpers.h:libbpf-dev /usr/include/linux/bpf.h:linux-libc-dev ;;
@@ -247,7 +243,7 @@ need() {
 	postgres) database postgresql unpack_postgres ;;
 	mariadb) database mariadb unpack_mariadb ;;
 	release=*) provide_aside "$CACHE/release-${1#*=}" build_release "${1#*=}" ;;
-	fio | rsync) packages "$1:$1" ;;
+	fio | git | rsync) packages "$1:$1" ;;
 	promtool)
 		if ! command -v promtool >/dev/null || ! command -v prometheus >/dev/null; then
 			provide "$CACHE/prometheus" unpack prometheus
@@ -260,7 +256,7 @@ need() {
 		provide "$CACHE/runtime" unpack containerd runc containernetworking-plugins busybox-static
 		provide "$CACHE/kernel${1#guest}" unpack_kernel "${1:6}"
 		;;
-	systemd) provide "$CACHE/systemd" unpack_system ;;
+	systemd) provide "$CACHE/guest-root" unpack_system ;;
 	wine) packages wine:wine /usr/lib/wine/wine64:wine64 x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32 ;;
 	controller-gen) go_tool "$1" sigs.k8s.io/controller-tools/cmd/controller-gen ;;
 	typecheck) go_tool "$1" ./typecheck ;;

@@ -1142,6 +1142,10 @@ spec:
                     disk:
                       description: Disk is equal for pools that draw on the same room.
                       type: string
+                    encrypted:
+                      description: Encrypted means that all of the filesystem lies
+                        on dm-crypt. No other kind of encryption is seen.
+                      type: boolean
                     filesystem:
                       description: Filesystem is the identity of the one that the
                         pool was last served from.

@@ -102,6 +102,7 @@ func poolColumns() []table.Column[inventory.Pool] {
 		{Title: "QUOTA", Key: "quota", Wide: true, Cell: func(p row) string { return strconv.FormatBool(p.Quota) }},
 		{Title: "REFLINKS", Key: "reflinks", Wide: true, Cell: func(p row) string { return strconv.FormatBool(p.Reflinks) }},
 		{Title: "CHANGES", Key: "changes", Wide: true, Cell: func(p row) string { return string(p.Changes) }},
+		{Title: "ENCRYPTED", Key: "encrypted", Wide: true, Cell: func(p row) string { return strconv.FormatBool(p.Encrypted) }},
 		{Title: "TAKEN", Wide: true, Cell: takenBar, Number: takenPercent},
 		{Title: "PATH", Key: "path", Wide: true, Cell: func(p row) string { return p.Path }},
 	}

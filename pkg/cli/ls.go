@@ -99,6 +99,9 @@ func shownState(v inventory.Volume) string {
 	case v.State == inventory.Standby:
 		state += ",Filling"
 	}
+	if v.Diverged {
+		state += ",Diverged"
+	}
 	if v.Atomic != nil && !*v.Atomic {
 		state += ",Torn"
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/command/tenant"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/tenants"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 )
 
 // asAdminOrTenant runs a command with the user's own rights. If those end at a namespace, the controller runs it instead.
@@ -21,7 +22,11 @@ func (c *connection) asAdminOrTenant(ctx context.Context, asAdmin func() error, 
 	}
 
 	// A role that was made for this one command may still be enough.
-	if err := asAdmin(); err != nil {
+	err := asAdmin()
+	if _, lacksRights := errors.AsType[inventory.ForbiddenError](err); lacksRights {
+		return refusal
+	}
+	if err != nil {
 		return errors.Join(refusal, err)
 	}
 	return nil

@@ -82,6 +82,7 @@ func (s backupSite) settle() {
 func BenchmarkBackup(b *testing.B) {
 	s := startBackupSite(b)
 	var local, upload, restore, plainBackup, plainRestore, plainSync samples
+	var best bounds
 	var dir, claim string
 	for round := range 5 {
 		claim = fmt.Sprint("data", round)
@@ -99,6 +100,8 @@ func BenchmarkBackup(b *testing.B) {
 		local, upload = append(local, copied), append(upload, uploaded)
 		s.settle()
 
+		best.measure(b, dir, h.GiB)
+		s.settle()
 		plainRestore.time(func() { s.store.Restic(b, plain, "restore", "latest", "--target", target) })
 		plainSync.time(func() { h.Run(b, "sync", "-f", target) })
 		s.settle()
@@ -119,7 +122,7 @@ func BenchmarkBackup(b *testing.B) {
 		report(b, restore.median(), "restore-ms")
 		report(b, plainRestore.median(), "restic-ms")
 		report(b, plainSync.median(), "its-sync-ms")
-		atMost(b, restore.median()/plainRestore.median(), 1.2, "x-restic")
+		best.compare(b, restore)
 	})
 	b.Run("after 1 percent is rewritten", func(b *testing.B) {
 		repository := s.Bound(claim).Name

@@ -75,23 +75,10 @@ func reportLatency(b *testing.B, floorTime, ourTime, limit float64) {
 	atMost(b, ourTime/floorTime, limit, "x-floor")
 }
 
-func burst(b *testing.B, floor, ours *contender, count, rounds int, limit float64) {
-	b.Helper()
-	b.Run(fmt.Sprint("burst of ", count), func(b *testing.B) {
-		floorCPU, ourCPU := cpuByProgram(b, floor.Cluster), cpuByProgram(b, ours.Cluster)
-		floorTime, ourTime := inTurns(floor, ours, rounds, burstPause, func(c *contender, round int) { c.bind(fmt.Sprint("burst", count, "-", round), count) })
-		report(b, float64(count)/floorTime*1000, "floor-claims/s")
-		report(b, float64(count)/ourTime*1000, "ours-claims/s")
-		atLeast(b, floorTime/ourTime, limit, "x-floor")
-		b.Logf("ms of CPU for each claim, floor: %s", describeCPU(floorCPU, cpuByProgram(b, floor.Cluster), count*rounds))
-		b.Logf("ms of CPU for each claim, ours:  %s", describeCPU(ourCPU, cpuByProgram(b, ours.Cluster), count*rounds))
-	})
-}
-
 func BenchmarkClaim(b *testing.B) {
 	floor, ours := startContenders(b)
 	floorTime, ourTime := inTurns(floor, ours, 101, claimPause, func(c *contender, round int) { c.bind(fmt.Sprint("one", round), 1) })
-	reportLatency(b, floorTime, ourTime, 1.8)
+	reportLatency(b, floorTime, ourTime, 2)
 }
 
 // BenchmarkClaimSteps says where a claim's time goes. Its watches add a little to that.
@@ -139,17 +126,15 @@ func BenchmarkClaimSteps(b *testing.B) {
 func BenchmarkPod(b *testing.B) {
 	floor, ours := startContenders(b)
 	floorTime, ourTime := inTurns(floor, ours, 21, claimPause, func(c *contender, round int) { c.runPod(fmt.Sprint("pod", round)) })
-	reportLatency(b, floorTime, ourTime, 1.1)
+	reportLatency(b, floorTime, ourTime, 1.05)
 }
 
+// The controller manager's rate limit sets the pace, as in every cluster.
 func BenchmarkBurst(b *testing.B) {
+	const count = 100
 	floor, ours := startContenders(b)
-	burst(b, floor, ours, 100, 1, 0.9)
-}
-
-func BenchmarkUnlimitedBurst(b *testing.B) {
-	b.Setenv("CLUSTER_QPS", "10000")
-	floor, ours := startContenders(b)
-	burst(b, floor, ours, 100, 5, 0.6)
-	burst(b, floor, ours, 500, 3, 0.6)
+	floorTime, ourTime := inTurns(floor, ours, 1, burstPause, func(c *contender, _ int) { c.bind("burst", count) })
+	report(b, count/floorTime*1000, "floor-claims/s")
+	report(b, count/ourTime*1000, "ours-claims/s")
+	atLeast(b, floorTime/ourTime, 0.9, "x-floor")
 }

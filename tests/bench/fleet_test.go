@@ -28,21 +28,31 @@ const (
 
 // BenchmarkFleet runs the real controller and one real node among many whose kubelets and agents are simulated.
 func BenchmarkFleet(b *testing.B) {
-	s := bareCluster(b)
+	cluster := h.UpFor(b, h.Latest, 0)
+	require.NoError(b, cluster.Install())
+	snapshotController := cluster.StartSnapshotController(b)
+	s := cluster.NewSpace(b)
 	controller := s.StartController()
 	node, traffic := s.AddWatchedMachine("real", h.GiB)
 	// The copies below have the size and the shape of what the real parts write.
 	model := provision(s, node, "model")
+	backup := takeScheduledBackup(s, node)
+	snapshotController.Kill()
+	cluster.Do(b, "stop", "cp", "kcm")
+	cluster.Do(b, "stop", "cp", "scheduler")
+
 	var disks api.LocalPathNode
 	s.Read(b, node.ID, &disks)
+	disks.Status.Transfers = api.Endpoint{Address: "127.0.0.1:1", Fingerprint: strings.Repeat("0", 64)}
 	each(b, fleetNodes, func(i int) error { return simulateNode(s, i, disks.Status) })
 	controller.Kill()
-	each(b, fleetVolumes, func(i int) error { return simulateVolume(s, i, model) })
+	each(b, fleetVolumes, func(i int) error { return simulateVolume(s, i, model, backup) })
 
 	var start samples
 	start.time(func() {
 		controller.Start()
 		awaitFleet(s)
+		answerForStandbys(b, s)
 	})
 	b.Run("writes", func(b *testing.B) {
 		const count = 20
@@ -57,9 +67,9 @@ func BenchmarkFleet(b *testing.B) {
 		atMost(b, float64(len(controller.OwnWrites())+len(traffic.OwnWrites())-before)/count, 6, "writes/volume")
 
 		before = len(controller.Writes()) + len(traffic.Writes())
-		cpu, _ := cpuOf(controller.PID())
+		cpu := cpuOf(controller.PID())
 		time.Sleep(90 * time.Second) // The idle stretch is what is measured.
-		now, _ := cpuOf(controller.PID())
+		now := cpuOf(controller.PID())
 		atMost(b, float64(len(controller.Writes())+len(traffic.Writes())-before), 0, "idle-writes")
 		report(b, (now-cpu)/90, "idle-millicores")
 	})
@@ -73,7 +83,6 @@ func BenchmarkFleet(b *testing.B) {
 		require.Contains(b, traffic.Received(), model.Name)
 		atMost(b, float64(strings.Count(traffic.Received(), fleetMark)), 0, "mentions-of-others")
 	})
-	b.Run("beside the first release", func(b *testing.B) { compareWithRelease(b, s, controller.Process, 1, 45*time.Second) })
 }
 
 // provision hands a claim to the controller as the controller manager would, and returns its PV.
@@ -108,13 +117,16 @@ func simulateNode(s *h.Space, i int, status api.NodeStatus) error {
 	return s.Status().Patch(s.T.Context(), disks, unreported)
 }
 
-func simulateVolume(s *h.Space, i int, model *corev1.PersistentVolume) error {
+func simulateVolume(s *h.Space, i int, model *corev1.PersistentVolume, backup scheduledBackup) error {
 	ctx, node, handle := s.T.Context(), fleetName(i), "pvc-"+string(uuid.NewUUID())
 	claim := &h.Claim{ObjectMeta: s.Meta(fmt.Sprint("data-postgres-", i)), Spec: corev1.PersistentVolumeClaimSpec{
 		VolumeName: handle, StorageClassName: &model.Spec.StorageClassName, AccessModes: model.Spec.AccessModes,
 		Resources: corev1.VolumeResourceRequirements{Requests: model.Spec.Capacity},
 	}}
 	claim.Labels = map[string]string{"app.kubernetes.io/name": "postgres", "app.kubernetes.io/instance": "shop"}
+	if hasBackups(i) {
+		claim.Labels[scheduledLabel] = "true"
+	}
 	claim.Annotations = map[string]string{
 		h.SelectedNode: node, h.HandedTo: h.DriverName, "volume.beta.kubernetes.io/storage-provisioner": h.DriverName,
 		"pv.kubernetes.io/bind-completed": "yes", "pv.kubernetes.io/bound-by-controller": "yes",
@@ -125,6 +137,9 @@ func simulateVolume(s *h.Space, i int, model *corev1.PersistentVolume) error {
 	pv := model.DeepCopy()
 	pv.Name, pv.UID, pv.ResourceVersion, pv.ManagedFields, pv.Labels[api.NodeIDLabel] = handle, "", "", nil, node
 	pv.Spec.CSI.VolumeHandle, pv.Spec.ClaimRef.Name, pv.Spec.ClaimRef.UID = handle, claim.Name, claim.UID
+	if hasStandby(i) {
+		pv.Annotations["localpath.io/standby"] = "true"
+	}
 	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
 		for _, requirement := range append(term.MatchExpressions, term.MatchFields...) {
 			requirement.Values[0] = node
@@ -142,10 +157,14 @@ func simulateVolume(s *h.Space, i int, model *corev1.PersistentVolume) error {
 		Phase: api.PhaseReady, Incarnation: pv.Spec.CSI.VolumeAttributes["localpath.io/incarnation"], Pool: "default", PoolUUID: poolUUID,
 		Path: "/var/lib/localpath/" + handle + "_" + s.Name + "_" + claim.Name, Form: "directory", Size: object.Spec.Size,
 	}}
-	return errors.Join(s.Status().Update(ctx, claim), s.Status().Update(ctx, pv), s.Status().Update(ctx, object))
+	err := errors.Join(s.Status().Update(ctx, claim), s.Status().Update(ctx, pv), s.Status().Update(ctx, object))
+	if err != nil || !hasBackups(i) {
+		return err
+	}
+	return backup.copyFor(s, claim)
 }
 
-// awaitFleet waits until every node has its room published for both classes, and is guarded against autoscalers.
+// awaitFleet waits until every node has its room published for the classes, and is guarded against autoscalers.
 func awaitFleet(s *h.Space) {
 	require.EventuallyWithT(s.T, func(c *assert.CollectT) {
 		nodes := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}

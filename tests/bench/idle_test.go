@@ -27,13 +27,13 @@ func BenchmarkIdleCPU(b *testing.B) {
 	var perMinute samples
 	var stats *csi.NodeGetVolumeStatsResponse
 	for range minutes {
-		before, _ := cpuOf(node.PID())
+		before := cpuOf(node.PID())
 		// Kubelet asks once a minute.
 		time.Sleep(time.Minute)
 		var err error
 		stats, err = driver.NodeGetVolumeStats(b.Context(), &csi.NodeGetVolumeStatsRequest{VolumeId: v.GetVolumeId(), VolumePath: target})
 		require.NoError(b, err)
-		after, _ := cpuOf(node.PID())
+		after := cpuOf(node.PID())
 		perMinute = append(perMinute, after-before)
 	}
 	require.Greater(b, stats.GetUsage()[1].GetUsed(), int64(files), "the volume was not measured")
@@ -50,9 +50,10 @@ func BenchmarkIdleCPU(b *testing.B) {
 	atMost(b, 100*(idle/60_000+walk/restMillis), 1, "percent-of-a-core")
 }
 
-// compareWithRelease starts a process as the first release and as this code, in turns, and lets each come to rest.
-func compareWithRelease(b *testing.B, s *h.Space, p *h.Process, rounds int, rest time.Duration) {
+// compareWithRelease starts a process as release aadc3d3 and as this code, in turns, and lets each come to rest.
+func compareWithRelease(b *testing.B, s *h.Space, p *h.Process) {
 	b.Helper()
+	const rounds, rest = 3, 20 * time.Second
 	h.Run(b, h.Project("tests", "setup.sh"), "release="+h.FirstRelease)
 	released := filepath.Join(s.State, "tools", "release-"+h.FirstRelease, "bin", "localpath")
 
@@ -80,5 +81,5 @@ func BenchmarkIdleMemory(b *testing.B) {
 	n.Join("idle", nil, "--pool", "default="+h.NewDisk(b, "ext4", h.GiB).Path)
 	controller.Kill()
 	n.fill(b)
-	compareWithRelease(b, s, n.Process, 3, 20*time.Second)
+	compareWithRelease(b, s, n.Process)
 }

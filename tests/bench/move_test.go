@@ -34,22 +34,17 @@ func BenchmarkMoveFirstPass(b *testing.B) {
 	cluster := h.UpFor(b, h.Latest, 0)
 	require.NoError(b, cluster.Install())
 
-	for name, fill := range map[string]func(b *testing.B, dir string){
-		"one file of 2GiB": func(b *testing.B, dir string) {
-			b.Helper()
-			h.Run(b, "dd", "if=/dev/urandom", "of="+dir+"/file", "bs=1M", "count=2048")
-		},
-		"100000 files of 4KiB": func(b *testing.B, dir string) {
-			b.Helper()
-			fillWithFiles(b, dir, 100_000, 4*h.KiB)
-		},
-	} {
-		b.Run(name, func(b *testing.B) { compareWithRsync(b, cluster.NewBareSpace(b), fill) })
-	}
+	b.Run("one file of 2GiB", func(b *testing.B) {
+		compareWithRsync(b, cluster.NewBareSpace(b), 2*h.GiB, func(dir string) { h.Run(b, "dd", "if=/dev/urandom", "of="+dir+"/file", "bs=1M", "count=2048") })
+	})
+	b.Run("100000 files of 4KiB", func(b *testing.B) {
+		const count, size = 100_000, 4 * h.KiB
+		compareWithRsync(b, cluster.NewBareSpace(b), count*size, func(dir string) { fillWithFiles(b, dir, count, size) })
+	})
 }
 
 // compareWithRsync sends the same files over loopback, in turns, to a filesystem that has had none before.
-func compareWithRsync(b *testing.B, s *h.Space, fill func(b *testing.B, dir string)) {
+func compareWithRsync(b *testing.B, s *h.Space, bytes int64, fill func(dir string)) {
 	b.Helper()
 	s.StartController()
 	join := func(name string) (*h.Machine, *h.Disk) {
@@ -62,14 +57,16 @@ func compareWithRsync(b *testing.B, s *h.Space, fill func(b *testing.B, dir stri
 	sender, sourceDisk := join("-source")
 
 	var ours, whole, theirs, theirsDurable, memory samples
+	var best bounds
 	for round := range 3 {
 		claim := fmt.Sprint("data", round)
 		s.Claim(claim, "localpath", "3Gi", h.On(sender.Node.Name))
 		dir := s.Volume(s.Bound(claim)).Status.Path
-		fill(b, dir)
+		fill(dir)
 		h.Run(b, "sync", "-f", sourceDisk.Path)
 		time.Sleep(restTime)
 
+		best.measure(b, dir, bytes)
 		plain, durable := timeRsync(b, dir)
 		theirs, theirsDurable = append(theirs, plain), append(theirsDurable, durable)
 
@@ -88,7 +85,7 @@ func compareWithRsync(b *testing.B, s *h.Space, fill func(b *testing.B, dir stri
 	report(b, whole.median(), "whole-move-ms")
 	report(b, theirs.median(), "rsync-ms")
 	report(b, theirsDurable.median(), "rsync+sync-ms")
-	atMost(b, ours.median()/theirs.median(), 1, "x-rsync")
+	best.compare(b, ours)
 	atMost(b, slices.Max(memory), 150, "peak-MiB")
 }
 

@@ -141,7 +141,7 @@ func compareOperations(b *testing.B, few, many *loadedNode) {
 	var cpu [2]float64
 	nodes := []*loadedNode{few, many}
 	for i, n := range nodes {
-		cpu[i], _ = cpuOf(n.PID())
+		cpu[i] = cpuOf(n.PID())
 	}
 	for round := range rounds {
 		for i, n := range nodes {
@@ -154,7 +154,7 @@ func compareOperations(b *testing.B, few, many *loadedNode) {
 		}
 	}
 	for i, n := range nodes {
-		now, _ := cpuOf(n.PID())
+		now := cpuOf(n.PID())
 		cpu[i] = now - cpu[i]
 	}
 	for name, times := range map[string][2]samples{"create": create, "publish": publish, "delete": remove} {

@@ -177,12 +177,12 @@ func BenchmarkStandbysAtRest(b *testing.B) {
 
 	var before samples
 	for _, m := range nodes {
-		used, _ := cpuOf(m.PID())
+		used := cpuOf(m.PID())
 		before = append(before, used)
 	}
 	time.Sleep(rest)
 	for i, m := range nodes {
-		used, _ := cpuOf(m.PID())
+		used := cpuOf(m.PID())
 		atMost(b, 100*(used-before[i])/float64(rest.Milliseconds()), 2, "percent-of-a-core-"+m.Node.Name)
 		atMost(b, inMiB(statusOf(b, m.Process).RssAnon), 100, "MiB-"+m.Node.Name)
 	}

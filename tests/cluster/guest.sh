@@ -34,7 +34,7 @@ add_guest() {
 
 furnish_guest() {
 	local dir=$STATE/$1 i=${1#n}
-	cp -a "$LOCALPATH_CACHE/systemd/." .
+	cp -a "$LOCALPATH_CACHE/guest-root/." .
 	mkdir -p unit k8s dev proc sys run tmp root mnt var/lib/kubelet var/log usr/lib/modules etc/systemd/system
 	cp -a "$kernel/lib/modules/$release" usr/lib/modules/
 	cp -a "$STATE/tools/runtime" runtime
@@ -50,7 +50,7 @@ furnish_guest() {
 	printf '[Unit]\nWants=sysinit.target link.service containerd.service command.socket\n' >node.target
 	ln -s node.target default.target
 	service link oneshot "/bin/sh -ec 'ip link set lo up; ip link set eth0 up; ip addr add $NET.1$i/24 dev eth0; \
-		ip route add $PODS.0.0/16 via $NET.1; ip route add $API_VIP/32 via $NET.1; modprobe -a overlay veth bridge'"
+		ip route add $PODS.0.0/16 via $NET.1; ip route add $API_VIP/32 via $NET.1; modprobe -a overlay veth bridge loop dm_crypt'"
 	service containerd notify "/runtime/usr/bin/containerd --config /unit/containerd.toml" Delegate=yes
 	service kubelet simple "/k8s/kubelet --config /unit/kubelet.yaml --kubeconfig /unit/kubelet.conf --hostname-override $2 \
 		--node-labels kubernetes.io/hostname=$3 --node-ip $NET.1$i --v 2" Restart=always

@@ -104,7 +104,7 @@ func runSuite(t *testing.T, cluster *h.Cluster, class string, exceptions []excep
 	return reports[0].SpecReports.WithLeafNodeType(types.NodeTypeIt)
 }
 
-// judge prints the counts for docs/conformance.md, and fails a run that has tested nothing.
+// judge prints the counts for docs/figures.md, and fails a run that has tested nothing.
 func judge(t *testing.T, specs types.SpecReports, exceptions []exception) {
 	t.Helper()
 	passed, failed := specs.WithState(types.SpecStatePassed), specs.WithState(types.SpecStateFailureStates)

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An exception is a set of tests that is not run. docs/conformance.md lists the same ones.
+// An exception is a set of tests that is not run. docs/contributing.md lists the same ones.
 type exception struct {
 	tests  *regexp.Regexp
 	reason string

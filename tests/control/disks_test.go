@@ -108,7 +108,7 @@ func TestAPartialCopyIsAcceptedOnlyWithItsVolumesKept(t *testing.T) {
 	_, err := s.CLI("accept-disk", m.Node.Name, "default", "--keep-volumes")
 	require.ErrorContains(t, err, "nothing to accept")
 
-	// The copy's marker is that of the first release, and the state directory is lost, so only the cluster remembers.
+	// The copy's marker is of format 1, and the state directory is lost, so only the cluster remembers.
 	m.Kill()
 	disk := h.NewDisk(t, "ext4", 64*h.MiB)
 	h.Run(t, "sh", "-ec", `cp -a "$0/." "$1"; cd "$1"; rm */table ".localpath/volumes/$2.json"; rmdir .localpath/snapshots

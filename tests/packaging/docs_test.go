@@ -101,13 +101,13 @@ func TestEveryBlockOfCommandsInTheDocsIsRunByATest(t *testing.T) {
 var makeTarget = regexp.MustCompile("(?m)(?:^|`)make ([a-z-]+)")
 
 func TestTheArchitectureNamesTheOwnerOfEveryPackage(t *testing.T) {
-	pages := read(t, h.Project("docs", "architecture.md")) + strings.ReplaceAll(read(t, h.Project("docs", "storage.md")), "`", "`storage/")
+	page := read(t, h.Project("docs", "architecture.md"))
 	for _, pattern := range []string{"*/*.go", "*/*/*.go"} {
 		files, err := fs.Glob(os.DirFS(h.Project("pkg", "internal")), pattern)
 		require.NoError(t, err)
 		require.NotEmpty(t, files)
 		for _, file := range files {
-			assert.Contains(t, pages, "`"+filepath.Dir(file)+"`")
+			assert.Contains(t, page, "`"+filepath.Dir(file)+"`")
 		}
 	}
 }

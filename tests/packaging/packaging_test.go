@@ -2,9 +2,7 @@
 package packaging_test
 
 import (
-	"path/filepath"
 	"regexp"
-	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,25 +11,12 @@ import (
 )
 
 func TestGoInstallFromAGitURL(t *testing.T) {
-	const module = "github.com/localpath-csi/localpath"
-	commit, bin := h.Run(t, "git", "-C", h.Project(), "rev-parse", "HEAD"), t.TempDir()
-	t.Chdir(bin)
-	for name, value := range map[string]string{
-		"GOBIN": bin, "GOPRIVATE": module, "GOFLAGS": "", "GIT_ALLOW_PROTOCOL": "file",
-		"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "url.file://" + h.Project() + ".insteadOf", "GIT_CONFIG_VALUE_0": "https://" + module,
-	} {
-		t.Setenv(name, value)
-	}
-	h.Run(t, "go", "install", module+"/cmd/localpath@"+commit)
-	require.Regexp(t, `^localpath version v\d.*(`+commit[:12]+`|\.\d+)$`, h.Run(t, bin+"/localpath", "--version"))
+	commit := h.Run(t, "git", "-C", h.Project(), "rev-parse", "HEAD")
+	require.Regexp(t, `^localpath version v\d.*(`+commit[:12]+`|\.\d+)$`, h.Run(t, h.GoInstall(t), "--version"))
 }
 
 func TestRelease(t *testing.T) {
-	out := t.TempDir()
-	t.Setenv("OUT", out)
-	t.Setenv("PLATFORMS", "linux/"+runtime.GOARCH)
-	h.Run(t, "make", "-C", h.Project(), "release", "VERSION=v9.8.7", "IMAGE=images.example.test/localpath:9.8.7")
-	h.Run(t, "tar", "-C", out, "-xf", filepath.Join(out, "localpath-v9.8.7-linux-"+runtime.GOARCH+".tar.gz"))
+	out := h.MakeRelease(t, "v9.8.7", "images.example.test/localpath:9.8.7")
 	require.Equal(t, "localpath version v9.8.7", h.Run(t, out+"/localpath", "--version"))
 	require.Contains(t, h.Run(t, out+"/kubectl-localpath", "adopt", "--help"), "kubectl localpath adopt PV...")
 	require.Contains(t, read(t, out+"/install.yaml"), "image: images.example.test/localpath:9.8.7")

@@ -55,6 +55,7 @@ func TestDatabasesSurviveAPowerCutWithNobodysHelp(t *testing.T) {
 	pg.ResumeLoad()
 	s.awaitStandbys("n2", claims[:2]...)
 	s.Diagnosis("localpath import --replica")
+	s.Listed(`data-maria-0 +n2\S* .* Fenced,Diverged`)
 	s.Localpath("import", "--replica", s.Name+"/data-maria-0", "--claim", s.Name+"/old")
 	s.Shell(t, "n2", "ls "+s.Volume(s.Bound("old")).Status.Path+"/mysql/shop/commits.ibd")
 	s.Localpath("purge", "--replicas", "-n", s.Name, claims[0], claims[1])
@@ -118,4 +119,23 @@ func TestASnapshotThatWaitsForADeadNodeIsTakenWhereTheVolumeGoesOn(t *testing.T)
 	s.Localpath("purge", "--replicas", "-n", s.Name, counted[1])
 	s.Localpath("set", "-n", s.Name, "old", "--from-class")
 	require.Equal(t, "true", s.Bound("old").Annotations["localpath.io/standby"])
+}
+
+func TestAStandbyTakesOverWhenTheNodeIsDeleted(t *testing.T) {
+	h.Long(t)
+	s := newSite(t)
+	class := s.Class(map[string]string{"standby": "true"})
+	s.startCounter(class, class)
+	s.awaitStandbys("n3", counted...)
+
+	s.Do(t, "off", "n2")
+	s.Kubectl(t, "delete", "node", nameOf("n2"))
+	s.awaitCounting("n3")
+	require.Equal(t, s.instantOfFailover(counted[0]), s.instantOfFailover(counted[1]))
+
+	s.powerOn("n2")
+	s.awaitOldCopies()
+	s.awaitStandbys("n2", counted...)
+	s.requireOneWriterAtATime(1)
+	s.Localpath("purge", "--replicas", "-n", s.Name, counted[0], counted[1])
 }

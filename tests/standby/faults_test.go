@@ -1,7 +1,6 @@
 package standby_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -84,15 +83,6 @@ func (s *site) signalDriver(machine, signal string) {
 	s.Shell(s.t, machine, `for pid in $(pidof localpath); do ! grep -qa node-name /proc/$pid/cmdline || kill -`+signal+` $pid; done`)
 }
 
-// stopInMidRound stops a standby's driver a seeded moment after it has begun a journal, and logs what each journal has by then.
-func (s *site) stopInMidRound(standby string) {
-	s.t.Log(s.Shell(s.t, standby, fmt.Sprintf(`driver=$(pgrep -f '^[^ ]*localpath node'); cd /var/lib/localpath/.localpath/moves
-		until set -- *.journal; [ -e $1 ]; do :; done
-		n=%d; while [ $n -gt 0 ]; do n=$((n-1)); done
-		kill -STOP $driver
-		for file in *.journal; do [ -e $file ] && echo "$(stat -c %%s $file) bytes, $(grep -ac lpround1 $file) footers" || echo applied; done`, s.random.IntN(8000))))
-}
-
 var faults = []fault{
 	{"the source is cut off, and its driver hangs", failsOver, func(s *site, source, _ string) func() {
 		s.signalDriver(source, "STOP")
@@ -124,15 +114,8 @@ var faults = []fault{
 		return s.awaitDrivers
 	}},
 	{"the source's power is cut", failsOver, func(s *site, source, _ string) func() { return s.powerOff(source) }},
-	{"the source's power is cut in mid-round", failsOver, func(s *site, source, standby string) func() {
-		s.stopInMidRound(standby)
-		defer s.signalDriver(standby, "CONT")
-		return s.powerOff(source)
-	}},
-	{"the standby's power is cut in mid-round", runsOn, func(s *site, _, standby string) func() {
-		s.stopInMidRound(standby)
-		return s.powerOff(standby)
-	}},
+	sourceDiesWhile(filling), sourceDiesWhile(prepared), sourceDiesWhile(applying),
+	standbyDiesWhile(filling), standbyDiesWhile(prepared), standbyDiesWhile(applying),
 	{"the source is cut off", failsOver, func(s *site, source, _ string) func() { return s.cut(source, toAPI, toPeer) }},
 	{"the source has only its standby", runsOn, func(s *site, source, _ string) func() { return s.cut(source, toAPI) }},
 	{"the source has only the API server", runsOn, func(s *site, source, _ string) func() { return s.cut(source, toPeer) }},
@@ -200,6 +183,6 @@ func requireNoStop(t *testing.T, writes []float64) {
 func (s *site) awaitOldCopies() {
 	h.Eventually(s.t, func(c *assert.CollectT) {
 		output, _ := s.CLI("ls", "-n", s.Name)
-		assert.Equal(c, len(counted), strings.Count(output, "Fenced "), output)
+		assert.Equal(c, len(counted), strings.Count(output, "Fenced,Diverged "), output)
 	})
 }

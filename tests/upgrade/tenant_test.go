@@ -88,7 +88,7 @@ func (u *tenant) fill() {
 	u.write("resident", u.residentVolumes()...)
 	u.write(visitor.Name, u.trashed, u.unmounted)
 	u.snapshot(u.kinds...)
-	// The first release took no groups.
+	// Release aadc3d3 took no groups.
 	if u.site.installed != u.site.first {
 		require.NoError(u.T, u.site.localpath("snapshot", "-n", u.Name, "pod/"+visitor.Name))
 	}

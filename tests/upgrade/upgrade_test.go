@@ -27,7 +27,7 @@ func TestUpgrade(t *testing.T) {
 
 	site.apply(t, site.first)
 	site.awaitVersions(t, site.first, site.first, site.first)
-	stage(t, "the first release", parts{"tenant": func(t *testing.T) { early.in(t).fill() }})
+	stage(t, "release "+h.FirstRelease, parts{"tenant": func(t *testing.T) { early.in(t).fill() }})
 
 	site.apply(t, site.last)
 	site.restart(t, n1, n2)

@@ -67,6 +67,9 @@ type MoveSpec struct {
 	MoveOptions `json:",inline"`
 }
 
+// IsSwitchover reports whether a drain has asked for the move only to take a pod to its standby, from a node that stays.
+func (s *MoveSpec) IsSwitchover() bool { return s.ForDrain && s.LeaveSnapshots }
+
 // MoveOptions say how a move treats its pods and its old copies.
 type MoveOptions struct {
 	// EvictUnowned lets the controller evict a pod that nothing would make again.

@@ -255,6 +255,9 @@ type Pool struct {
 	// Reflinks means that copies share blocks.
 	// +optional
 	Reflinks bool `json:"reflinks,omitempty"`
+	// Encrypted means that all of the filesystem lies on dm-crypt. No other kind of encryption is seen.
+	// +optional
+	Encrypted bool `json:"encrypted,omitempty"`
 	// Changes says how a copy finds what a running pod has written. It is empty until the tracker has been tried.
 	// +optional
 	Changes ChangeSource `json:"changes,omitempty"`

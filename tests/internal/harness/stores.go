@@ -73,21 +73,17 @@ func StartRESTStore(t testing.TB, dir string, flags ...string) *Store {
 	return s
 }
 
-// SeaweedFS has sockets at fixed paths in /tmp, so it gets a /tmp of its own. That may hide the program itself.
-const weedScript = `exec 3<"$(command -v weed)"; mount --bind "$0" /tmp
-TMPDIR=/tmp exec /proc/self/fd/3 -logtostderr server -dir /tmp -ip "$1" -s3 -master.peers=none -master.telemetry=false \
-	-master.volumeSizeLimitMB=64 -volume.max=100`
-
-// StartS3Store runs SeaweedFS with one bucket. Its ports are fixed, so the test must have a network of its own.
+// StartS3Store has rclone serve one bucket. Its port is fixed, so the test must have a network of its own.
 // The prefix is a command that runs another in that network.
 func StartS3Store(t testing.TB, ip string, prefix ...string) *Store {
 	t.Helper()
-	bucket := "http://" + ip + ":8333/bucket"
+	address := ip + ":8333"
+	bucket := "http://" + address + "/bucket"
 	s := newStore(t, "s3:"+bucket+"/prefix", "", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 	id, key := s.Settings["AWS_ACCESS_KEY_ID"], s.Settings["AWS_SECRET_ACCESS_KEY"]
 
-	s.Process = StartProcess(t, "env", slices.Concat([]string{"AWS_ACCESS_KEY_ID=" + id, "AWS_SECRET_ACCESS_KEY=" + key}, prefix, []string{
-		"unshare", "--mount", "sh", "-ec", weedScript, TempDir(t), ip,
+	s.Process = StartProcess(t, "env", slices.Concat([]string{`RCLONE_AUTH_KEY="` + id + "," + key + `"`}, prefix, []string{
+		"rclone", "serve", "s3", "--config=", "--addr", address, TempDir(t),
 	})...)
 	makeBucket := slices.Concat(prefix, []string{
 		"curl", "-fsS", "--noproxy", "*", "-X", "PUT", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", id + ":" + key, bucket,
@@ -99,7 +95,7 @@ func StartS3Store(t testing.TB, ip string, prefix ...string) *Store {
 	return s
 }
 
-// StartS3Store runs SeaweedFS beside the control plane, where the nodes' pods reach it.
+// StartS3Store runs that server beside the control plane, where the nodes' pods reach it.
 func (c *Cluster) StartS3Store(t testing.TB) *Store {
 	t.Helper()
 	return StartS3Store(t, "10.250.0.1", "nsenter", "-n", "-t", c.pidOf("cp"))

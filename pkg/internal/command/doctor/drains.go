@@ -27,7 +27,7 @@ func (e *exam) judgeDrain(host inventory.Host) []verdict {
 	var bytes int64
 	var count int
 	for _, v := range e.dataOn(host.ID) {
-		isNeedless := v.IsSpare() && e.IsServedElsewhere(*v) && !e.IsDiverged(*v)
+		isNeedless := v.IsSpare() && e.IsServedElsewhere(*v) && !v.Diverged
 		if isNeedless || v.State == inventory.Trashed || v.State == inventory.Deleting || drain.CanBeRebuilt(e.PVsOf(v.Name)...) {
 			continue
 		}

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -114,7 +113,7 @@ func (f *Facts) gatherWorkloads(ctx context.Context, reader client.Reader, targe
 		needed.List(ctx, "statefulsets", &statefulSets, scope)
 	}
 	if len(needed.Forbidden) > 0 {
-		return fmt.Errorf("it is forbidden to you to list %v: ask the cluster's admin for that right", needed.Forbidden)
+		return inventory.ForbiddenError(needed.Forbidden)
 	}
 
 	rest := inventory.Lister{Reader: reader, Err: needed.Err}

@@ -74,7 +74,7 @@ func (e *exam) judgeMounts(pod *corev1.Pod) []verdict {
 	return verdicts
 }
 
-// judgeFSGroup finds a volume that the first release adopted, and whose files kubelet has been changing since.
+// judgeFSGroup finds a volume that release aadc3d3 adopted, and whose files kubelet has been changing since.
 func (e *exam) judgeFSGroup(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) []verdict {
 	pv := e.PV(claim.Spec.VolumeName)
 	hasFSGroup := pod.Spec.SecurityContext != nil && pod.Spec.SecurityContext.FSGroup != nil

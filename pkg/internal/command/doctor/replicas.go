@@ -86,7 +86,7 @@ func (e *exam) judgeSpare(v inventory.Volume) []verdict {
 		return harms("a copy that is %s lies at %s on node %s, and no other copy is Ready", v.State, v.Path, v.Node).
 			fixedBy("bring the other copy's node back, or see whether this one can serve with: localpath failover %s/%s --dry-run", v.Type, v.Name).
 			orGiveUp("the data is not wanted", purge, "each of its copies that does not serve").alone()
-	case e.IsDiverged(v):
+	case v.Diverged:
 		return harms("a failover or a failed check has left a copy at %s on node %s, which may have writes that the volume lacks", v.Path, v.Node).
 			fixedBy("copy from there what you need, or give it a claim of its own: localpath import --replica %s --claim %s/%s-old", v.Name, v.Namespace, v.Claim).
 			orGiveUp("you have it all", purge, "each of its fenced copies").alone()

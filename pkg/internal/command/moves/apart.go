@@ -34,6 +34,9 @@ func (c Command) ImportReplica(ctx context.Context, choice admin.Choice, claim s
 	// The trial finds what speaks against the claim, before the copy is touched.
 	trial, key := c.Admin, admin.ClaimKey(choice.Namespace, claim)
 	trial.DryRun, copied.Name = true, r.Spec.HandleApart()
+	if !c.DryRun {
+		trial.Say = func(string, ...any) {}
+	}
 	if err := trial.Recover(ctx, copied, key); err != nil || c.DryRun {
 		return err
 	}

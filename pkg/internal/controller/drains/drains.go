@@ -261,13 +261,13 @@ func (r *reconciler) endDrain(ctx context.Context, node *corev1.Node) (again tim
 	var moves api.LocalPathMoveList
 	err = errors.Join(err, r.List(ctx, &moves, client.UnsafeDisableDeepCopy))
 	for _, move := range moves.Items {
-		isSwitchover := move.Spec.LeaveSnapshots && drain.IsCordoned(node)
-		if !move.Spec.ForDrain || move.Status.From.ID != id || !move.IsRunning() || isSwitchover {
+		isStillWanted := move.Spec.IsSwitchover() && drain.IsCordoned(node)
+		if !move.Spec.ForDrain || move.Status.From.ID != id || !move.IsRunning() || isStillWanted {
 			continue
 		}
 		// A switchover has no copy to keep.
 		left := keepCopy - time.Since(move.CreationTimestamp.Time)
-		if left <= 0 || drain.IsCordoned(node) || move.Spec.LeaveSnapshots {
+		if left <= 0 || drain.IsCordoned(node) || move.Spec.IsSwitchover() {
 			err = errors.Join(err, kube.DeleteByUID(ctx, r.Logging("Cancelled a move", "its drain has not come back, or its node is to stay"), &move))
 		}
 		again = cluster.Soonest(again, max(left, 0))

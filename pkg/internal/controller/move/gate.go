@@ -45,7 +45,7 @@ func (r *reconciler) checkMayEvict(ctx context.Context, move *api.LocalPathMove)
 func (r *reconciler) isDrainUnderWay(ctx context.Context, move *api.LocalPathMove, nodeName string) bool {
 	disks := cluster.Peek[api.LocalPathNode](ctx, r.View, move.Status.From.ID)
 	isEmptying := disks != nil && disks.Spec.Draining
-	return drain.IsCordoned(cluster.Peek[corev1.Node](ctx, r.View, nodeName)) && (isEmptying || move.Spec.LeaveSnapshots)
+	return drain.IsCordoned(cluster.Peek[corev1.Node](ctx, r.View, nodeName)) && (isEmptying || move.Spec.IsSwitchover())
 }
 
 // checkTurn lets one move at a time take down a pod of a StatefulSet.

@@ -132,7 +132,7 @@ func (r *reconciler) readPods(ctx context.Context, w *world) error {
 	for i := range w.pods {
 		pod := &w.pods[i]
 		facts := replicas.Pod{
-			Name: pod.Name, UID: pod.UID, IsOwned: metav1.GetControllerOf(pod) != nil,
+			UID: pod.UID, IsOwned: metav1.GetControllerOf(pod) != nil,
 			IsPending: pod.Status.Phase == corev1.PodPending, IsEnding: pod.DeletionTimestamp != nil,
 		}
 		if node := cluster.Peek[corev1.Node](ctx, r.View, pod.Spec.NodeName); node != nil {

@@ -38,7 +38,7 @@ func poolOf(info store.PoolInfo) api.Pool {
 		Contents: api.PoolContents{
 			Volumes: int32(info.Contents.Volumes), Snapshots: int32(info.Contents.Snapshots), Trash: int32(info.Contents.Trash),
 		},
-		Schedulable: info.Schedulable, Quota: info.Quota, Reflinks: info.Reflinks,
+		Schedulable: info.Schedulable, Quota: info.Quota, Reflinks: info.Reflinks, Encrypted: info.Encrypted,
 		Total: info.Total, Used: info.Used, Available: info.Available,
 		Capacity: info.Capacity, Promised: info.Promised, Reservable: info.Reservable, Free: info.Free,
 	}

@@ -108,7 +108,7 @@ func (v *Verdict) judgeLeftover(cluster *inventory.Cluster, data inventory.Volum
 	case data.State == inventory.Deleting:
 	case data.State == inventory.Trashed:
 		v.note("%s is deleted, and can be brought back only while it is here.", what)
-	case cluster.IsDiverged(data):
+	case data.Diverged:
 		v.block("%s has a copy here that may have writes which the volume lacks. Keep it with localpath import --replica, or remove it: localpath purge --replicas -n %s %s",
 			what, data.Namespace, data.Claim)
 	case data.State == inventory.Fenced && cluster.IsServedElsewhere(data):

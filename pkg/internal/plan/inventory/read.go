@@ -101,7 +101,7 @@ func Read(ctx context.Context, reader client.Reader, needed ...Resource) (*Clust
 
 	for _, resource := range needed {
 		if slices.Contains(lister.Forbidden, resource) {
-			return nil, fmt.Errorf("it is forbidden to you to list %s: ask the cluster's admin for that right", resource)
+			return nil, ForbiddenError{resource}
 		}
 	}
 
@@ -128,4 +128,12 @@ func ReadInstalled(ctx context.Context, reader client.Reader, needed ...Resource
 		return nil, fmt.Errorf("the cluster has no %s: is localpath installed on this cluster?", LocalNodes)
 	}
 	return cluster, nil
+}
+
+// ForbiddenError is a list of what a command needs, and its user may not read.
+type ForbiddenError []Resource
+
+func (e ForbiddenError) Error() string {
+	return fmt.Sprintf("it is forbidden to you to list %v: ask the cluster's admin for that right. "+
+		"Without it, ls, doctor and backups can look at a namespace of your own, with -n", []Resource(e))
 }

@@ -72,6 +72,8 @@ type Volume struct {
 	// LagSeconds is set on a standby that shows an instant. LacksStandby is set on a volume that is to have one, and has none.
 	LagSeconds   *int64 `json:"lagSeconds,omitempty"`
 	LacksStandby bool   `json:"lacksStandby,omitempty"`
+	// Diverged is set on a fenced copy that may have writes that its volume lacks.
+	Diverged bool `json:"diverged,omitempty"`
 	// Atomic is set on a copy, and says whether it shows its source at one instant. If not, Torn says why.
 	Atomic *bool  `json:"atomic,omitempty"`
 	Torn   string `json:"torn,omitempty"`
@@ -213,6 +215,8 @@ func (c *Cluster) sparesOn(host Host, spares []api.ReplicaOnDisk, wanted Type) (
 		}
 		if spare.Role == api.RoleFenced {
 			v.State = Fenced
+			isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && v.IsReplica(r) }
+			v.Diverged = slices.ContainsFunc(c.ReplicasOf(spare.Handle, spare.Snapshot).Replicas, isDiverged)
 		}
 		if !spare.Snapshot && spare.Role == api.RoleFollowing {
 			c.describeIfStandby(&v, spare.ID)
@@ -258,12 +262,6 @@ func (c *Cluster) IsServedElsewhere(spare Volume) bool {
 	}
 	object := c.localVolumes[name]
 	return object != nil && isServed(kube.NodeIDOf(object), object.Spec.DataSpec, object.Status.DataStatus)
-}
-
-// IsDiverged reports whether a spare copy may have writes that its volume lacks.
-func (c *Cluster) IsDiverged(spare Volume) bool {
-	isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && spare.IsReplica(r) }
-	return spare.IsSpare() && slices.ContainsFunc(c.ReplicasOf(spare.Name, spare.Type == TypeSnapshot).Replicas, isDiverged)
 }
 
 // IsMoving reports whether a running move has the data.

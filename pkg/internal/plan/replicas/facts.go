@@ -107,8 +107,7 @@ func (pv PV) LeadsTo(place Place) bool {
 
 // Pod is what matters of a pod that uses the claim.
 type Pod struct {
-	Name string
-	UID  types.UID
+	UID types.UID
 	// NodeID is "" if the pod's Node is gone.
 	NodeID string
 	// IsOwned means that something would make the pod again.

@@ -37,14 +37,14 @@ func Offer(ctx context.Context, i pool.Item, to *wire.Sender, inRounds bool) (wi
 
 // ScratchFor returns a path to which copies.ScratchSuffix is added for a sender's block sums.
 func (b *Builder) ScratchFor(offer wire.Offer, p *pool.Pool) (path string, release func(), err error) {
-	name := record.NewIncarnation()
 	const bytesPerSumByte, margin = 1024, 16 * volume.MiB
 	space, err := disk.Statfs(p.Path)
 	if err == nil && (space.ReadOnly || space.Available < offer.Holds.Bytes/bytesPerSumByte+margin) {
-		return filepath.Join(b.SumsDir, name), func() {}, os.MkdirAll(b.SumsDir, 0o700)
+		return filepath.Join(b.SumsDir, record.NewIncarnation()), func() {}, os.MkdirAll(b.SumsDir, 0o700)
 	}
 
-	return p.Join(record.StagingDir, name), b.Index.HoldScratch(name), nil
+	path, release = b.scratchIn(p)
+	return path, release, nil
 }
 
 // HearOffer trusts the sender's record no more than one on a disk.

@@ -1,5 +1,7 @@
 // Package builder makes new data by stage, record and rename, and runs the copies that fill it in the background.
 // It never removes or replaces data that has a record, and leaves it to its callers what to make.
+//
+// After a crash, staged data with a record is moved on, and without one it is removed.
 package builder
 
 import (

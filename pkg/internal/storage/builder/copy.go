@@ -137,11 +137,13 @@ func (b *Builder) lookAtSource(ref record.Ref) (copies.Source, error) {
 
 // Watch returns the source of the changes below a directory in a pool.
 func (b *Builder) Watch(p *pool.Pool, dir string) changes.Source {
-	scratch := func() (path string, release func()) {
-		name := record.NewIncarnation()
-		return p.Join(record.StagingDir, name), b.Index.HoldScratch(name)
-	}
-	return b.Tracker.Watch(dir, track.Pool{Path: p.Path, Scratch: scratch})
+	return b.Tracker.Watch(dir, track.Pool{Path: p.Path, Scratch: func() (string, func()) { return b.scratchIn(p) }})
+}
+
+// scratchIn returns a new path in staging, which no sweep removes until it is released.
+func (b *Builder) scratchIn(p *pool.Pool) (path string, release func()) {
+	name := record.NewIncarnation()
+	return p.Join(record.StagingDir, name), b.Index.HoldScratch(name)
 }
 
 // CopyOfArchive is NewCopy for a source that is an archive.

@@ -1,5 +1,8 @@
 // Package copies fills new snapshots and volumes from their sources, at one instant: it runs mirrors, and pauses the
 // writers for their last pass. It writes only in the staging directory, and leaves room, locks and records to the store.
+//
+// Passes go on until one is very short, or hardly shorter than the last. Writers that cannot be paused are watched: the
+// copy shows one instant if nothing changes for two whole passes.
 package copies
 
 import (

@@ -64,6 +64,9 @@ func Frozen(string) bool { return false }
 // CanShare is false, since Windows makes no copies.
 func CanShare(string) bool { return false }
 
+// IsEncrypted is false, since BitLocker is not looked for.
+func IsEncrypted(string) bool { return false }
+
 func volumeOf(path string) (string, error) {
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {

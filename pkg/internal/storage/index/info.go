@@ -146,9 +146,9 @@ type PoolInfo struct {
 	Removal  string
 	Contents Contents
 
-	Schedulable     bool
-	Quota, Reflinks bool
-	Tracking        track.Verdict
+	Schedulable                bool
+	Quota, Reflinks, Encrypted bool
+	Tracking                   track.Verdict
 	// Total, Used and Available are the filesystem's own figures.
 	Total, Used, Available int64
 	// Capacity is what the pool could promise if it had no volumes, and Promised what it has set aside.

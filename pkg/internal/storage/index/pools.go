@@ -34,8 +34,8 @@ type Status struct {
 
 // Facts are found out when a pool comes online.
 type Facts struct {
-	UUID, Disk, Filesystem string
-	Quota, Reflinks        bool
+	UUID, Disk, Filesystem     string
+	Quota, Reflinks, Encrypted bool
 }
 
 // problem says why the pool cannot be used, or is nil.

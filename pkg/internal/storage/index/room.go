@@ -50,7 +50,7 @@ func (x *Index) describeLocked(p *pool.Pool) PoolInfo {
 	info := PoolInfo{
 		Disk: ps.Disk, Offline: ps.problem(), Outage: ps.outage.name, Unread: errors.Is(ps.problem(), errUnread),
 		Schedulable: ps.Config.Schedulable && !x.allClosed && !slices.Contains(x.closed, p.Name),
-		Quota:       ps.Quota, Reflinks: ps.Reflinks, Promised: ps.promised + ps.trash.Stuck,
+		Quota:       ps.Quota, Reflinks: ps.Reflinks, Encrypted: ps.Encrypted, Promised: ps.promised + ps.trash.Stuck,
 	}
 	if info.Offline == nil && ps.space.err != nil {
 		info.Offline = volume.Errorf(volume.ErrOffline, "pool %s is offline: %w", p.Name, ps.space.err)

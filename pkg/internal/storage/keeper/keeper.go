@@ -1,5 +1,9 @@
 // Package keeper takes pools online and offline, and waits for their disks only so long. It keeps the index true to the
 // disks, so all other work locks, finds and saves its items here. It neither makes, copies nor deletes a user's data.
+//
+// A thread that writes to a frozen filesystem cannot be killed, and keeps its process from ending. So a pool is probed with
+// disk.Frozen before it is written to, and is checked in a goroutine that its caller can leave. A stall keeps the pool's
+// index, so nothing is read again when it ends.
 package keeper
 
 import (

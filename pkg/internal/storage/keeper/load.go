@@ -43,7 +43,7 @@ func (k *Keeper) load(p *pool.Pool, seen sighting, call *stall.Call) error {
 
 	facts := index.Facts{
 		UUID: poolUUID, Disk: place.Disk, Filesystem: seen.filesystem,
-		Quota: kinds.HasQuotas(p.Path), Reflinks: disk.CanShare(p.Join(record.StagingDir)),
+		Quota: kinds.HasQuotas(p.Path), Reflinks: disk.CanShare(p.Join(record.StagingDir)), Encrypted: disk.IsEncrypted(p.Path),
 	}
 	if err := k.Index.SampleSpace(p, disk.Statfs); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (k *Keeper) load(p *pool.Pool, seen sighting, call *stall.Call) error {
 	p.Resumed.Store(true)
 
 	k.Log.Info("Pool is online", "pool", p.Name, "path", p.Path, "items", len(entries),
-		"quota", facts.Quota, "reflinks", facts.Reflinks)
+		"quota", facts.Quota, "reflinks", facts.Reflinks, "encrypted", facts.Encrypted)
 	p.TrashDue.Send()
 	p.SampleDue.Send()
 	return nil

@@ -163,7 +163,7 @@ func makePoolDirs(path string) error {
 // checkMounted refuses to start a pool where its disk seems to be missing. A pool that has been started in a
 // system directory before, as on a cloud's scratch disk at /mnt, may start there again.
 func checkMounted(place disk.Place, startedBefore bool, formerMountPoint string) error {
-	// The first release remembered no mount point.
+	// Format 1 has no mount point.
 	asBefore := startedBefore && (formerMountPoint == "" || formerMountPoint == place.MountPoint)
 	switch {
 	case place.OnRoot:

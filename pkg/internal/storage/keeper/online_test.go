@@ -26,7 +26,7 @@ func TestRequireMount(t *testing.T) {
 	require.ErrorContains(t, checkMounted(underMnt, false, ""), "filesystem of /mnt")
 	require.ErrorContains(t, checkMounted(underMnt, true, "/mnt/a"), "filesystem of /mnt", "its own disk is missing")
 	require.NoError(t, checkMounted(underMnt, true, "/mnt"), "a scratch disk at /mnt is wiped at each boot")
-	require.NoError(t, checkMounted(underMnt, true, ""), "the first release served it there")
+	require.NoError(t, checkMounted(underMnt, true, ""), "a pool of format 1 was served there")
 }
 
 func TestWhatIsLeftOfARenamedPoolWritesNothing(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/kernel"
 )
 
 // Freezing a process can make its io_uring writes fail with ECANCELED, when one needs a new kernel worker just then.
@@ -19,10 +19,8 @@ const ringName = "anon_inode:[io_uring]"
 
 // Harm says why a pause would hurt the processes of these cgroups, and what to do. It returns "" if it would not.
 func Harm(cgroups []Cgroup) string {
-	var system unix.Utsname
-	_ = unix.Uname(&system) // With no answer, the kernel counts as old.
-	release := unix.ByteSliceToString(system.Release[:])
-	if sparesRings(release) {
+	release := kernel.Running()
+	if release.IsAtLeast(safeMajor, safeMinor) {
 		return ""
 	}
 	for _, cgroup := range cgroups {
@@ -36,12 +34,6 @@ func Harm(cgroups []Cgroup) string {
 		}
 	}
 	return ""
-}
-
-func sparesRings(release string) bool {
-	var major, minor int
-	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
-	return major > safeMajor || (major == safeMajor && minor >= safeMinor)
 }
 
 // hasRing looks in two places, since a ring can do without either a mapping or a descriptor.

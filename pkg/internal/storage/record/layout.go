@@ -115,7 +115,7 @@ type Marker struct {
 	UUID   string `json:"uuid"`
 	NodeID string `json:"nodeID"`
 	// Filesystem is the identity of the one that the marker was written on, so a copy of the marker gives itself away.
-	// The first release wrote none.
+	// Format 1 has none.
 	Filesystem string `json:"filesystem,omitempty"`
 }
 

@@ -143,7 +143,7 @@ func (r *Record) validatePath(ref Ref) error {
 	return nil
 }
 
-// WhyTorn is for a copy that is not atomic. The first release noted no reason.
+// WhyTorn is for a copy that is not atomic. Format 1 has no reason.
 func (r *Record) WhyTorn() string {
 	return cmp.Or(r.Torn, "the volume was in use while it was copied")
 }

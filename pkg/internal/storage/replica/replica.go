@@ -2,6 +2,17 @@
 // discards the spares. It never mounts a volume or deletes one that serves, and is told which replica is to serve.
 //
 // A replica changes its role by two renames. The first, of its record, decides; loading a pool makes up for the second.
+//
+// A source's hold is in memory only. Handing over needs a last pass by the same process, with the hold unbroken since, so
+// a restart costs one more pass and loses no write.
+//
+// # A standby's round
+//
+//  1. Passes beside the writers send what has changed. The standby appends it to a journal, and leaves its copy alone.
+//  2. The pod is paused for the last pass. That goes into a buffer, so the pause never waits for the link.
+//  3. Each standby of the pod syncs its journal, with a footer that has checksums. Then all are told to commit.
+//  4. Each records the instant, and then applies its journal. After a crash it replays a journal if the record of any
+//     member shows that instant, and else drops it.
 package replica
 
 import (

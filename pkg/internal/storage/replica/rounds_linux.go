@@ -22,6 +22,9 @@ import (
 // RoundInterval is the least rest between two rounds. It is a variable for tests.
 var RoundInterval = 5 * time.Second
 
+// A volume that no pod has written to for so long is looked at less often, since a node may have hundreds.
+const dormantAfter = 5 * time.Minute
+
 // groupMember is a connected feed.
 type groupMember struct {
 	copies.Standing
@@ -112,6 +115,8 @@ type group struct {
 	committed int64
 	// missed counts the latest rounds that have found no instant.
 	missed int
+	// lastPause is when a round last had to hold a writer still.
+	lastPause time.Time
 	// patience is kept for as long as the same pods write, so that no round waits for the API server.
 	patience    copies.Patience
 	patientPods []string
@@ -176,7 +181,13 @@ func (g *group) run(ctx context.Context, wake pool.Signal) error {
 func (g *group) round(ctx context.Context) (rest time.Duration, err error) {
 	found, err := g.Next(ctx)
 	rest = max(RoundInterval, 100*found.Paused)
-	idleRest := max(rest, RoundInterval*3/2, 19*found.Pass)
+	if found.Paused > 0 {
+		g.lastPause = time.Now()
+	}
+	idleRest := max(rest, 19*found.Pass)
+	if time.Since(g.lastPause) > dormantAfter {
+		idleRest = max(idleRest, RoundInterval*3/2)
+	}
 
 	switch {
 	case errors.Is(err, volume.ErrNotAtomic):

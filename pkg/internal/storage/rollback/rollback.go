@@ -2,6 +2,9 @@
 //
 // Each volume goes through the stages of record.Rollback, and takes no new mount until EndRollback. That never lets go
 // of a group that is half swapped, so a pod sees wholly the old data or wholly the new.
+//
+// No member is committed until all are staged, and each has a snapshot that was taken since it was held. Once one is
+// committed, all go forward, whether or not the request still exists.
 package rollback
 
 import (

@@ -32,15 +32,17 @@ func newBenchPool(b *testing.B, countsInstructions bool) Pool {
 }
 
 type namedSource struct {
-	name  string
-	watch func() changes.Source
+	name string
+	// passes is how many it takes to catch up with a writer. The scan reads as much in each.
+	passes int
+	watch  func() changes.Source
 }
 
 func bothSources(b *testing.B, pool Pool, dir string) []namedSource {
 	b.Helper()
 	return []namedSource{
-		{"tracker", func() changes.Source { return newTracker(b).Watch(dir, pool) }},
-		{"scan", func() changes.Source { return changes.Scan("it is measured") }},
+		{"tracker", 4, func() changes.Source { return newTracker(b).Watch(dir, pool) }},
+		{"scan", 1, func() changes.Source { return changes.Scan("it is measured") }},
 	}
 }
 
@@ -77,8 +79,8 @@ func writeAtRandom(file *os.File, size int64) (stop func()) {
 }
 
 // lastPassOf makes passes beside the writer, 5 s apart if they can, and the last pass when the next would be due.
-func lastPassOf(c *copying, stop func()) mirror.Result {
-	for range 4 {
+func lastPassOf(c *copying, passes int, stop func()) mirror.Result {
+	for range passes {
 		due := time.After(5 * time.Second)
 		c.pass(mirror.Running, false)
 		<-due
@@ -99,7 +101,7 @@ func BenchmarkBytesInTheLastPass(b *testing.B) {
 			for _, copyKind := range []string{"pause", "move"} {
 				stop := writeAtRandom(file, size)
 				c := startCopy(b, pool, dir, copyKind == "move", source.watch)
-				name, mebibytes := source.name+"-"+copyKind, float64(lastPassOf(c, stop).Read.Bytes)/(1<<20)
+				name, mebibytes := source.name+"-"+copyKind, float64(lastPassOf(c, source.passes, stop).Read.Bytes)/(1<<20)
 				c.end()
 				read[name] = append(read[name], mebibytes)
 				b.ReportMetric(mebibytes, fmt.Sprintf("%s-MiB-of-%d", name, size>>20))

@@ -2,6 +2,20 @@
 // fanotify the entries that are made, removed or renamed. It is in the kernel only while a copy needs it.
 //
 // It never guesses. Where the kernel refuses it, or it fails to prove itself, it hands out the scan and says why.
+//
+// # Where a change is seen
+//
+//   - A buffered write, a splice, a write through mmap: the tracepoint writeback_dirty_folio.
+//   - A direct write, also by AIO, io_uring or a loop device: iomap_dio_rw_begin. It is reported in each pass until
+//     iomap_dio_complete, so a skip of that second program loses nothing.
+//   - A truncation, a hole, a reflink: the exits of the filesystem's setattr, fallocate and remap_file_range.
+//   - A new hard link, chattr: the exits of vfs_link and vfs_fileattr_set.
+//   - Entries and other attributes: fanotify. The kernel skips a program on a function while another run of it is
+//     preempted, so such programs serve only rare calls.
+//
+// A page that is dirty already raises no event. So a pass beside the writers writes each file back before it reads it, and
+// only then drops the file's marks. A paused pass writes nothing back, and keeps its marks. The scan's fingerprints are
+// kept up meanwhile, so that it can take over at any pass.
 package track
 
 import (

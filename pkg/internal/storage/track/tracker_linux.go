@@ -8,11 +8,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/localpath-csi/localpath/pkg/internal/storage/changes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/durable"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/kernel"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/lock"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -37,25 +36,17 @@ type system struct {
 	skipsProof bool
 }
 
-func kernelRelease() string {
-	var name unix.Utsname
-	_ = unix.Uname(&name) // With no answer, the kernel counts as old.
-	return unix.ByteSliceToString(name.Release[:])
-}
-
 func (t *Tracker) firstVerdict() Verdict {
-	release := kernelRelease()
-	var major, minor int
-	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
+	release := kernel.Running()
 	note, _ := os.ReadFile(t.notePath())
-	finding, isOfThisKernel := strings.CutPrefix(string(note), release+"\n")
+	finding, isOfThisKernel := strings.CutPrefix(string(note), string(release)+"\n")
 
 	switch {
 	case t.options.IsOff:
 		return Verdict{WhyNot: "--track-writes is off"}
 	case isOfThisKernel:
 		return t.verdictAfter(finding)
-	case major < leastMajor || (major == leastMajor && minor < leastMinor):
+	case !release.IsAtLeast(leastMajor, leastMinor):
 		return Verdict{WhyNot: fmt.Sprintf("the tracker needs Linux %d.%d, and this is %s", leastMajor, leastMinor, release)}
 	}
 	return Verdict{}
@@ -71,7 +62,7 @@ func (t *Tracker) verdictAfter(finding string) Verdict {
 func (t *Tracker) distrust(finding string) {
 	t.options.Log.Error("Write tracking is turned off", "reason", finding)
 	const summary = "the tracker has missed a write"
-	if err := os.WriteFile(t.notePath(), []byte(kernelRelease()+"\n"+summary), 0o600); err != nil {
+	if err := os.WriteFile(t.notePath(), []byte(string(kernel.Running())+"\n"+summary), 0o600); err != nil {
 		t.options.Log.Warn("Cannot note the missed write for the next start", "err", err)
 	}
 	_ = durable.SyncDir(t.options.StateDir) // A note that is lost only gives the checks another miss to find.
