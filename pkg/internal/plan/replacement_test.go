@@ -1,0 +1,54 @@
+package plan_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
+)
+
+func (w *world) replace(t *testing.T, operation api.Operation) (*replacement.Plan, error) {
+	t.Helper()
+	c := w.client()
+	planner := replacement.Planner{Cache: c, Server: c, Affinity: topology.Joined}
+	return planner.Plan(t.Context(), "pv-data", api.ReplacementSpec{Operation: operation, RestartPods: true})
+}
+
+func TestAnEjectedVolumeIsAPlainPVThatNothingDeletes(t *testing.T) {
+	plan, err := newWorld().replace(t, api.OperationEject)
+	require.NoError(t, err)
+	assert.Equal(t, corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/mnt/default/data"}}, plan.New.Spec.PersistentVolumeSource)
+	assert.Equal(t, corev1.PersistentVolumeReclaimRetain, plan.New.Spec.PersistentVolumeReclaimPolicy)
+	assert.Equal(t, topology.ByHostname("n1"), plan.New.Spec.NodeAffinity)
+}
+
+func TestAnEjectionThatWouldHideDataIsRefused(t *testing.T) {
+	refusals{
+		"only a directory":      func(w *world) { w.volumes["data"].Status.Form = "image" },
+		"see only a subPath":    func(w *world) { w.pvs["data"].Spec.CSI.VolumeAttributes["subPath"] = "logs" },
+		"names the same volume": func(w *world) { w.pvs["wal"].Spec.CSI.VolumeHandle = "pv-data" },
+		"deleted or reclaimed":  func(w *world) { w.pvs["data"].Status.Phase = corev1.VolumeReleased },
+		"is NotReady":           func(w *world) { w.nodes["n1"].Status.Conditions = nil },
+		"has no owner":          func(w *world) { w.pod.OwnerReferences = nil },
+	}.check(t, func(w *world) error {
+		_, err := w.replace(t, api.OperationEject)
+		return err
+	})
+}
+
+func TestAPVIsRepinnedOnlyIfItsNodeHasChanged(t *testing.T) {
+	w := newWorld()
+	plan, err := w.replace(t, api.OperationRepin)
+	require.NoError(t, err)
+	assert.Nil(t, plan.New)
+
+	w.nodes["n1"].Labels[corev1.LabelHostname] = "relabelled"
+	plan, err = w.replace(t, api.OperationRepin)
+	require.NoError(t, err)
+	assert.Contains(t, plan.New.Spec.NodeAffinity.String(), "relabelled")
+}
