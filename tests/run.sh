@@ -41,11 +41,12 @@ suite_moves() { prepare cluster disks snapshot-controller kubernetes=1.34.3 && t
 
 suite_backups() { prepare cluster disks helm snapshot-controller stores promtool kubernetes=1.34.3 && test_with_race backups ${LOCALPATH_BACKUPS:+-v}; }
 
+# The emulator passes on no ioctl of XFS's, and none that grows a filesystem.
 suite_arm64() {
 	prepare disks arm64 && mkdir -p dist/arm64 && GOARCH=arm64 go build -o dist/arm64/ ./cmd/localpath || return
 	printf '#!/bin/sh\nexec qemu-aarch64-static %q "$@"\n' "$PWD/dist/arm64/localpath" >dist/arm64/emulated && chmod +x dist/arm64/emulated
 	GOARCH=arm64 go test -count=1 -vet=off -exec qemu-aarch64-static ./pkg/internal/storage/... &&
-		LOCALPATH_BINARY=$PWD/dist/arm64/emulated go_test ./sanity
+		LOCALPATH_BINARY=$PWD/dist/arm64/emulated LOCALPATH_POOL_FS=ext4 go_test ./sanity -ginkgo.skip '(ext4|xfs) .*ExpandVolume.* should work'
 }
 
 suite_guest() {

@@ -2,6 +2,8 @@
 package sanity_test
 
 import (
+	"cmp"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -15,8 +17,9 @@ import (
 func TestMain(m *testing.M) { harness.Main(m.Run) }
 
 func TestSanity(t *testing.T) {
+	fsType := cmp.Or(os.Getenv("LOCALPATH_POOL_FS"), "xfs")
 	for name, kind := range harness.Kinds() {
-		driver := harness.StartDriver(t, "--pool", "default="+harness.NewDisk(t, "xfs", 20*harness.GiB).Path)
+		driver := harness.StartDriver(t, "--pool", "default="+harness.NewDisk(t, fsType, 20*harness.GiB).Path)
 		config := sanity.NewTestConfig()
 		config.Address, config.TestVolumeParameters = driver.Endpoint, kind.Parameters
 		config.TargetPath, config.StagingPath = filepath.Join(driver.Dir, "target"), filepath.Join(driver.Dir, "staging")

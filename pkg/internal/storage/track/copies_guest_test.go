@@ -332,6 +332,37 @@ func TestGuestWritesThatFindNoRoomAreAGap(t *testing.T) {
 	require.Empty(t, w.Take().Gap)
 }
 
+func TestGuestEventsAreTakenBetweenPassesOnceManyWait(t *testing.T) {
+	s, tracker := newSite(t, "ext4"), newTracker(t)
+	w, err := tracker.watch(s.dir, s.pool)
+	require.NoError(t, err)
+	defer w.Close()
+	awaitNoted := func(entry string) {
+		t.Helper()
+		require.Eventually(t, func() bool {
+			w.fs.mu.Lock()
+			defer w.fs.mu.Unlock()
+			return w.set.Names[changes.Name{Directory: w.top, Entry: entry}]
+		}, 3*time.Minute, 50*time.Millisecond)
+	}
+
+	name := strings.Repeat("n", 255)
+	file, err := os.Create(filepath.Join(s.dir, name))
+	require.NoError(t, err)
+	defer file.Close()
+	for range 1000 {
+		require.NoError(t, unix.Fallocate(int(file.Fd()), 0, 0, 1))
+	}
+	awaitNoted(name)
+
+	top, err := os.Open(s.dir)
+	require.NoError(t, err)
+	defer top.Close()
+	require.NoError(t, w.WatchDirectory(int(top.Fd()), w.top))
+	require.NoError(t, os.Mkdir(filepath.Join(s.dir, "new"), 0o700))
+	awaitNoted(changes.Itself)
+}
+
 func TestGuestNothingStaysInTheKernel(t *testing.T) {
 	s, tracker := newSite(t, "ext4"), newTracker(t)
 	first, second := tracker.Watch(s.dir, s.pool), tracker.Watch(s.dir, s.pool)

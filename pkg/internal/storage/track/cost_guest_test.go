@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,8 +23,11 @@ import (
 // These need a guest whose clock counts instructions. A write's cost is all that the machine has done meanwhile, the
 // kernel's write-back included. The passes read nothing, since the copying costs the same however the changes were found.
 
-// spent is the machine's work so far: its core's busy ticks, and the sectors that it has written.
-type spent struct{ ticks, sectors float64 }
+// spent is the machine's work so far: its core's instructions, and the sectors that it has written.
+type spent struct{ instructions, sectors float64 }
+
+// instructionsPerSecond is the rate of the guest's clock.
+const instructionsPerSecond = 250e6
 
 func spentSoFar(b *testing.B) spent {
 	b.Helper()
@@ -39,9 +41,11 @@ func spentSoFar(b *testing.B) spent {
 		}
 		return numbers
 	}
-	const user, nice, system, irq, softIRQ, sectorsWritten = 0, 1, 2, 5, 6, 6
+	// The kernel times its idling exactly, but only samples its work.
+	const idle, ioWait, ticksPerSecond, sectorsWritten = 3, 4, 100, 6
 	cpu := numbersIn("/proc/stat")
-	return spent{ticks: cpu[user] + cpu[nice] + cpu[system] + cpu[irq] + cpu[softIRQ], sectors: numbersIn("/sys/block/vda/stat")[sectorsWritten]}
+	busy := numbersIn("/proc/uptime")[0] - (cpu[idle]+cpu[ioWait])/ticksPerSecond
+	return spent{instructions: busy * instructionsPerSecond, sectors: numbersIn("/sys/block/vda/stat")[sectorsWritten]}
 }
 
 // writeBackEvery5s does what a pass does to the writers.
@@ -86,56 +90,57 @@ func writeBackEvery5s(b *testing.B, source changes.Source, dir string) (stop fun
 	}
 }
 
-// compareCost runs a load without the tracker, twice with it, and without it again. The load returns its number of writes.
-func compareCost(b *testing.B, pool Pool, dir string, load func() float64) {
+// compareCost runs a load without the tracker, twice with it, and without it again. What it takes to start the load does not count.
+func compareCost(b *testing.B, pool Pool, dir string, writes int, load func(writes int)) {
 	b.Helper()
-	load()
+	costOf := func(writes int) spent {
+		before := spentSoFar(b)
+		load(writes)
+		after := spentSoFar(b)
+		return spent{instructions: after.instructions - before.instructions, sectors: after.sectors - before.sectors}
+	}
+	load(writes / 4)
+	start := costOf(1)
+
 	var cost [2]spent
 	for _, tracked := range []int{0, 1, 1, 0} {
 		stop := func() {}
 		if tracked == 1 {
 			stop = writeBackEvery5s(b, newTracker(b).Watch(dir, pool), dir)
 		}
-		before := spentSoFar(b)
-		writes := load()
-		after := spentSoFar(b)
+		all := costOf(writes)
 		stop()
-		cost[tracked].ticks += (after.ticks - before.ticks) / writes
-		cost[tracked].sectors += (after.sectors - before.sectors) / writes
+		instructions := (all.instructions - start.instructions) / float64(writes)
+		b.Logf("tracked %d: %.0f instructions for each write", tracked, instructions)
+		cost[tracked].instructions += instructions
+		cost[tracked].sectors += all.sectors - start.sectors
 	}
-	b.ReportMetric(cost[1].ticks/cost[0].ticks, "instructions-ratio")
+	b.ReportMetric(cost[1].instructions/cost[0].instructions, "instructions-ratio")
 	b.ReportMetric(cost[1].sectors/cost[0].sectors, "disk-bytes-ratio")
 }
 
-func numberAfter(b *testing.B, pattern, output string) float64 {
-	b.Helper()
-	match := regexp.MustCompile(pattern + `(\d+)`).FindStringSubmatch(output)
-	require.NotNil(b, match, output)
-	number, err := strconv.ParseFloat(match[1], 64)
-	require.NoError(b, err)
-	return number
-}
-
-const loadSeconds = "15"
-
+// Each load takes ten to fifteen seconds of the guest's time.
 func BenchmarkCostOfAWrite(b *testing.B) {
 	pool := newBenchPool(b, true)
 	dir := filepath.Join(pool.Path, "volume")
 	require.NoError(b, os.Mkdir(dir, 0o777))
 
-	for _, way := range []string{"--direct=1", "--fdatasync=1", "--direct=0"} {
-		b.Run("fio"+way, func(b *testing.B) {
-			compareCost(b, pool, dir, func() float64 {
-				return numberAfter(b, `issued rwts: total=0,`, run(b, "fio", "--name=load", "--directory", dir, "--size=256m", "--bs=8k",
-					"--rw=randwrite", "--overwrite=1", "--invalidate=0", "--time_based", "--runtime", loadSeconds, way))
+	for _, way := range []struct {
+		flag   string
+		writes int
+	}{{"--direct=1", 80_000}, {"--fdatasync=1", 25_000}, {"--direct=0", 250_000}} {
+		b.Run("fio"+way.flag, func(b *testing.B) {
+			compareCost(b, pool, dir, way.writes, func(writes int) {
+				run(b, "fio", "--name=load", "--directory", dir, "--size=256m", "--bs=8k", "--rw=randwrite", "--overwrite=1",
+					"--invalidate=0", "--norandommap", "--io_size", strconv.Itoa(writes*changes.BlockSize), way.flag)
 			})
 		})
 	}
 	b.Run("pgbench", func(b *testing.B) {
 		asNobody := startPostgres(b, dir)
 		asNobody("pgbench", "--initialize", "--quiet", "--scale=5", "postgres")
-		compareCost(b, pool, dir, func() float64 {
-			return numberAfter(b, `actually processed: `, asNobody("pgbench", "--client=2", "--time", loadSeconds, "postgres"))
+		compareCost(b, pool, dir, 1500, func(transactions int) {
+			asNobody("pgbench", "--no-vacuum", "--transactions", strconv.Itoa(transactions), "postgres")
 		})
 	})
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// The ring holds about 50,000 events, so this keeps up with two million a second.
-	drainInterval = 25 * time.Millisecond
+	// drainRest lets events gather. The ring holds about 50,000, so this keeps up with nearly two million a second.
+	drainRest = 25 * time.Millisecond
 	// landingTime is how long after its start a direct write that nobody saw begin is taken to have landed.
 	landingTime = 5 * time.Second
 )
@@ -23,7 +23,7 @@ const (
 type filesystem struct {
 	tracker *Tracker
 	device  device
-	stop    chan struct{}
+	alarm   alarm
 	stopped sync.WaitGroup
 
 	// mu guards the watches' own fields too.
@@ -34,26 +34,33 @@ type filesystem struct {
 	known losses
 }
 
-func newFilesystem(t *Tracker, number device, loaded *programs) *filesystem {
-	fs := &filesystem{tracker: t, device: number, programs: loaded, stop: make(chan struct{})}
+// newFilesystem closes the programs if it fails.
+func newFilesystem(t *Tracker, number device, loaded *programs) (*filesystem, error) {
+	wakes, err := newAlarm()
+	if err != nil {
+		loaded.close()
+		return nil, err
+	}
+	fs := &filesystem{tracker: t, device: number, programs: loaded, alarm: wakes}
+	if err := wakes.add(loaded.Maps["events"].FD()); err != nil {
+		fs.close()
+		return nil, err
+	}
 	fs.stopped.Go(func() {
-		for {
-			select {
-			case <-fs.stop:
-				return
-			case <-time.After(drainInterval):
-				fs.mu.Lock()
-				fs.drain()
-				fs.mu.Unlock()
-			}
+		for wakes.wait() {
+			fs.mu.Lock()
+			fs.drain()
+			fs.mu.Unlock()
+			time.Sleep(drainRest)
 		}
 	})
-	return fs
+	return fs, nil
 }
 
 func (fs *filesystem) close() {
-	close(fs.stop)
+	fs.alarm.stop()
 	fs.stopped.Wait()
+	fs.alarm.close()
 	fs.programs.close()
 }
 
@@ -69,9 +76,11 @@ func (fs *filesystem) watch(dir string) (*watch, error) {
 	w := &watch{fs: fs, top: changes.Inode(stat.Ino), entries: entries, set: changes.NewSet(), directNames: map[changes.Inode]changes.Name{}}
 
 	fs.mu.Lock()
+	// What has happened so far is no news to this watch.
+	fs.drain()
 	fs.noteLosses()
 	fs.watches = append(fs.watches, w)
-	err = errors.Join(fs.programs.doubtDirectWrites(landingTime), fs.tellTops())
+	err = errors.Join(fs.alarm.add(entries.fd), fs.programs.doubtDirectWrites(landingTime), fs.tellTops())
 	fs.mu.Unlock()
 	if err != nil {
 		fs.remove(w)

@@ -115,7 +115,7 @@ func (p *programs) attach() (err error) {
 	if err != nil {
 		return err
 	}
-	// The programs wake nobody, so a read must never wait.
+	// The programs seldom wake anybody, so a read must never wait.
 	p.events.SetDeadline(time.Now())
 
 	for name, program := range p.Programs {

@@ -153,7 +153,10 @@ func (t *Tracker) attach(dir string, number device, pool Pool) (*filesystem, err
 		return nil, err
 	}
 
-	fs := newFilesystem(t, number, loaded)
+	fs, err := newFilesystem(t, number, loaded)
+	if err != nil {
+		return nil, err
+	}
 	if !t.skipsProof {
 		if err := fs.prove(pool); err != nil {
 			fs.close()

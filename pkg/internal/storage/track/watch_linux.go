@@ -20,25 +20,45 @@ type watch struct {
 	set *changes.Set
 	// directNames has the name of each file that a direct write may be in flight to.
 	directNames map[changes.Inode]changes.Name
+	// lastNamed is in the set already.
+	lastNamed named
 }
 
 var _ changes.Source = (*watch)(nil)
 
 func (w *watch) note(e event) {
-	// The first look-up spares most events the copying of their name.
-	switch {
-	case e.directory == 0:
-		w.set.IsUnnamed = true
-	case !w.set.Names[changes.Name{Directory: e.directory, Entry: string(e.name)}]:
-		w.set.AddName(changes.Name{Directory: e.directory, Entry: string(e.name)})
+	// A file is mostly written many times in a row.
+	if !e.isNamedAs(w.lastNamed) {
+		w.noteName(e)
 	}
-	if known, isKnown := w.directNames[e.inode]; e.isDirect && (!isKnown || known.Directory != e.directory || known.Entry != string(e.name)) {
-		w.directNames[e.inode] = changes.Name{Directory: e.directory, Entry: string(e.name)}
-	}
-
 	if written, matters := rangeOf(e); matters {
 		w.set.AddWrite(e.inode, written)
 	}
+}
+
+func (w *watch) noteName(e event) {
+	name := changes.Name{Directory: e.directory, Entry: string(e.name)}
+	if e.directory == 0 {
+		w.set.IsUnnamed = true
+	} else {
+		w.set.AddName(name)
+	}
+	if e.isDirect {
+		w.directNames[e.inode] = name
+	}
+	w.lastNamed = named{Name: name, inode: e.inode, isDirect: e.isDirect}
+}
+
+// named is what noteName takes from an event.
+type named struct {
+	changes.Name
+
+	inode    changes.Inode
+	isDirect bool
+}
+
+func (e event) isNamedAs(n named) bool {
+	return e.inode == n.inode && e.directory == n.Directory && e.isDirect == n.isDirect && string(e.name) == n.Entry
 }
 
 // rangeOf returns what an event marks in a large file. A small file needs only its name.
@@ -76,7 +96,7 @@ func (w *watch) Take() *changes.Set {
 	w.fs.noteLosses()
 
 	taken := w.set
-	w.set = changes.NewSet()
+	w.set, w.lastNamed = changes.NewSet(), named{}
 	w.carry(flights)
 	return taken
 }

@@ -52,6 +52,9 @@ extern void *bpf_rdonly_cast(const void *object, __u32 type) __ksym;
 #define FALLOC_FL_WRITE_ZEROES 0x80
 #define IS_REGULAR(mode) (((mode) & 0170000) == 0100000)
 #define MAX_DEPTH 32
+// The reader is woken each time the ring has filled by another step. Several cores may send at once, so a step has some width.
+#define WAKE_STEP (256 << 10)
+#define WAKE_WIDTH 1024
 
 volatile const __u32 device, page_shift;
 
@@ -132,8 +135,10 @@ static __always_inline void send(struct event *event, struct dentry *dentry)
 		length = bpf_probe_read_kernel_str(event->name, sizeof(event->name), dentry->d_name.name);
 	if (length <= 0 || length > sizeof(event->name))
 		length = event->directory = 0;
-	// The reader looks by itself, since waking it would cost more than all the rest.
-	if (bpf_ringbuf_output(&events, event, __builtin_offsetof(struct event, name) + length, BPF_RB_NO_WAKEUP))
+	// Waking the reader for each event would cost more than all the rest.
+	__u64 waiting = bpf_ringbuf_query(&events, BPF_RB_AVAIL_DATA);
+	__u64 wake = waiting >= WAKE_STEP && waiting % WAKE_STEP < WAKE_WIDTH ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	if (bpf_ringbuf_output(&events, event, __builtin_offsetof(struct event, name) + length, wake))
 		__sync_fetch_and_add(&lost, 1);
 }
 
