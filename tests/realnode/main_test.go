@@ -99,4 +99,5 @@ func TestTheNodeHasPodCgroupsQuotasAndTheTracker(t *testing.T) {
 		assert.Regexp(c, `(?m)^n2\S* .* true +false +tracker `, output)
 	})
 	require.Contains(t, s.Localpath("doctor", "node/"+guest), "use the tracker")
+	require.Regexp(t, "use the tracker|use the scan, .* since .+", s.Localpath("doctor", "node/"+usual))
 }

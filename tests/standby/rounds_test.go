@@ -11,13 +11,13 @@ type roundStep struct {
 
 const (
 	hasFooter     = `grep -qa lpround1 $journal`
-	isApplied     = `[ ${journal%.journal}.incoming/ballast -nt $journal ]`
+	isApplied     = `[ ${journal%.journal}/ballast -nt $journal ]`
 	noneIsApplied = `[ -z "$(find *.incoming -name ballast -newer $journal)" ]`
 )
 
 var (
 	filling  = roundStep{"a journal fills", `[ -s $journal ]`, `[ -s $journal ] && ! ` + hasFooter}
-	prepared = roundStep{"a journal waits for its commit", `[ -s $journal ] && [ ! -e ${journal%.journal}.incoming/ballast ]`, hasFooter + ` && ` + noneIsApplied}
+	prepared = roundStep{"a journal waits for its commit", `[ -s $journal ] && [ ! -e ${journal%.journal}/ballast ]`, hasFooter + ` && ` + noneIsApplied}
 	applying = roundStep{"a journal is applied", isApplied, `[ -e $journal ] && ` + isApplied}
 )
 

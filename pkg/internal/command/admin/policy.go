@@ -49,20 +49,11 @@ func (a Admin) setPolicy(ctx context.Context, claim *corev1.PersistentVolumeClai
 		if after, err = a.policyOfClass(ctx, pv.Spec.StorageClassName); err != nil {
 			return err
 		}
-		// Only standby --off takes a standby away, since it may be the last copy.
-		after.Standby = after.Standby || (before.WantsStandby() && !after.WantsStandby())
 	case unreadable != nil:
 		return fmt.Errorf("PV %s: %w; or give --from-class, which writes all of them anew", pv.Name, unreadable)
 	}
-	if err := after.Set(change.Values); err != nil {
+	if err := change.applyTo(&after, before.WantsStandby()); err != nil {
 		return err
-	}
-
-	if change.NoStandby {
-		after.Standby = false
-		if after.NodeLoss == volume.NodeLossFailover {
-			after.NodeLoss = volume.NodeLossKeep
-		}
 	}
 
 	write := func() {
@@ -80,6 +71,23 @@ func (a Admin) setPolicy(ctx context.Context, claim *corev1.PersistentVolumeClai
 		changes += "; so it gets a standby on another node"
 	}
 	a.Say("%s/%s: %s", claim.Namespace, claim.Name, cmp.Or(changes, "it is so already"))
+	return nil
+}
+
+// applyTo takes a standby away only for standby --off, since it may be the last copy.
+func (c PolicyChange) applyTo(policy *volume.Policy, hasStandby bool) error {
+	if err := policy.Set(c.Values); err != nil {
+		return err
+	}
+	switch {
+	case c.NoStandby:
+		policy.Standby = false
+		if policy.NodeLoss == volume.NodeLossFailover {
+			policy.NodeLoss = volume.NodeLossKeep
+		}
+	case hasStandby && !policy.WantsStandby():
+		policy.Standby = true
+	}
 	return nil
 }
 

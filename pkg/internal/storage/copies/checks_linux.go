@@ -114,10 +114,14 @@ func (s *search) checkMayPause(ctx context.Context) error {
 // limitAdvice ends a refusal for a long pause. It says how the changes were found, since that decides what would help.
 func (s *search) limitAdvice() string {
 	for _, m := range s.members {
-		if m.last.Scanned != "" && m.hold != noWriters {
-			return "use a pool with reflinks (XFS or btrfs), or stop the pod first; the scan reads each changed file whole, " +
-				"and is in use since " + m.last.Scanned
+		if m.last.Scanned == "" || m.hold == noWriters {
+			continue
 		}
+		cure := "use a pool with reflinks (XFS or btrfs), or stop the pod first"
+		if m.isStanding || m.shared > 0 {
+			cure = "or mend what keeps the write tracker off"
+		}
+		return cure + "; the scan reads each changed file whole, and is in use since " + m.last.Scanned
 	}
 	return "take the copy when less is written, or stop the pod first; the tracker is in use, so only what was written is read"
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // ErrGap refuses a pass that was to read only tracked changes, when some may be missing. The mirror can still be used.
-var ErrGap = errors.New("the tracker may have missed a write")
+var ErrGap = errors.New("the tracker's record has a gap")
 
 // tracking is what a mirror knows from its source of changes. The scan's own state is kept up beside it, so the scan can take over at any pass.
 type tracking struct {

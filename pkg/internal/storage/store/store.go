@@ -182,13 +182,17 @@ func (s *Store) tend(p *pool.Pool) {
 
 // tryTracker attaches the tracker once, so that df and doctor can tell what a copy in the pool would use.
 func (s *Store) tryTracker(p *pool.Pool) (rest time.Duration) {
-	if s.builder.Tracker.VerdictOn(p.Path) != (track.Verdict{}) {
+	verdict := s.builder.Tracker.VerdictOn(p.Path)
+	if verdict != (track.Verdict{}) && !verdict.MayPass {
 		return 24 * time.Hour
 	}
 	if s.index.StatusOf(p).Offline == nil {
 		s.builder.Watch(p, p.Join(record.TrashDir)).Close()
 		// Loading reads the kernel's types, and an idle node would keep those megabytes for minutes.
 		debug.FreeOSMemory()
+	}
+	if verdict.MayPass {
+		return 10 * time.Minute
 	}
 	return keeper.CheckInterval
 }

@@ -49,7 +49,7 @@ func functionsOf(kind disk.Type) map[hook]string {
 	return nil
 }
 
-var errRefused = errors.New("the kernel does not permit BPF tracing")
+var errRefused = errors.New("the kernel does not permit BPF tracing (lift its lockdown or policy, and restart the driver)")
 
 // programs are the hooks on one filesystem, with their maps.
 type programs struct {

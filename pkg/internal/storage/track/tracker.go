@@ -40,6 +40,8 @@ type Verdict struct {
 	IsTracked bool
 	// WhyNot says why the scan is used.
 	WhyNot string
+	// MayPass means that only a full or read-only pool has kept the tracker from proving itself.
+	MayPass bool
 	// HasMissed means that the tracker has missed a write on this node, and is not trusted again under this kernel.
 	HasMissed bool
 }

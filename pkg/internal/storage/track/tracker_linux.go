@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/localpath-csi/localpath/pkg/internal/storage/changes"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/disk"
@@ -43,7 +44,7 @@ func (t *Tracker) firstVerdict() Verdict {
 
 	switch {
 	case t.options.IsOff:
-		return Verdict{WhyNot: "--track-writes is off"}
+		return Verdict{WhyNot: "--track-writes (Helm: node.trackWrites) is off"}
 	case isOfThisKernel:
 		return t.verdictAfter(finding)
 	case !release.IsAtLeast(leastMajor, leastMinor):
@@ -55,7 +56,7 @@ func (t *Tracker) firstVerdict() Verdict {
 func (t *Tracker) notePath() string { return filepath.Join(t.options.StateDir, "missed-write") }
 
 func (t *Tracker) verdictAfter(finding string) Verdict {
-	return Verdict{WhyNot: fmt.Sprintf("%s, so it stays off until the kernel changes or %s is removed", finding, t.notePath()), HasMissed: true}
+	return Verdict{WhyNot: fmt.Sprintf("%s, so it stays off until the kernel changes or %s is removed and the driver restarted", finding, t.notePath()), HasMissed: true}
 }
 
 // distrust ends tracking on this node. The note leaves out the file's name, which is its owner's business.
@@ -92,7 +93,7 @@ func (t *Tracker) Watch(dir string, pool Pool) changes.Source {
 	verdict := Verdict{IsTracked: true}
 	if err != nil {
 		const longest = 300
-		verdict = Verdict{WhyNot: volume.Shorten(err.Error(), longest)}
+		verdict = Verdict{WhyNot: volume.Shorten(err.Error(), longest), MayPass: errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EROFS)}
 	}
 	if verdict != t.VerdictOn(pool.Path) {
 		t.options.Log.Info("Tried the write tracker", "pool", pool.Path, "tracked", verdict.IsTracked, "reason", verdict.WhyNot)
