@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
@@ -63,9 +64,12 @@ type pgbenchServer struct {
 	pod, handle string
 }
 
+// A real replica has a disk of its own, and this machine has only one. So both kinds of replica are kept in memory.
+var inMemory = corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}
+
 func startPgbenchServer(s *h.Space, name, class string) pgbenchServer {
 	claim := s.Claim("data-"+name+"-0", class, "3Gi", h.On("n1.dc1.example.test"))
-	database := s.StartPostgres(name, class, h.OnRootMismatch, func(pod *h.Pod) {
+	database := s.StartPostgres(name, class, h.OnRootMismatch, h.Mounting("memory", inMemory), func(pod *h.Pod) {
 		pod.Spec.Containers[0].Command[2] += " -c shared_buffers=128MB -c max_wal_size=128MB -c wal_keep_size=128MB"
 	})
 	database.StopLoad()
@@ -75,7 +79,7 @@ func startPgbenchServer(s *h.Space, name, class string) pgbenchServer {
 
 // addStreamingReplica starts PostgreSQL's own asynchronous replica in the same pod.
 func (p pgbenchServer) addStreamingReplica() {
-	p.In(p.pod, `replica=`+h.PostgresMount+`/replica
+	p.In(p.pod, `replica=/memory/replica
 		psql -XAtq -c "select pg_backup_start('copy', true)" -c "\! cp -a $PGDATA $replica" -c 'select labelfile from pg_backup_stop(false)' >$replica.label
 		tail -n +2 $replica.label >$replica/backup_label; rm $replica/postmaster.pid; touch $replica/standby.signal
 		pg_ctl -D $replica -l $replica/log -w -o "-k /tmp -p 5433 -c listen_addresses= -c primary_conninfo=host=/tmp" start`)
@@ -101,6 +105,7 @@ func pin(s *h.Space, databases, copiers string) {
 
 func BenchmarkStandbyUnderPgbench(b *testing.B) {
 	cluster := h.UpFor(b, h.Latest, 2)
+	cluster.Shell(b, "n2", "mkdir -p /var/lib/localpath; mount -t tmpfs -o size=8G pool /var/lib/localpath")
 	require.NoError(b, cluster.Install())
 	s := cluster.NewSpace(b)
 	bare, warm, streamed := startPgbenchServer(s, "bare", "localpath"), startPgbenchServer(s, "warm", "localpath-standby"), startPgbenchServer(s, "streamed", "localpath")
