@@ -115,6 +115,7 @@ type group struct {
 	committed int64
 	// missed counts the latest rounds that have found no instant.
 	missed int
+	budget pauseBudget
 	// lastPause is when a round last had to hold a writer still.
 	lastPause time.Time
 	// patience is kept for as long as the same pods write, so that no round waits for the API server.
@@ -180,7 +181,8 @@ func (g *group) run(ctx context.Context, wake pool.Signal) error {
 // round returns how long to rest. Pauses take less than a hundredth of the time, and passes that gain nothing a twentieth.
 func (g *group) round(ctx context.Context) (rest time.Duration, err error) {
 	found, err := g.Next(ctx)
-	rest = max(RoundInterval, 100*found.Paused)
+	wait := g.budget.spend(time.Now(), found.Paused)
+	rest = max(RoundInterval, wait)
 	if found.Paused > 0 {
 		g.lastPause = time.Now()
 	}
@@ -193,6 +195,10 @@ func (g *group) round(ctx context.Context) (rest time.Duration, err error) {
 	case errors.Is(err, volume.ErrNotAtomic):
 		g.missed, g.patientPods = g.missed+1, nil
 		g.report(found, err)
+		if g.missed == 1 {
+			// That may have been one burst of writes, and the standby is a round behind already.
+			return max(RoundInterval/10, wait), nil
+		}
 		return max(rest, restFactor*found.Pass), nil
 	case err != nil:
 		return 0, err
