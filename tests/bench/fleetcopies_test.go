@@ -61,6 +61,7 @@ func (backup scheduledBackup) copyFor(s *h.Space, claim *h.Claim) error {
 		names := []string{
 			backup.snapshot.Name, fmt.Sprint(claim.Name, "-", day), backup.claim.Name, claim.Name,
 			backup.claim.Spec.VolumeName, claim.Spec.VolumeName, string(backup.claim.UID), string(claim.UID),
+			backup.snapshot.Labels["localpath.io/run"], fmt.Sprint(time.Now().UnixNano()),
 		}
 		var snapshot snapshotv1.VolumeSnapshot
 		if err := errors.Join(renamed(&backup.snapshot, &snapshot, names), s.Create(ctx, &snapshot)); err != nil {

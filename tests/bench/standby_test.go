@@ -128,7 +128,6 @@ func BenchmarkStandbyUnderPgbench(b *testing.B) {
 			atLeast(b, with.median()/without.median(), 0.9, "x-standby-"+cores.name)
 		}
 	}
-	b.Logf("lags: %.0f", lags)
 	slices.Sort(lags)
 	report(b, lags.median(), "s-lag-median")
 	atMost(b, lags[len(lags)*99/100], 10, "s-lag-p99")

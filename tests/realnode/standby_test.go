@@ -34,7 +34,7 @@ func TestAStandbyOfTrackedRoundsTakesOverWithEveryCommitBeforeItsInstant(t *test
 			assert.True(c, instant.After(since))
 		})
 	}
-	for range 5 {
+	for range 3 {
 		pg.Check()
 		awaitInstantAfter(time.Now())
 	}

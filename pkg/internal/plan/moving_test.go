@@ -11,6 +11,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/standby"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
+	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
 func (w *world) planner() *moving.Planner {
@@ -82,7 +83,11 @@ func TestAMoveThatCannotEndWellIsRefused(t *testing.T) {
 		"has no pool secure":          func(w *world) { w.class.Parameters = map[string]string{"pool": "secure"} },
 		"nothing would make it again": func(w *world) { w.pod.OwnerReferences = nil },
 		"is taking over":              func(w *world) { w.volumes["wal"].Spec.Cutover = true },
-		"has a hostPath":              (*world).addHostPathPod,
+		"PV sidedoor leads into": func(w *world) {
+			pv := add(w, &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{NodeAffinity: topology.ByHostname("n1")}})
+			pv.Name, pv.Spec.Local = "sidedoor", &corev1.LocalVolumeSource{Path: "/mnt/default/wal"}
+		},
+		"has a hostPath": (*world).addHostPathPod,
 	}.check(t, func(w *world) error {
 		_, err := w.planner().Plan(t.Context(), moveOf("data", "n2"))
 		return err

@@ -130,7 +130,8 @@ func (p *Planner) checkNoBypass(ctx context.Context, g group) (err error) {
 	name := g.source.Node.Name
 	bypasses, isRead := p.bypasses[name]
 	if !isRead {
-		if bypasses, err = rancher.ReadBypasses(ctx, p.Cache, p.Server, name); err != nil {
+		// The PVs of other drivers have no handle of ours.
+		if bypasses, err = rancher.BypassesAmong(ctx, p.pvs[""], p.Cache, p.Server, name); err != nil {
 			return err
 		}
 		p.bypasses[name] = bypasses
