@@ -92,19 +92,18 @@ func TestTheOtherWaysToInstallWork(t *testing.T) {
 func TestANewUsersPathWorks(t *testing.T) {
 	h.Long(t)
 	t.Parallel()
-	const page = "docs/start.md"
 	s := &h.Space{Cluster: h.UpFor(t, h.Latest, 2), Name: "default", T: t}
 	s.Do(t, "load-image", h.Project("dist", "localpath.tar"))
 	s.Claim("data-db-0", "localpath", "256Mi", h.On(n1))
-	require.Contains(t, s.Follow(page, "kubectl apply -k", "/usr/local/bin", t.TempDir()), "data-db-1")
+	require.Contains(t, s.Follow("docs/start.md", "kubectl apply -k", "/usr/local/bin", t.TempDir()), "data-db-1")
 	s.In("db-0", "echo kept >/data/proof")
 
 	s.StartSnapshotController(t)
-	require.Regexp(t, `backup \S+ is ready`, s.Follow(page, "kubectl -n localpath-system create secret", "offsite.env", envFile(t, s.StartS3Store(t))))
-	s.Follow(page, "localpath set")
+	require.Regexp(t, `backup \S+ is ready`, s.Follow("docs/start.md", "kubectl -n localpath-system create secret", "offsite.env", envFile(t, s.StartS3Store(t))))
+	s.Follow("docs/start.md", "localpath set")
 	s.Listed(`data-db-0 +n2\S* .* Standby,Lag`)
 
-	s.Follow(page, "localpath evacuate", "n1", n1)
+	s.Follow("docs/start.md", "localpath evacuate", "n1", n1)
 	require.Equal(t, n2, s.Running("db-0").Spec.NodeName)
 	require.Equal(t, "kept", s.In("db-0", "cat /data/proof"))
 }
