@@ -306,7 +306,7 @@ func (p *standbys) prepare(n int, round wire.Round) (hangUp func()) {
 	}
 }
 
-func TestASwitchoverAndTheWayBackCopyNothingAnew(t *testing.T) {
+func TestAVolumeThatSwitchesOverKeepsItsLimitAndIsNotCopiedAnew(t *testing.T) {
 	p := newStandbys(t, 2)
 	large := make([]byte, 8*volume.MiB)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
@@ -342,6 +342,12 @@ func TestASwitchoverAndTheWayBackCopyNothingAnew(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.Equal(t, shown, p.describe(p.sourceDir))
+	if os.Getenv("LOCALPATH_HAS_QUOTAS") != "" {
+		require.True(t, p.infos[0].Enforced)
+		tooLarge := filepath.Join(p.sourceDir(0), "too large")
+		require.Error(t, os.WriteFile(tooLarge, make([]byte, 65*volume.MiB), 0o600))
+		require.NoError(t, os.Remove(tooLarge))
+	}
 	p.connect(1<<40, p.feeds()...)
 	p.scribble()
 	p.awaitRound()
