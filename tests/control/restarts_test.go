@@ -3,6 +3,7 @@ package control_test
 import (
 	"os"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -18,11 +19,11 @@ func TestAControllerThatIsStartingDoesNotAskForCRDsThatAreThere(t *testing.T) {
 	// The claims are seen long before the snapshots can be.
 	controller.Kill()
 	s.Claim("restored", "localpath", "1Mi", h.From("VolumeSnapshot", "s"))
-	s.Claim("witness", "localpath", "1Mi", h.From("PersistentVolumeClaim", "nothing"))
 	reached, release := controller.Hold("GET .*/volumesnapshots$")
 	controller.Start()
 	reached()
-	s.Event("witness", "does not exist")
+	// Silence is the subject. No Event can be awaited, since the reconciler of claims may itself be waiting for the held list.
+	time.Sleep(3 * time.Second)
 	release()
 
 	s.Bound("restored")
