@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
@@ -170,7 +171,11 @@ func (c Command) askOfReplicas(ctx context.Context, request api.ReplicaRequest, 
 			if now == nil || now.Spec.Role != shown.Spec.Role || now.Spec.Epoch != shown.Spec.Epoch {
 				return cmp.Or(err, fmt.Errorf("the replica of %s has changed meanwhile: run the same command again", shown.Spec.Handle))
 			}
-			return kube.Change(ctx, c, now, func() { now.Spec.Request = request })
+			err = kube.Change(ctx, c, now, func() { now.Spec.Request = request })
+			if request == api.RequestDiscard {
+				return client.IgnoreNotFound(err)
+			}
+			return err
 		}))
 	}
 	return err
