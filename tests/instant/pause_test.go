@@ -2,6 +2,7 @@ package instant_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -59,7 +60,10 @@ func (p *busyPod) snapshot(name string) error {
 	if p.image.Volume != nil {
 		sources = append(sources, p.image.GetVolumeId())
 	}
-	_, err := p.CreateVolumeGroupSnapshot(p.t.Context(), &csi.CreateVolumeGroupSnapshotRequest{Name: name, SourceVolumeIds: sources})
+	// A pause that nothing ends must fail its test, and not sit out a long limit.
+	ctx, cancel := context.WithTimeout(p.t.Context(), h.Patience)
+	defer cancel()
+	_, err := p.CreateVolumeGroupSnapshot(ctx, &csi.CreateVolumeGroupSnapshotRequest{Name: name, SourceVolumeIds: sources})
 	return err
 }
 

@@ -85,9 +85,21 @@ func (c Cgroup) awaitFrozen(ctx context.Context) error {
 		if frozen || err != nil {
 			return err
 		}
+		if err := c.checkNotThawed(); err != nil {
+			return err
+		}
 		time.Sleep(freezePoll)
 	}
 	return ctx.Err()
+}
+
+// checkNotThawed notices a pause that systemd, the runtime or a person has ended.
+func (c Cgroup) checkNotThawed() error {
+	frozen, err := c.holds(c.freezer().own, "1")
+	if err == nil && !frozen {
+		return fmt.Errorf("something else has thawed %s", c)
+	}
+	return err
 }
 
 func (c Cgroup) thaw() error {

@@ -157,15 +157,10 @@ func (p plan) freeze(ctx context.Context, held *thaws) error {
 	return nil
 }
 
-// checkStillFrozen notices a pause that systemd, the runtime or a person has ended.
 func (p plan) checkStillFrozen() error {
 	for _, cgroup := range p.Cgroups {
-		isFrozen, err := cgroup.holds(cgroup.freezer().own, "1")
-		if err != nil && !isGone(err) {
+		if err := cgroup.checkNotThawed(); err != nil && !isGone(err) {
 			return err
-		}
-		if err == nil && !isFrozen {
-			return fmt.Errorf("something else has thawed %s", cgroup)
 		}
 	}
 	return nil
