@@ -22,9 +22,6 @@ import (
 // RoundInterval is the least rest between two rounds. It is a variable for tests.
 var RoundInterval = 5 * time.Second
 
-// A volume that no pod has written to for so long is looked at less often, since a node may have hundreds.
-const dormantAfter = 5 * time.Minute
-
 // groupMember is a connected feed.
 type groupMember struct {
 	copies.Standing
@@ -116,8 +113,6 @@ type group struct {
 	// missed counts the latest rounds that have found no instant.
 	missed int
 	budget pauseBudget
-	// lastPause is when a round last had to hold a writer still.
-	lastPause time.Time
 	// patience is kept for as long as the same pods write, so that no round waits for the API server.
 	patience    copies.Patience
 	patientPods []string
@@ -183,13 +178,8 @@ func (g *group) round(ctx context.Context) (rest time.Duration, err error) {
 	found, err := g.Next(ctx)
 	wait := g.budget.spend(time.Now(), found.Paused)
 	rest = max(RoundInterval, wait)
-	if found.Paused > 0 {
-		g.lastPause = time.Now()
-	}
-	idleRest := max(rest, 19*found.Pass)
-	if time.Since(g.lastPause) > dormantAfter {
-		idleRest = max(idleRest, RoundInterval*3/2)
-	}
+	// An idle volume is looked at less often, since a node may have hundreds.
+	idleRest := max(rest, 19*found.Pass, RoundInterval*3/2)
 
 	switch {
 	case errors.Is(err, volume.ErrNotAtomic):
