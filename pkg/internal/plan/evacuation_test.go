@@ -11,6 +11,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/evacuation"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 )
 
 func (w *world) evacuation(t *testing.T, node string) evacuation.Evacuation {
@@ -42,16 +43,26 @@ func TestANodeCanGoOnlyIfNothingWouldBeLostWithIt(t *testing.T) {
 		replica := api.Replica{ID: "old", Handle: "pv-data", Role: api.RoleFenced}
 		w.disks["n2"].Status.Replicas = []api.ReplicaOnDisk{{Replica: replica, Claim: claimRef("data"), Pool: "default"}}
 	}
+	divergedCopy := func(role api.Role) func(*world) {
+		return func(w *world) {
+			fencedCopy(w)
+			onDisk := &w.disks["n2"].Status.Replicas[0]
+			onDisk.Role = role
+			add(w, replicas.New("id-n2", onDisk.Replica)).Spec.Diverged = true
+		}
+	}
 	for name, c := range map[string]struct {
 		change  func(*world)
 		blocker string
 	}{
-		"nothing":             {func(*world) {}, ""},
-		"an outdated copy":    {fencedCopy, ""},
-		"a volume":            {func(w *world) { w.addClaim("late", "n2") }, "shop/late is still here"},
-		"a snapshot":          {func(w *world) { w.addSnapshot("left", "data", "n2") }, "left is still here"},
-		"a pool that is away": {func(w *world) { w.disks["n2"].Status.Pools[0].Offline = "no disk" }, "is not known"},
-		"a silent node":       {func(w *world) { w.nodes["n2"].Status.Conditions = nil }, "no longer serves"},
+		"nothing":                            {func(*world) {}, ""},
+		"an outdated copy":                   {fencedCopy, ""},
+		"a volume":                           {func(w *world) { w.addClaim("late", "n2") }, "shop/late is still here"},
+		"a snapshot":                         {func(w *world) { w.addSnapshot("left", "data", "n2") }, "left is still here"},
+		"a pool that is away":                {func(w *world) { w.disks["n2"].Status.Pools[0].Offline = "no disk" }, "is not known"},
+		"a silent node":                      {func(w *world) { w.nodes["n2"].Status.Conditions = nil }, "no longer serves"},
+		"a fenced copy that has diverged":    {divergedCopy(api.RoleFenced), "may have writes which the volume lacks"},
+		"a following copy that has diverged": {divergedCopy(api.RoleFollowing), "may have writes which the volume lacks"},
 		"the last copy": {func(w *world) {
 			fencedCopy(w)
 			w.nodes["n1"].Status.Conditions = nil

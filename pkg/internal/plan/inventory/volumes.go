@@ -72,7 +72,7 @@ type Volume struct {
 	// LagSeconds is set on a standby that shows an instant. LacksStandby is set on a volume that is to have one, and has none.
 	LagSeconds   *int64 `json:"lagSeconds,omitempty"`
 	LacksStandby bool   `json:"lacksStandby,omitempty"`
-	// Diverged is set on a fenced copy that may have writes that its volume lacks.
+	// Diverged is set on a spare copy that may have writes that its volume lacks.
 	Diverged bool `json:"diverged,omitempty"`
 	// Atomic is set on a copy, and says whether it shows its source at one instant. If not, Torn says why.
 	Atomic *bool  `json:"atomic,omitempty"`
@@ -215,9 +215,9 @@ func (c *Cluster) sparesOn(host Host, spares []api.ReplicaOnDisk, wanted Type) (
 		}
 		if spare.Role == api.RoleFenced {
 			v.State = Fenced
-			isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && v.IsReplica(r) }
-			v.Diverged = slices.ContainsFunc(c.ReplicasOf(spare.Handle, spare.Snapshot).Replicas, isDiverged)
 		}
+		isDiverged := func(r *api.LocalPathReplica) bool { return r.Spec.Diverged && v.IsReplica(r) }
+		v.Diverged = slices.ContainsFunc(c.ReplicasOf(spare.Handle, spare.Snapshot).Replicas, isDiverged)
 		if !spare.Snapshot && spare.Role == api.RoleFollowing {
 			c.describeIfStandby(&v, spare.ID)
 		}
