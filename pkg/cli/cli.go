@@ -95,9 +95,6 @@ func buildVersion() string {
 	return version
 }
 
-// A daemon is mostly idle, and most of its heap is caches that last, so it trades a little CPU for memory.
-const daemonGCPercent = 35
-
 // daemonFlags are those that the node and the controller share.
 type daemonFlags struct {
 	kubeconfig, namespace, httpAddress string
@@ -106,14 +103,15 @@ type daemonFlags struct {
 	ready atomic.Pointer[func() error]
 }
 
-func (f *daemonFlags) addTo(cmd *cobra.Command) {
+// addTo also sets GOGC. A daemon is mostly idle, and most of its heap is caches that last, so it trades a little CPU for memory.
+func (f *daemonFlags) addTo(cmd *cobra.Command, gcPercent int) {
 	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, else the pod's service account)")
 	cmd.Flags().StringVar(&f.namespace, "namespace", kube.Namespace, "namespace that localpath is installed in")
 	cmd.Flags().StringVar(&f.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :9808 (default: none)")
 	cmd.Flags().IntVarP(&f.verbosity, "v", "v", 0, "log level")
 	cmd.PreRun = func(*cobra.Command, []string) {
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(daemonGCPercent)
+			debug.SetGCPercent(gcPercent)
 		}
 	}
 }

@@ -12,9 +12,12 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
-// The collector runs whenever the heap has grown by a share of its size, which for a small one is every few claims.
-// Ballast counts towards that size, and takes no memory, since it is never touched.
-const controllerBallast = 32 << 20
+// The collector runs whenever the heap has grown by a share of its size. A small share suits a large cluster,
+// but in a small one it is reached every few claims. Ballast counts towards that size, and takes no memory, since it is never touched.
+const (
+	controllerGCPercent = 20
+	controllerBallast   = 64 << 20
+)
 
 func controllerCommand() *cobra.Command {
 	var shared daemonFlags
@@ -36,7 +39,7 @@ func controllerCommand() *cobra.Command {
 			})
 		},
 	}
-	shared.addTo(cmd)
+	shared.addTo(cmd, controllerGCPercent)
 	flags := cmd.Flags()
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "work only while holding the lease")
 	flags.Var(&options.Affinity, "hostname-affinity", "how PVs name a node whose hostname label differs from its name; split also suits a second, older scheduler")

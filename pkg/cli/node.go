@@ -22,6 +22,8 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
+const nodeGCPercent = 35
+
 const hostCgroups = "/sys/fs/cgroup"
 
 type nodeFlags struct {
@@ -50,7 +52,7 @@ func nodeCommand() *cobra.Command {
 		},
 	}
 
-	f.addTo(cmd)
+	f.addTo(cmd, nodeGCPercent)
 	flags := cmd.Flags()
 	flags.StringVar(&f.node.Name, "node-name", "", "this node's name, from the downward API")
 	flags.StringVar(&f.node.KubeletDir, "kubelet-dir", usualKubeletDir(), "kubelet's root directory, mounted at the same path")

@@ -46,6 +46,7 @@ func (p *Process) Start() {
 	require.NoError(p.t, err)
 	defer log.Close()
 	p.cmd = Command(p.program, p.Args...)
+	p.cmd.Env = append(p.cmd.Environ(), checksOf(p.program)...)
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr.Setpgid = log, log, true
 	require.NoError(p.t, p.cmd.Start())
 }

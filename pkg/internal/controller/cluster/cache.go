@@ -8,6 +8,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,12 +35,12 @@ func CachedPods() fields.Selector {
 // CacheOptions keep only what the controller reads, so that its memory does not follow the size of pods and Nodes.
 func CacheOptions(namespace string) cache.Options {
 	own := map[string]cache.Config{namespace: {}}
+	c := &compactor{}
 	return cache.Options{
-		DefaultTransform: cache.TransformStripManagedFields(),
+		DefaultTransform: c.compact,
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:                   {Field: CachedPods(), Transform: trimPod},
 			&corev1.Node{}:                  {Transform: trimNode},
-			&api.LocalPathVolume{}:          {Transform: trimVolume},
 			&corev1.ConfigMap{}:             kube.ConfigMapsAndJournalsIn(namespace),
 			&corev1.Secret{}:                {Namespaces: own, Transform: trimSecret},
 			&rbacv1.Role{}:                  {Namespaces: own, Field: fields.OneTermEqualSelector("metadata.name", StoresRole)},
@@ -50,10 +51,31 @@ func CacheOptions(namespace string) cache.Options {
 	}
 }
 
-// trimVolume drops the conditions, which only repeat the rest of the status for readers outside.
-func trimVolume(object any) (any, error) {
-	if v, ok := object.(*api.LocalPathVolume); ok {
-		v.ManagedFields, v.Status.Conditions = nil, nil
+// compactor shrinks the kinds that there is one of for each volume or snapshot.
+type compactor struct {
+	labels, annotations, attributes sharedMaps[string, string]
+	sizes                           sharedMaps[corev1.ResourceName, resource.Quantity]
+}
+
+func (c *compactor) compact(object any) (any, error) {
+	if o, ok := object.(client.Object); ok {
+		o.SetManagedFields(nil)
+		o.SetLabels(c.labels.share(o.GetLabels()))
+		o.SetAnnotations(c.annotations.share(o.GetAnnotations()))
+	}
+
+	switch o := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		o.Spec.Resources.Requests = c.sizes.share(o.Spec.Resources.Requests)
+		o.Status.Capacity = c.sizes.share(o.Status.Capacity)
+	case *corev1.PersistentVolume:
+		o.Spec.Capacity = c.sizes.share(o.Spec.Capacity)
+		if o.Spec.CSI != nil {
+			o.Spec.CSI.VolumeAttributes = c.attributes.share(o.Spec.CSI.VolumeAttributes)
+		}
+	case *api.LocalPathVolume:
+		// They only repeat the rest of the status, for readers outside.
+		o.Status.Conditions = nil
 	}
 	return object, nil
 }

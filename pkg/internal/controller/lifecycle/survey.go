@@ -14,8 +14,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 )
 
-const surveyPageSize = 500
-
 // survey is every PV and journal as the API server had them. The server cannot select PVs by handle or by path.
 type survey struct {
 	client.Reader
@@ -80,21 +78,11 @@ func (s *surveyor) take(ctx context.Context) (*survey, error) {
 }
 
 func (s *survey) readPVs(ctx context.Context) error {
-	for token := ""; ; {
-		var page corev1.PersistentVolumeList
-		if err := s.List(ctx, &page, client.Limit(surveyPageSize), client.Continue(token)); err != nil {
-			return err
-		}
-
+	return kube.EachPage(ctx, s.Reader, func(page *corev1.PersistentVolumeList) {
 		for i := range page.Items {
 			s.add(&page.Items[i])
 		}
-
-		token = page.Continue
-		if token == "" {
-			return nil
-		}
-	}
+	})
 }
 
 func (s *survey) add(pv *corev1.PersistentVolume) {

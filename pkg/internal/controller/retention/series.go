@@ -4,25 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
-	"github.com/localpath-csi/localpath/pkg/internal/backup"
 	"github.com/localpath-csi/localpath/pkg/internal/controller/cluster"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/series"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
-	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
 )
 
 const (
@@ -56,7 +51,7 @@ func (p pruner) prune(ctx context.Context, key client.ObjectKey) (time.Duration,
 	if _, isResting := p.resting.Get(key); isResting {
 		return judgeRest, nil
 	}
-	members, err := p.membersOf(ctx, p.View, key)
+	members, err := p.cachedMembersOf(ctx, key)
 	if len(members) == 0 {
 		return 0, err
 	}
@@ -74,7 +69,7 @@ func (p pruner) prune(ctx context.Context, key client.ObjectKey) (time.Duration,
 	v := series.Judge(members, now)
 	// A deletion goes by the server, since the cache may show a newer run that is gone.
 	if len(v.Doomed) > 0 {
-		if members, err = p.membersOf(ctx, p.Server, key); err != nil {
+		if members, err = p.confirmedMembersOf(ctx, key); err != nil {
 			return 0, err
 		}
 		v = series.Judge(members, now)
@@ -103,51 +98,13 @@ func (p pruner) prune(ctx context.Context, key client.ObjectKey) (time.Duration,
 	return again, err
 }
 
-func (p pruner) membersOf(ctx context.Context, reader client.Reader, key client.ObjectKey) (members []series.Member, err error) {
-	var snapshots snapshotv1.VolumeSnapshotList
-	var contents snapshotv1.VolumeSnapshotContentList
-	ofSeries := client.MatchingLabels{series.Label: key.Name}
-	if err := errors.Join(reader.List(ctx, &snapshots, client.InNamespace(key.Namespace), ofSeries), reader.List(ctx, &contents, ofSeries)); err != nil {
-		return nil, err
-	}
-
-	wanted := sets.New[string]()
-	for _, claim := range p.AllUnboundClaims(ctx) {
-		if claim.Namespace == key.Namespace {
-			wanted.Insert(volumesnapshot.WantedBy(&claim))
-		}
-	}
-	live := sets.New[types.UID]()
-	for i := range snapshots.Items {
-		live.Insert(snapshots.Items[i].UID)
-		member := series.Of(&snapshots.Items[i])
-		member.IsWanted = wanted.Has(snapshots.Items[i].Name)
-		members = append(members, member)
-	}
-
-	for _, held := range backup.All(contents.Items) {
-		ref := held.Content.Spec.VolumeSnapshotRef
-		isRetained := held.Content.Spec.DeletionPolicy == snapshotv1.VolumeSnapshotContentRetain
-		// One that is doomed has had its policy changed, and may have yet to be deleted.
-		isKept := !live.Has(ref.UID) && (isRetained || metav1.HasAnnotation(held.Content.ObjectMeta, volumesnapshot.DoomedAnnotation))
-		if isKept && ref.Namespace == key.Namespace {
-			members = append(members, series.OfKept(held))
-		}
-	}
-
-	isHere := func(claim client.ObjectKey) bool { return claim.Namespace == key.Namespace }
-	for i := range members {
-		members[i].IsOrphan = !slices.ContainsFunc(p.ClaimsNaming(ctx, series.VolumeOf(members[i].Object)), isHere)
-	}
-	return members, nil
-}
-
 func (p pruner) noteOrphaned(ctx context.Context, member series.Member, now time.Time) error {
 	writer := p.Logging("Began to count a deleted claim's time", "no claim has this copy's volume")
 	if !member.IsOrphan {
 		writer, now = p.Logging("Stopped counting a deleted claim's time", "a claim has this copy's volume again"), time.Time{}
 	}
-	return kube.Change(ctx, writer, member.Object, func() { series.NoteOrphaned(member.Object, now) })
+	object := member.Object.DeepCopyObject().(client.Object) //nolint:forcetypeassert // A copy has its original's type.
+	return kube.Change(ctx, writer, object, func() { series.NoteOrphaned(object, now) })
 }
 
 // outcomeOf also warns of damage.
@@ -176,6 +133,7 @@ func (p pruner) noteOutcome(ctx context.Context, newest series.Run, outcome stri
 		if !isSnapshot || metav1.HasAnnotation(snapshot.ObjectMeta, series.PrunedAnnotation) {
 			continue
 		}
+		snapshot = snapshot.DeepCopy()
 		note := func() { metav1.SetMetaDataAnnotation(&snapshot.ObjectMeta, series.PrunedAnnotation, outcome) }
 		if err := kube.Change(ctx, p, snapshot, note); err != nil {
 			return err

@@ -142,7 +142,7 @@ func (p *Planner) workloadsIn(ctx context.Context, namespace string) (*workloads
 		deployments appsv1.DeploymentList
 	)
 	in := client.InNamespace(namespace)
-	err := errors.Join(p.Server.List(ctx, &pods, in), p.Server.List(ctx, &claims, in),
+	err := errors.Join(p.Server.List(ctx, &pods, in), p.latest().List(ctx, &claims, in, client.UnsafeDisableDeepCopy),
 		p.Server.List(ctx, &sets, in), p.Server.List(ctx, &deployments, in))
 	if err != nil {
 		return nil, err

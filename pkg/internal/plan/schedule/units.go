@@ -115,22 +115,19 @@ func (g grouping) join(keys []client.ObjectKey) {
 
 // ReadUses reads the pods of the claims' namespaces, a page at a time.
 func ReadUses(ctx context.Context, server client.Reader, claims []*corev1.PersistentVolumeClaim) (uses []Use, err error) {
-	const pageSize = 500
 	namespaces := sets.New[string]()
 	for _, claim := range claims {
 		namespaces.Insert(claim.Namespace)
 	}
 
+	addUses := func(pods *corev1.PodList) {
+		for i := range pods.Items {
+			uses = append(uses, UseOf(&pods.Items[i]))
+		}
+	}
 	for namespace := range namespaces {
-		for next, isFirst := "", true; isFirst || next != ""; isFirst = false {
-			var pods corev1.PodList
-			if err := server.List(ctx, &pods, client.InNamespace(namespace), client.Limit(pageSize), client.Continue(next)); err != nil {
-				return nil, err
-			}
-			for i := range pods.Items {
-				uses = append(uses, UseOf(&pods.Items[i]))
-			}
-			next = pods.Continue
+		if err := kube.EachPage(ctx, server, addUses, client.InNamespace(namespace)); err != nil {
+			return nil, err
 		}
 	}
 	return uses, nil
