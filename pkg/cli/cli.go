@@ -103,17 +103,11 @@ type daemonFlags struct {
 	ready atomic.Pointer[func() error]
 }
 
-// addTo also sets GOGC. A daemon is mostly idle, and most of its heap is caches that last, so it trades a little CPU for memory.
-func (f *daemonFlags) addTo(cmd *cobra.Command, gcPercent int) {
+func (f *daemonFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, else the pod's service account)")
 	cmd.Flags().StringVar(&f.namespace, "namespace", kube.Namespace, "namespace that localpath is installed in")
 	cmd.Flags().StringVar(&f.httpAddress, "http-address", "", "address for /metrics, /healthz and /readyz, such as :9808 (default: none)")
 	cmd.Flags().IntVarP(&f.verbosity, "v", "v", 0, "log level")
-	cmd.PreRun = func(*cobra.Command, []string) {
-		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(gcPercent)
-		}
-	}
 }
 
 // logger also takes in the libraries' logs. It quotes what users wrote, so no text of theirs can forge a line.

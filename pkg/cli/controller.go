@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -10,13 +9,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/plan/drain"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 	"github.com/localpath-csi/localpath/pkg/internal/volumesnapshot"
-)
-
-// The collector runs whenever the heap has grown by a share of its size. A small share suits a large cluster,
-// but in a small one it is reached every few claims. Ballast counts towards that size, and takes no memory, since it is never touched.
-const (
-	controllerGCPercent = 20
-	controllerBallast   = 64 << 20
 )
 
 func controllerCommand() *cobra.Command {
@@ -27,7 +19,7 @@ func controllerCommand() *cobra.Command {
 		Use: "controller", Short: "Run the cluster's controller", Args: cobra.NoArgs,
 		Example: "  localpath controller --hostname-affinity=split",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			defer runtime.KeepAlive(make([]byte, controllerBallast))
+			go paceController(cmd.Context())
 			shared.logger()
 			config, err := shared.rest("controller")
 			if err != nil {
@@ -39,7 +31,7 @@ func controllerCommand() *cobra.Command {
 			})
 		},
 	}
-	shared.addTo(cmd, controllerGCPercent)
+	shared.addTo(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "work only while holding the lease")
 	flags.Var(&options.Affinity, "hostname-affinity", "how PVs name a node whose hostname label differs from its name; split also suits a second, older scheduler")

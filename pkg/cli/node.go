@@ -22,8 +22,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-const nodeGCPercent = 35
-
 const hostCgroups = "/sys/fs/cgroup"
 
 type nodeFlags struct {
@@ -52,7 +50,8 @@ func nodeCommand() *cobra.Command {
 		},
 	}
 
-	f.addTo(cmd, nodeGCPercent)
+	f.addTo(cmd)
+	cmd.PreRun = func(*cobra.Command, []string) { setGCPercent(nodeGCPercent) }
 	flags := cmd.Flags()
 	flags.StringVar(&f.node.Name, "node-name", "", "this node's name, from the downward API")
 	flags.StringVar(&f.node.KubeletDir, "kubelet-dir", usualKubeletDir(), "kubelet's root directory, mounted at the same path")
