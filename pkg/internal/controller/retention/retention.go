@@ -27,7 +27,7 @@ const recheck = 30 * time.Second
 type reconciler struct{ *cluster.View }
 
 // Add registers the reconcilers. The VolumeSnapshot API must be installed.
-func Add(mgr manager.Manager, view *cluster.View) error {
+func Add(ctx context.Context, mgr manager.Manager, view *cluster.View) error {
 	r := reconciler{view}
 	ifExpiring := kube.Keys(func(_ context.Context, snapshot *snapshotv1.VolumeSnapshot) []client.ObjectKey {
 		if snapshot.Annotations[volumesnapshot.ExpiresAnnotation] == "" {
@@ -36,7 +36,7 @@ func Add(mgr manager.Manager, view *cluster.View) error {
 		return []client.ObjectKey{client.ObjectKeyFromObject(snapshot)}
 	})
 	return errors.Join(
-		addPruning(mgr, r),
+		addPruning(ctx, mgr, r),
 		kube.NewController(mgr, "expiry", 1).Watches(&snapshotv1.VolumeSnapshot{}, ifExpiring).Complete(kube.Step(r.expire)),
 		kube.NewController(mgr, "borrowed-room", 1).Watches(&api.LocalPathNode{}, kube.Name(client.Object.GetName), cluster.Changes(isStrained)).
 			Complete(kube.Step(r.giveBack)),

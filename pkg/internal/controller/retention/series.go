@@ -34,7 +34,11 @@ type pruner struct {
 	resting *cache.Expiring
 }
 
-func addPruning(mgr manager.Manager, r reconciler) error {
+func addPruning(ctx context.Context, mgr manager.Manager, r reconciler) error {
+	if err := kube.Index(ctx, mgr, bySeriesIfKept, seriesIfKept); err != nil {
+		return err
+	}
+
 	ofSnapshot := kube.Keys(func(_ context.Context, snapshot *snapshotv1.VolumeSnapshot) []client.ObjectKey {
 		return []client.ObjectKey{{Namespace: snapshot.Namespace, Name: snapshot.Labels[series.Label]}}
 	})
@@ -69,7 +73,11 @@ func (p pruner) prune(ctx context.Context, key client.ObjectKey) (time.Duration,
 	v := series.Judge(members, now)
 	// A deletion goes by the server, since the cache may show a newer run that is gone.
 	if len(v.Doomed) > 0 {
-		if members, err = p.confirmedMembersOf(ctx, key); err != nil {
+		members, err = p.confirmedMembersOf(ctx, key)
+		if errors.Is(err, errNamespaceEnds) {
+			return recheck, nil
+		}
+		if err != nil {
 			return 0, err
 		}
 		v = series.Judge(members, now)

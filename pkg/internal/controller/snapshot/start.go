@@ -74,7 +74,7 @@ func (r reconciler) start(ctx context.Context, mgr manager.Manager) error {
 			}), cluster.BindingChanges()).
 			WatchesRawSource(r.handles).
 			Complete(kube.Step(r.step)),
-		retention.Add(mgr, r.View))
+		retention.Add(ctx, mgr, r.View))
 	r.HasSnapshotAPI.Store(err == nil)
 	return err
 }
