@@ -89,7 +89,7 @@ func (r reconciler) begin(ctx context.Context, request *api.LocalPathEvacuation,
 
 // plan also finds what was made while the last plan ran, such as a snapshot.
 func (r reconciler) plan(ctx context.Context, request *api.LocalPathEvacuation, e evacuation.Evacuation) error {
-	planner := &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace}
+	planner := &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace, PVs: r.PVs}
 	plan, err := e.Plan(ctx, planner, request.Status.Moves)
 	if kube.IsRefusal(err) {
 		return r.fail(ctx, request, e, err.Error(), nil)

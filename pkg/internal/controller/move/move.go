@@ -79,7 +79,7 @@ func (r *reconciler) movesWith(ctx context.Context, handle string, snapshot bool
 }
 
 func (r *reconciler) planner() *moving.Planner {
-	return &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace}
+	return &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace, PVs: r.PVs}
 }
 
 func (r *reconciler) step(ctx context.Context, key client.ObjectKey) (time.Duration, error) {

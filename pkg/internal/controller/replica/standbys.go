@@ -138,7 +138,7 @@ func (r *reconciler) keepStandbys(ctx context.Context, key client.ObjectKey) (ag
 		}
 	}
 
-	planner := &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace, MayLag: true}
+	planner := &moving.Planner{Cache: r.View, Server: r.Server, Namespace: r.Namespace, PVs: r.PVs, MayLag: true}
 	seen := sets.New[string]()
 	for _, handle := range sets.List(handles) {
 		if seen.Has(handle) {

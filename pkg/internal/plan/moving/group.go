@@ -206,7 +206,7 @@ func (p *Planner) addPV(ctx context.Context, i *item, size int64) error {
 	if slices.ContainsFunc(p.journals, func(j replacement.Journal) bool { return j.Concerns(i.Handle) }) {
 		return kube.Refuse("the PV of %s is being replaced: wait for that", i)
 	}
-	pvs := p.pvs[i.Handle]
+	pvs := p.pvsOf(ctx, i.Handle)
 	if len(pvs) == 0 {
 		return nil
 	}

@@ -131,7 +131,7 @@ func (p *Planner) checkNoBypass(ctx context.Context, g group) (err error) {
 	bypasses, isRead := p.bypasses[name]
 	if !isRead {
 		// The PVs of other drivers have no handle of ours.
-		if bypasses, err = rancher.BypassesAmong(ctx, p.pvs[""], p.Cache, p.Server, name); err != nil {
+		if bypasses, err = rancher.BypassesAmong(ctx, p.pvsOf(ctx, ""), p.Cache, p.Server, name); err != nil {
 			return err
 		}
 		p.bypasses[name] = bypasses

@@ -25,6 +25,8 @@ type Planner struct {
 	Namespace string
 	// MayLag reads claims, PVs and volumes from the cache too. It is for plans that stop no pod.
 	MayLag bool
+	// PVs looks a handle up in the cache. If it is nil, all PVs are listed.
+	PVs func(ctx context.Context, handle string) []corev1.PersistentVolume
 
 	// request is the move that is being planned again.
 	request  types.UID
@@ -53,20 +55,19 @@ func (p *Planner) load(ctx context.Context) (err error) {
 	var (
 		nodes corev1.NodeList
 		ours  api.LocalPathNodeList
-		pvs   corev1.PersistentVolumeList
 		all   api.LocalPathReplicaList
 	)
-	for _, list := range []client.ObjectList{&nodes, &ours, &pvs, &all} {
+	for _, list := range []client.ObjectList{&nodes, &ours, &all} {
 		if err := p.Cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
 	}
 	p.journals, err = replacement.Unfinished(ctx, p.latest(), p.Namespace)
-	if err := errors.Join(err, p.latest().List(ctx, &p.moves)); err != nil {
+	if err := errors.Join(err, p.latest().List(ctx, &p.moves), p.loadPVs(ctx)); err != nil {
 		return err
 	}
 
-	p.nodes, p.pvs = map[string]*corev1.Node{}, map[string][]*corev1.PersistentVolume{}
+	p.nodes = map[string]*corev1.Node{}
 	p.bypasses = map[string]rancher.Bypasses{}
 	p.workloads, p.taken, p.assumed = map[string]*workloads{}, map[diskKey]int64{}, map[client.ObjectKey]*corev1.Pod{}
 	for i := range nodes.Items {
@@ -84,11 +85,33 @@ func (p *Planner) load(ctx context.Context) (err error) {
 			p.standbys[r.Spec.Handle] = &all.Items[i]
 		}
 	}
-	for i := range pvs.Items {
-		handle := kube.HandleOf(&pvs.Items[i])
-		p.pvs[handle] = append(p.pvs[handle], &pvs.Items[i])
-	}
 	return nil
+}
+
+func (p *Planner) loadPVs(ctx context.Context) error {
+	p.pvs = map[string][]*corev1.PersistentVolume{}
+	if p.PVs != nil {
+		return nil
+	}
+	var all corev1.PersistentVolumeList
+	err := p.Cache.List(ctx, &all)
+	p.notePVs(all.Items)
+	return err
+}
+
+func (p *Planner) notePVs(pvs []corev1.PersistentVolume) {
+	for i := range pvs {
+		handle := kube.HandleOf(&pvs[i])
+		p.pvs[handle] = append(p.pvs[handle], &pvs[i])
+	}
+}
+
+// pvsOf takes "" for the PVs that are not ours.
+func (p *Planner) pvsOf(ctx context.Context, handle string) []*corev1.PersistentVolume {
+	if p.PVs != nil && p.pvs[handle] == nil {
+		p.notePVs(p.PVs(ctx, handle))
+	}
+	return p.pvs[handle]
 }
 
 func (p *Planner) latest() client.Reader {
@@ -103,7 +126,7 @@ func (p *Planner) readVolume(ctx context.Context, handle string) (object *api.Lo
 	const interval, patience = 100 * time.Millisecond, 40 * time.Second
 	for began := time.Now(); ; time.Sleep(interval) {
 		object, err = kube.Find[api.LocalPathVolume](ctx, p.latest(), "", topology.ObjectName(handle))
-		isUnmarked := object != nil && object.Spec.Stage != api.StageBound && len(p.pvs[handle]) > 0
+		isUnmarked := object != nil && object.Spec.Stage != api.StageBound && len(p.pvsOf(ctx, handle)) > 0
 		if !isUnmarked || p.MayLag || time.Since(began) > patience {
 			return object, err
 		}

@@ -2,7 +2,6 @@ package moving
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -138,10 +137,15 @@ func (p *Planner) addFellows(ctx context.Context, g *group, own item) error {
 	if own.standby == nil || g.withinNode {
 		return nil
 	}
-	for _, handle := range slices.Sorted(maps.Keys(p.standbys)) {
-		if other := p.standbys[handle]; other.Spec.Group != own.standby.Spec.Group || other.Spec.Group == "" || g.has(handle, false) {
-			continue
+	var fellows []string
+	for handle, other := range p.standbys {
+		if other.Spec.Group == own.standby.Spec.Group && other.Spec.Group != "" && !g.has(handle, false) {
+			fellows = append(fellows, handle)
 		}
+	}
+	slices.Sort(fellows)
+
+	for _, handle := range fellows {
 		// One that is being deleted, or is elsewhere, drops out.
 		i, err := p.volumeItem(ctx, handle)
 		if err != nil && !kube.IsRefusal(err) {
