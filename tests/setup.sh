@@ -62,8 +62,11 @@ unpack() {
 
 # unpack_kernel [VERSION]
 unpack_kernel() {
+	local package=linux-image${1:+-$1}-amd64 needs
 	apt_ready a kernel
-	unpack "$(apt-cache depends "linux-image${1:+-$1}-amd64" | awk '/Depends: linux-image-[0-9]/ { print $2; exit }')"
+	needs=$(apt-cache depends "$package" 2>/dev/null) ||
+		die "apt has no $package. Add Debian's security updates, the suite bookworm-security, to its sources"
+	unpack "$(awk '/Depends: linux-image-[0-9]/ { print $2; exit }' <<<"$needs")"
 	[[ -e $work/lib ]] || ln -s usr/lib "$work/lib"
 	depmod -b "$work" "$(ls "$work/lib/modules")"
 }
@@ -270,5 +273,6 @@ need() {
 trap '[[ $? == 0 ]] || echo false' EXIT
 mkdir -p "$CACHE/bin"
 exec 9>"$CACHE/lock" && flock 9
-for item; do need "$item" >&2; done
+# In a subshell, so that the trap does not print where this is redirected to.
+(for item; do need "$item"; done) >&2
 printf 'export LOCALPATH_CACHE=%q PATH=%q\n' "$CACHE" "$PATH"

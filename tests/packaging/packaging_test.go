@@ -43,3 +43,9 @@ func TestTheInstallIsOneImageWithNoSidecars(t *testing.T) {
 	require.Len(t, images, 2, "the node's container and the controller's")
 	require.Equal(t, images[0], images[1])
 }
+
+func TestASetupThatFailsStopsItsCaller(t *testing.T) {
+	output, err := h.Command("bash", "-c", `eval "$(LOCALPATH_CACHE=$1 "$0" nonsense)"`, h.Project("tests", "setup.sh"), t.TempDir()).CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(output), "unknown need nonsense")
+}
