@@ -46,19 +46,23 @@ func (a Admin) Choose(ctx context.Context, choice Choice, states ...string) (cho
 	}
 
 	for _, name := range choice.Names {
-		one, key := Choice{Names: []string{name}, Namespace: choice.Namespace}, ClaimKey(choice.Namespace, name)
+		one := Choice{Names: []string{name}, Namespace: choice.Namespace}
 		matching := slices.DeleteFunc(slices.Clone(volumes), func(v inventory.Volume) bool { return !one.Has(v) })
-		if len(matching) == 0 {
-			return nil, fmt.Errorf("no volume that is %s has the name %q or the claim %s: see its state in localpath ls -o wide",
-				states[0], name, key)
-		}
-		if len(matching) > 1 {
-			return nil, fmt.Errorf("%d volumes that are %s have the name %q or the claim %s: "+
-				"choose one by name from localpath ls -o wide", len(matching), states[0], name, key)
+		if len(matching) != 1 {
+			return nil, NotOneError(choice.Namespace, name, states[0], len(matching))
 		}
 		chosen = append(chosen, matching[0])
 	}
 	return chosen, nil
+}
+
+// NotOneError is for a name that fits no volume in a state, or several.
+func NotOneError(namespace, name, state string, count int) error {
+	key := ClaimKey(namespace, name)
+	if count == 0 {
+		return fmt.Errorf("no volume that is %s has the name %q or the claim %s: see its state in localpath ls -o wide", state, name, key)
+	}
+	return fmt.Errorf("%d volumes that are %s have the name %q or the claim %s: choose one by name from localpath ls -o wide", count, state, name, key)
 }
 
 // Import gives PVs and claims to volumes that no PV owns. Claim, unless "", is another claim for the one volume.

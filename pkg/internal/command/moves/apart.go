@@ -12,7 +12,7 @@ import (
 
 // ImportReplica makes a volume's fenced copy a volume of its own, and gives that a claim. It copies nothing.
 func (c Command) ImportReplica(ctx context.Context, choice admin.Choice, claim string) error {
-	chosen, err := c.Choose(ctx, choice, inventory.Fenced)
+	copied, err := c.chooseFenced(ctx, choice)
 	if err != nil {
 		return err
 	}
@@ -20,7 +20,6 @@ func (c Command) ImportReplica(ctx context.Context, choice admin.Choice, claim s
 	if err != nil {
 		return err
 	}
-	copied := chosen[0]
 	facts := cluster.ReplicasOf(copied.Name, false)
 	at := slices.IndexFunc(facts.Replicas, copied.IsReplica)
 	if at < 0 {
@@ -56,4 +55,33 @@ func (c Command) ImportReplica(ctx context.Context, choice admin.Choice, claim s
 		return err
 	}
 	return c.Recover(ctx, apart[0], key)
+}
+
+// chooseFenced takes one of a volume's fenced copies. They all have its name, so each run takes the next.
+func (c Command) chooseFenced(ctx context.Context, choice admin.Choice) (inventory.Volume, error) {
+	fenced, err := c.Choose(ctx, admin.Choice{}, inventory.Fenced)
+	if err != nil {
+		return inventory.Volume{}, err
+	}
+	copies := slices.DeleteFunc(fenced, func(v inventory.Volume) bool { return !choice.Has(v) })
+	first, areOfOneVolume := firstOf(copies)
+	if !areOfOneVolume {
+		return inventory.Volume{}, admin.NotOneError(choice.Namespace, choice.Names[0], inventory.Fenced, len(copies))
+	}
+	if len(copies) > 1 {
+		c.Say("Of the volume's %d fenced copies, this takes that at %s on node %s. For the next, run it again with another --claim.",
+			len(copies), first.Path, first.Node)
+	}
+	return first, nil
+}
+
+// firstOf prefers a copy that has writes of its own.
+func firstOf(copies []inventory.Volume) (first inventory.Volume, areOfOneVolume bool) {
+	if len(copies) == 0 || slices.ContainsFunc(copies, func(v inventory.Volume) bool { return v.Name != copies[0].Name }) {
+		return inventory.Volume{}, false
+	}
+	if at := slices.IndexFunc(copies, func(v inventory.Volume) bool { return v.Diverged }); at >= 0 {
+		return copies[at], true
+	}
+	return copies[0], true
 }
