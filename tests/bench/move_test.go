@@ -106,6 +106,7 @@ func awaitRemoval(b *testing.B, disks ...*h.Disk) {
 func timeRsync(b *testing.B, dir string) (plain, durable float64) {
 	b.Helper()
 	disk, address := h.NewDisk(b, "ext4", 10*h.GiB), h.FreeAddress(b)
+	defer disk.Discard()
 	config := filepath.Join(h.TempDir(b), "rsyncd.conf")
 	require.NoError(b, os.WriteFile(config, []byte(rsyncConfig(disk.Path)), 0o600))
 	host, port, err := net.SplitHostPort(address)
@@ -116,7 +117,6 @@ func timeRsync(b *testing.B, dir string) (plain, durable float64) {
 	var times samples
 	times.time(func() { h.Run(b, "rsync", "-aHAXS", dir, "rsync://"+address+"/to") })
 	times.time(func() { h.Run(b, "sync", "-f", disk.Path) })
-	h.Run(b, "find", disk.Path, "-type", "f", "-size", "+1M", "-delete")
 	return times[0], times[0] + times[1]
 }
 

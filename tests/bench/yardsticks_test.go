@@ -36,6 +36,7 @@ func (bs *bounds) measure(b *testing.B, dir string, bytes int64) {
 		h.Run(b, "cp", "-a", "--reflink=never", dir, disk.Path)
 		h.Run(b, "sync", "-f", disk.Path)
 	})
+	disk.Discard()
 }
 
 func sendZeros(listener net.Listener, bytes int64) error {

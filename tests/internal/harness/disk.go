@@ -75,6 +75,13 @@ func (d *Disk) Unmount() {
 	d.unmounted = true
 }
 
+// Discard gives the disk's room back to the machine before the test ends.
+func (d *Disk) Discard() {
+	d.t.Helper()
+	d.Unmount()
+	require.NoError(d.t, os.Truncate(d.image, 0))
+}
+
 // Loops returns the loop devices whose files lie on the disk.
 func (d *Disk) Loops() []string { return LoopsOn(d.Path) }
 
