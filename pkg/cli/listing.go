@@ -57,6 +57,8 @@ func (l *listing[T]) checkNode(cluster *inventory.Cluster, volumes []inventory.V
 
 func (l *listing[T]) wantsNode(name, id string) bool { return l.node == "" || isNode(l.node, name, id) }
 
+func (l *listing[T]) isForAPerson() bool { return !l.output.isData() && !l.noHeaders }
+
 // isNode also takes a name as a narrow table shows it.
 func isNode(text, name, id string) bool {
 	return text == id || table.MayShow(text, name)

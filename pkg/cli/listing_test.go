@@ -59,7 +59,7 @@ func TestShortSize(t *testing.T) {
 	}
 }
 
-func TestTheFirstReleasesJSONKeysStay(t *testing.T) {
+func TestReleasedJSONKeysStay(t *testing.T) {
 	requireKeys := func(row any, keys string) {
 		text, err := json.Marshal(row)
 		require.NoError(t, err)

@@ -58,6 +58,9 @@ func lsCommand() *cobra.Command {
 		if len(unknown) > 0 {
 			return fmt.Errorf("no claim, volume or snapshot here is named %q: see localpath ls -A -o wide", unknown[0])
 		}
+		if len(rows) == 0 && !*everywhere && namespace != "" && list.isForAPerson() {
+			remark(cmd.ErrOrStderr(), fmt.Sprintf("Nothing was found in namespace %q. localpath ls -A lists every namespace.", namespace))
+		}
 		return list.show(cmd, cluster, rows)
 	}
 	return cmd

@@ -67,8 +67,11 @@ func (a Admin) setPolicy(ctx context.Context, claim *corev1.PersistentVolumeClai
 		}
 	}
 	changes := strings.Join(after.Differences(before, "%s is %s, and was %s"), "; ")
-	if after.WantsStandby() && !before.WantsStandby() {
+	switch {
+	case after.WantsStandby() && !before.WantsStandby():
 		changes += "; so it gets a standby on another node"
+	case after.Standby && !before.Standby:
+		changes += "; so it keeps the standby that nodeLoss: failover has given it"
 	}
 	a.Say("%s/%s: %s", claim.Namespace, claim.Name, cmp.Or(changes, "it is so already"))
 	return nil

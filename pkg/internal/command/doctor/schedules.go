@@ -96,9 +96,12 @@ func (e *exam) judgePolicy(claim *corev1.PersistentVolumeClaim) []verdict {
 		return harms("PV %s: %v", pv.Name, err).fixedBy("%s", align).alone()
 	}
 
-	// A standby that was added by command is meant.
+	// A standby or a failover that was added by command is meant.
 	policy.Standby = policy.Standby && class.Settings.Policy.Standby
-	differences := policy.Differences(class.Settings.Policy, "its %s is %s, and its class's %s")
+	if policy.NodeLoss == volume.NodeLossFailover {
+		policy.NodeLoss = class.Settings.Policy.NodeLoss
+	}
+	differences := policy.Differences(class.Settings.Policy, "its %s is %s, but its class says %s")
 	if len(differences) == 0 {
 		return nil
 	}

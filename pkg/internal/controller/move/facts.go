@@ -138,7 +138,7 @@ func (f Facts) problem() (found *api.ReplicaProblem) {
 
 // trouble says what keeps the nodes from going on, or is "".
 func (f Facts) trouble() string {
-	const silent, notReady = "the driver on node %s has not answered", "node %s is NotReady"
+	const silent, notReady = "the driver on node %s has yet to answer", "node %s is NotReady"
 	from, to := f.Move.Status.From.Name, f.Move.Status.To.Name
 	isFollowerSilent := func(m Member) bool {
 		return m.Follower.Answer().Role == "" || (m.Source.Answer().Instant != nil && !m.isWhole())

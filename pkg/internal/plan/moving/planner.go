@@ -145,7 +145,7 @@ func (p *Planner) hostOf(id string) (topology.Host, error) {
 func (p *Planner) hostNamed(name string) (topology.Host, error) {
 	node := p.nodes[name]
 	if node == nil {
-		return topology.Host{}, kube.Refuse("there is no node %q: give its name whole, as in kubectl get nodes", name)
+		return topology.Host{}, kube.Refuse("there is no node %q: see the names in kubectl get nodes", name)
 	}
 	host, err := p.hostOf(kube.NodeIDOf(node))
 	if err != nil {
