@@ -16,6 +16,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/convert"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/replica"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tick"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -117,7 +118,7 @@ func (p *Port) step(ctx context.Context, name string) (time.Duration, error) {
 	if (e.feed != nil && !isFollowed) || (object.Spec.Fills != nil && object.Spec.Role == api.RoleServing) {
 		return progressInterval, nil
 	}
-	return restInterval, nil
+	return tick.After(time.Now(), restInterval), nil
 }
 
 func (e *end) changed() { e.port.trigger.Pull(e.name) }

@@ -13,6 +13,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/copies"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/pool"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/record"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/tick"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/wire"
 )
@@ -178,8 +179,9 @@ func (g *group) round(ctx context.Context) (rest time.Duration, err error) {
 	found, err := g.Next(ctx)
 	wait := g.budget.spend(time.Now(), found.Paused)
 	rest = max(RoundInterval, wait)
-	// An idle volume is looked at less often, since a node may have hundreds.
+	// An idle volume is looked at less often, and together with others, since a node may have hundreds.
 	idleRest := max(rest, 19*found.Pass, RoundInterval*3/2)
+	idleRest += tick.After(time.Now().Add(idleRest), RoundInterval/5)
 
 	switch {
 	case errors.Is(err, volume.ErrNotAtomic):
