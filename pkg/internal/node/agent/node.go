@@ -30,6 +30,8 @@ const (
 	reportInterval = time.Second
 	// reportDelay lets the writes that bind a new volume's claim go first.
 	reportDelay = 100 * time.Millisecond
+	// A report looks at every volume and snapshot, so each of those puts the next one off, up to reportInterval.
+	restForEachItem = 100 * time.Microsecond
 )
 
 // nodeKeeper keeps the node's LocalPathNode true. It has one worker.
@@ -38,6 +40,8 @@ type nodeKeeper struct {
 
 	applied time.Time
 	reports *rate.Limiter
+	// restsUntil is when the next report may be worked out.
+	restsUntil time.Time
 	// configured is what the pools were last worked out from.
 	configured    string
 	configError   string
@@ -108,6 +112,11 @@ func (k *nodeKeeper) step(ctx context.Context, key client.ObjectKey) (time.Durat
 
 // report fills in what the node that serves the id says of itself, and returns when to look again.
 func (k *nodeKeeper) report(ctx context.Context, status *api.NodeStatus) time.Duration {
+	if rest := time.Until(k.restsUntil); rest > 0 {
+		return rest
+	}
+	k.restsUntil = time.Now().Add(min(time.Duration(k.store.Count())*restForEachItem, reportInterval))
+
 	status.OS, status.Protocol, status.HasRestic = runtime.GOOS, api.Protocol, k.hasRestic
 	status.Transfers, status.Replicas = k.Transfers, k.replicas()
 	status.ConfigError, status.ConfigErrorIn = k.configError, k.configErrorIn

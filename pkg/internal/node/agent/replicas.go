@@ -52,7 +52,11 @@ func (k *nodeKeeper) isUnexpected(ref store.Ref) bool {
 	if ref.Snapshot {
 		objects = k.snapshotObjects
 	}
-	cached, _, _ := objects.GetByKey(topology.ObjectName(string(ref.ID)))
+	// Most objects are named after their handle, and to work that out costs more than to try it.
+	cached, isNamedSo, _ := objects.GetByKey(string(ref.ID))
+	if !isNamedSo {
+		cached, _, _ = objects.GetByKey(topology.ObjectName(string(ref.ID)))
+	}
 
 	var wanted, found string
 	switch object := cached.(type) {

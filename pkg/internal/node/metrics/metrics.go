@@ -87,45 +87,84 @@ func (*Node) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (n *Node) Collect(out chan<- prometheus.Metric) {
 	n.calls.Collect(out)
-	for _, pool := range n.store.Pools() {
-		labels := labelsOf(poolGauges[0].desc, pool.Name)
-		for _, g := range poolGauges {
-			out <- &sample{g.desc, labels, float64(g.value(pool))}
-		}
-	}
-	for _, info := range n.store.List(false) {
-		labels := labelsOf(volumeGauges[0].desc, string(info.ID), info.Pool, info.Claim.Namespace, info.Claim.Name)
-		for _, g := range volumeGauges {
-			out <- &sample{g.desc, labels, float64(g.value(info))}
-		}
-		for _, g := range problemGauges {
-			if g.value(info) != 0 {
-				out <- &sample{g.desc, labels, 1}
-			}
-		}
+	// The store's list is garbage before the library begins to build its own.
+	samples := n.read()
+	for i := range samples {
+		out <- &samples[i]
 	}
 }
 
-func labelsOf(desc *prometheus.Desc, values ...string) []*dto.LabelPair {
+func (n *Node) read() []sample {
+	pools, volumes := n.store.Pools(), n.store.List(false)
+	samples := make([]sample, 0, len(pools)*len(poolGauges)+len(volumes)*len(volumeGauges))
+	parts := sharedParts{labels: map[label]*dto.LabelPair{}, values: map[int64]*dto.Gauge{}}
+
+	for _, pool := range pools {
+		labels := parts.labelsOf(poolGauges[0].desc, pool.Name)
+		for _, g := range poolGauges {
+			samples = append(samples, sample{g.desc, labels, parts.valueOf(g.value(pool))})
+		}
+	}
+	for _, info := range volumes {
+		labels := parts.labelsOf(volumeGauges[0].desc, string(info.ID), info.Pool, info.Claim.Namespace, info.Claim.Name)
+		for _, g := range volumeGauges {
+			samples = append(samples, sample{g.desc, labels, parts.valueOf(g.value(info))})
+		}
+		for _, g := range problemGauges {
+			if g.value(info) != 0 {
+				samples = append(samples, sample{g.desc, labels, parts.valueOf(1)})
+			}
+		}
+	}
+	return samples
+}
+
+type label struct{ name, value string }
+
+// sharedParts keeps one of each label and value that a scrape has, since most volumes have the same few.
+type sharedParts struct {
+	labels map[label]*dto.LabelPair
+	values map[int64]*dto.Gauge
+}
+
+func (s sharedParts) labelsOf(desc *prometheus.Desc, values ...string) []*dto.LabelPair {
 	// A label that is not UTF-8, from a stray file's name, must not fail the whole scrape.
 	for i, value := range values {
 		if !utf8.ValidString(value) {
 			values[i] = strconv.Quote(value)
 		}
 	}
-	return prometheus.MakeLabelPairs(desc, values)
+	pairs := prometheus.MakeLabelPairs(desc, values)
+	for i, pair := range pairs {
+		key := label{pair.GetName(), pair.GetValue()}
+		if key.name == "volume" || key.name == "claim" {
+			continue
+		}
+		if s.labels[key] == nil {
+			s.labels[key] = pair
+		}
+		pairs[i] = s.labels[key]
+	}
+	return pairs
 }
 
-// sample is a gauge's value. Unlike the library's, it can share its labels, which are most of a scrape's memory.
+func (s sharedParts) valueOf(value int64) *dto.Gauge {
+	if s.values[value] == nil {
+		s.values[value] = &dto.Gauge{Value: new(float64(value))}
+	}
+	return s.values[value]
+}
+
+// sample is a gauge's value. Unlike the library's, it can share its parts, which are most of a scrape's memory.
 type sample struct {
 	desc   *prometheus.Desc
 	labels []*dto.LabelPair
-	value  float64
+	value  *dto.Gauge
 }
 
 func (s *sample) Desc() *prometheus.Desc { return s.desc }
 
 func (s *sample) Write(out *dto.Metric) error {
-	out.Label, out.Gauge = s.labels, &dto.Gauge{Value: &s.value}
+	out.Label, out.Gauge = s.labels, s.value
 	return nil
 }

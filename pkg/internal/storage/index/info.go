@@ -107,6 +107,13 @@ func (x *Index) List(snapshots bool) []Info {
 	return x.Select(func(ref record.Ref) bool { return ref.Snapshot == snapshots })
 }
 
+// Count returns how many volumes, snapshots and replicas there are.
+func (x *Index) Count() int {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return len(x.entries)
+}
+
 // Select is List for the items that wanted picks, which must not block or call the store.
 func (x *Index) Select(wanted func(record.Ref) bool) (infos []Info) {
 	x.locked(func() {

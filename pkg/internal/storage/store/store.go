@@ -71,6 +71,7 @@ type Memory interface {
 	List(snapshots bool) []Info
 	Select(wanted func(Ref) bool) []Info
 	Spares() []Info
+	Count() int
 	Trash() []Info
 	Obey(PoolOrders)
 }
