@@ -102,10 +102,10 @@ func BenchmarkBackup(b *testing.B) {
 
 		best.measure(b, dir, h.GiB)
 		s.settle()
-		plainRestore.time(func() { s.store.Restic(b, plain, "restore", "latest", "--target", target) })
+		plainRestore.timeCopy(b, func() { s.store.Restic(b, plain, "restore", "latest", "--target", target) })
 		plainSync.time(func() { h.Run(b, "sync", "-f", target) })
 		s.settle()
-		restore.time(func() {
+		restore.timeCopy(b, func() {
 			s.Claim(claim+"-again", "localpath", "2Gi", h.On("node"), h.From("VolumeSnapshot", claim))
 			s.wait("jsonpath={.status.phase}=Bound", "pvc/"+claim+"-again")
 		})

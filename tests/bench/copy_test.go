@@ -20,11 +20,11 @@ func compareWithCP(b *testing.B, fsType string, rounds int, fill func(dir string
 	var oursTimes, cpTimes samples
 	for round := range rounds {
 		h.Run(b, "sync", "-f", disk.Path)
-		oursTimes.time(func() {
+		oursTimes.timeCopy(b, func() {
 			_, err := d.Snapshot(fmt.Sprint("s", round), v, "required")
 			require.NoError(b, err)
 		})
-		cpTimes.time(func() {
+		cpTimes.timeCopy(b, func() {
 			h.Run(b, "cp", "-a", "--reflink=never", source, fmt.Sprint(disk.Path, "/copy", round))
 			h.Run(b, "sync", "-f", disk.Path)
 		})

@@ -73,7 +73,7 @@ func compareWithRsync(b *testing.B, s *h.Space, bytes int64, fill func(dir strin
 		receiver, destinationDisk := join(fmt.Sprint("-destination", round))
 		var firstPass time.Duration
 		memory = append(memory, peakAnon(b, sender.Process, func() {
-			received := peakAnon(b, receiver.Process, func() { whole.time(func() { firstPass = moveIdle(s, claim, receiver) }) })
+			received := peakAnon(b, receiver.Process, func() { whole.timeCopy(b, func() { firstPass = moveIdle(s, claim, receiver) }) })
 			memory = append(memory, received)
 		}))
 		ours = append(ours, firstPass.Seconds()*1000)
@@ -115,7 +115,7 @@ func timeRsync(b *testing.B, dir string) (plain, durable float64) {
 	h.Eventually(b, func(c *assert.CollectT) { assert.NoError(c, h.Command("rsync", "rsync://"+address).Run()) })
 
 	var times samples
-	times.time(func() { h.Run(b, "rsync", "-aHAXS", dir, "rsync://"+address+"/to") })
+	times.timeCopy(b, func() { h.Run(b, "rsync", "-aHAXS", dir, "rsync://"+address+"/to") })
 	times.time(func() { h.Run(b, "sync", "-f", disk.Path) })
 	return times[0], times[0] + times[1]
 }

@@ -7,9 +7,20 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
+
+// timeCopy is for work that fills the page cache. A virtual machine's host may take free memory back, and its first use
+// then costs more than the copy. So every contender begins with memory that has just been used.
+func (s *samples) timeCopy(b *testing.B, work func()) {
+	b.Helper()
+	memory, err := unix.Mmap(-1, 0, int(4*h.GiB), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+	require.NoError(b, err)
+	require.NoError(b, unix.Munmap(memory))
+	s.time(work)
+}
 
 // bounds are what no copy to another node's disk can beat.
 type bounds struct{ link, syncedWrite samples }
@@ -32,7 +43,7 @@ func (bs *bounds) measure(b *testing.B, dir string, bytes int64) {
 	})
 
 	disk := h.NewDisk(b, "ext4", 10*h.GiB)
-	bs.syncedWrite.time(func() {
+	bs.syncedWrite.timeCopy(b, func() {
 		h.Run(b, "cp", "-a", "--reflink=never", dir, disk.Path)
 		h.Run(b, "sync", "-f", disk.Path)
 	})
