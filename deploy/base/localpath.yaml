@@ -2240,6 +2240,10 @@ spec:
                     format: int64
                     type: integer
                 type: object
+              group:
+                description: Group is the one in which a fenced replica has given
+                  way.
+                type: string
               instant:
                 description: |-
                   Instant is the moment that a whole follower or a fenced replica shows.

@@ -145,6 +145,9 @@ func (w *world) applyReplica(n *node, e *end) {
 	if c = n.find(spec); c != nil && !e.work.IsGone {
 		status.Role, status.Epoch, status.Instant = c.Role, c.Epoch, c.instant
 	}
+	if status.Role == api.RoleFenced {
+		status.Group = c.Group
+	}
 	if status.Role == api.RoleServing && (e.work.Holds || e.work.Sends) {
 		status.Instant = e.sent
 		if c.user != "" {

@@ -161,6 +161,9 @@ type ReplicaStatus struct {
 	Role Role `json:"role,omitempty"`
 	// +optional
 	Epoch int64 `json:"epoch,omitempty"`
+	// Group is the one in which a fenced replica has given way.
+	// +optional
+	Group string `json:"group,omitempty"`
 	// Instant is the moment that a whole follower or a fenced replica shows.
 	// A serving replica has one while its follower has all of it.
 	// +optional

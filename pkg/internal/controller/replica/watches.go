@@ -35,13 +35,17 @@ func (r *reconciler) watch(mgr manager.Manager) error {
 	// A group goes by its members' roles, and by which of them are whole. Their progress would wake all for each.
 	type standing struct {
 		role               api.Role
+		group              string
 		isRetired, isWhole bool
 		// A standby's instant matters only once its source is silent.
 		lastInstant *metav1.Time
 		lapse       *api.Lapse
 	}
 	standingOf := func(o *api.LocalPathReplica) standing {
-		s := standing{role: o.Spec.Role, isRetired: o.Spec.RetiredAt != nil, isWhole: replicas.CanBePromoted(o), lapse: o.Status.Lapse}
+		s := standing{
+			role: o.Spec.Role, group: o.Spec.Group,
+			isRetired: o.Spec.RetiredAt != nil, isWhole: replicas.CanBePromoted(o), lapse: o.Status.Lapse,
+		}
 		if !o.Status.Fed || o.Status.Lapse != nil {
 			s.lastInstant = o.Status.Instant
 		}

@@ -87,7 +87,7 @@ func (e *end) look(r replica.Replica) (api.ReplicaStatus, replica.ReplicaState, 
 	}
 	return api.ReplicaStatus{
 		Role: RoleOf(state.Role), Epoch: state.Epoch, Instant: timeOrNil(state.Instant), Current: state.IsCurrent,
-		Unchecked: state.IsUnchecked, Diverged: state.HasDiverged,
+		Group: state.Group, Unchecked: state.IsUnchecked, Diverged: state.HasDiverged,
 	}, state, err
 }
 

@@ -119,6 +119,8 @@ func followDisk(r *api.LocalPathReplica) Step {
 	case disk.Role == api.RoleFenced && disk.Epoch == spec.Epoch:
 		step := change(r, "its node has fenced it", func(next *api.ReplicaSpec) {
 			next.Role, next.Held, next.Peer, next.Members = api.RoleFenced, false, nil, 0
+			// The group says which follower has all of it. A spec that was restored from a backup may name one that is behind.
+			next.Group = disk.Group
 		})
 		step.NeedsFreshFacts = false
 		return step

@@ -79,6 +79,8 @@ type ReplicaState struct { //nolint:revive // A feed has a state too.
 	Epoch int64
 	// Instant is set on a spare that can be promoted.
 	Instant time.Time
+	// Group is the one in which a fenced replica has given way.
+	Group string
 	// IsUnchecked and HasDiverged are as in a fenced replica's record.
 	IsUnchecked, HasDiverged bool
 	// IsCurrent means that a standby's source keeps confirming that nothing has changed since the instant.
@@ -98,13 +100,26 @@ func (m *Manager) StateOf(r Replica) (ReplicaState, error) {
 	case !i.Ref.IsSpare():
 		return ReplicaState{Role: record.Serving, Epoch: i.Epoch}, nil
 	case err != nil:
-		return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch}, err
+		return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch, Group: groupOfFence(i, r)}, err
 	case isStandby(i):
 		return m.stateOfStandby(i)
 	}
 	return ReplicaState{
-		Role: i.Ref.Spare.Role, Epoch: i.Epoch, Instant: i.Replica.Instant, IsUnchecked: i.Replica.Unchecked, HasDiverged: i.Replica.Diverged,
+		Role: i.Ref.Spare.Role, Epoch: i.Epoch, Instant: i.Replica.Instant,
+		Group: groupOfFence(i, r), IsUnchecked: i.Replica.Unchecked, HasDiverged: i.Replica.Diverged,
 	}, nil
+}
+
+// groupOfFence is "" for a follower.
+func groupOfFence(spare pool.Item, asked Replica) string {
+	switch {
+	case spare.Ref.Spare.Role != record.Fenced:
+		return ""
+	case spare.Replica.Group == spare.Ref.Spare.ID:
+		// The record names no group: it is of format 2, or the disk was too full for more than its rename.
+		return asked.Group
+	}
+	return spare.Replica.Group
 }
 
 func isStandby(i pool.Item) bool {

@@ -227,6 +227,28 @@ func TestAFencedReplicaComesBackOnlyAtAHigherEpoch(t *testing.T) {
 	require.NoError(t, j.from.Delete(t.Context(), j.info.Ref, Order{}), "and so is its hold")
 }
 
+func TestAFencedReplicaSaysInWhichGroupItHasGivenWay(t *testing.T) {
+	j := newJourney(t)
+	served := filepath.Join(j.from.path("a"), record.VolumesDir, "v"+record.Suffix)
+	before, err := os.ReadFile(served)
+	require.NoError(t, err)
+	require.NoError(t, j.send(j.depart()).HandOver(t.Context()))
+
+	groupAfterRestart := func() string {
+		j.from.restart()
+		asked := j.leave
+		asked.Group = "asked"
+		state, err := j.from.Replicas.StateOf(asked)
+		require.NoError(t, err)
+		return state.Group
+	}
+	require.Equal(t, j.leave.Group, groupAfterRestart())
+
+	fenced := record.Spare{ID: j.leave.ID, Role: record.Fenced}
+	require.NoError(t, os.WriteFile(fenced.DirIn(j.from.path("a"))+record.Suffix, before, 0o600))
+	require.Equal(t, "asked", groupAfterRestart(), "on a full disk the record is only renamed, and the move must still end")
+}
+
 func TestACrashBetweenTheTwoRenamesIsMadeUpFor(t *testing.T) {
 	j := newJourney(t)
 	j.send(j.depart())
