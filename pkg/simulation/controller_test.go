@@ -81,8 +81,7 @@ func (w *world) reconcileReplicas(handle string) {
 		return
 	}
 	if step.Replica != nil && step.Replica.Spec.LostLease {
-		// A backup of etcd from before a failover is no longer restored: see docs/limits.md.
-		w.mayHaveLost, w.backup = true, nil
+		w.acceptLoss()
 		w.seen.Insert("LostLease")
 	}
 

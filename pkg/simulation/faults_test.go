@@ -89,6 +89,9 @@ func (w *world) askForMove(to *node) {
 
 	move.Verdict{Phase: api.MovePlanned}.WriteTo(status, w.now)
 	w.api.move = asked
+	if w.mayLoseWrites && w.hasRecovered() {
+		w.mayLoseWrites, w.backup = false, nil
+	}
 	w.note("ADMIN: move from", status.From.ID, "to", to.id)
 }
 
@@ -125,10 +128,29 @@ func (w *world) bringBack(n *node) {
 	}
 }
 
-// giveUp is an admin's word that a node is off, which is true. A backup of etcd from before is no longer restored: see docs/limits.md.
+// acceptLoss also means that a backup of etcd from before is no longer restored: see docs/limits.md.
+func (w *world) acceptLoss() { w.mayHaveLost, w.mayLoseWrites, w.backup = true, true, nil }
+
+// hasRecovered reports whether the pod writes to both volumes, and no replica is on its way to taking over.
+func (w *world) hasRecovered() bool {
+	p := w.api.pod
+	if p == nil || !p.isRunning || w.node(p.node).isSilent() {
+		return false
+	}
+	for _, handle := range volumes {
+		c, data := w.node(p.node).serving(handle), w.api.dataOf(handle)
+		if c == nil || c.writes != w.acknowledged[handle] || data == nil || data.Spec.Cutover {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(w.api.replicas, func(r *api.LocalPathReplica) bool { return r.Spec.Request != "" || r.Spec.Revoke != 0 })
+}
+
+// giveUp is an admin's word that a node is off, which is true.
 func (w *world) giveUp(n *node, state replicas.NodeState) {
 	if n.isOff && n.state != replicas.Gone {
-		n.state, w.mayHaveLost, w.backup = state, true, nil
+		n.state = state
+		w.acceptLoss()
 		w.note("ADMIN: node", n.id, "is given up")
 	}
 }
@@ -140,7 +162,7 @@ func (w *world) replaceDisk(n *node) {
 	n.unmountAll()
 	clear(n.ends)
 	n.lost, n.lostAt, n.disk = n.disk, w.now, nil
-	w.mayHaveLost, w.backup = true, nil
+	w.acceptLoss()
 	w.note("FAULT: the disk of", n.id, "is lost")
 }
 
@@ -156,7 +178,8 @@ func (w *world) failOver(force bool) {
 		// For a standby, the command itself is that word.
 		if best := f.Best(); best != nil && best.Spec.Request == "" && f.WhyNot(best, request) == "" && (!best.Spec.IsStandby() || !isAnyIsolated) {
 			w.ask(best, request)
-			w.mayHaveLost, w.wasForced, w.backup = true, w.wasForced || force, nil
+			w.wasForced = w.wasForced || force
+			w.acceptLoss()
 		}
 	}
 }

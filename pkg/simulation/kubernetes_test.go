@@ -151,7 +151,7 @@ func (w *world) write(n *node, c *copyOnDisk) {
 	if c.writes.write == nil {
 		w.fail("%s is served from a partial copy on %s", c.Handle, n.id)
 	}
-	if c.writes != w.acknowledged[c.Handle] && !w.mayHaveLost {
+	if c.writes != w.acknowledged[c.Handle] && !w.mayLoseWrites {
 		w.fail("%s on %s lacks acknowledged writes", c.Handle, n.id)
 	}
 	c.writes = c.writes.add()

@@ -146,7 +146,7 @@ func (w *world) applyReplica(n *node, e *end) {
 		status.Role, status.Epoch, status.Instant = c.Role, c.Epoch, c.instant
 	}
 	if status.Role == api.RoleFenced {
-		status.Group = c.Group
+		status.Group, status.Diverged = c.Group, c.Diverged
 	}
 	if status.Role == api.RoleServing && (e.work.Holds || e.work.Sends) {
 		status.Instant = e.sent

@@ -136,14 +136,31 @@ func (w *world) mend() {
 	if data := w.api.dataOf("data"); data != nil && !w.isClaimDeleted {
 		w.askForMove(w.node(data.NodeID))
 	}
+	// The move's end can bring another copy to light that only an admin removes.
+	for range 2 {
+		w.purge()
+		w.settle()
+	}
+}
+
+// purge removes the copies that doctor names.
+func (w *world) purge() {
+	// A copy that turns up after its volume's deletion has no order.
+	isLeftOver := func(handle string) bool { return w.hasLostObjects && w.isClaimDeleted && w.api.dataOf(handle) == nil }
+
 	for _, r := range slices.Clone(w.api.replicas) {
-		// A copy that turns up after its volume's deletion has no order. Doctor names it, with the command that purges it.
-		isLeftOver := w.hasLostObjects && w.isClaimDeleted && w.api.dataOf(r.Spec.Handle) == nil
-		if (r.Spec.Diverged || isLeftOver) && w.factsOf(r.Spec.Handle, w.api).WhyNot(r, api.RequestDiscard) == "" {
+		if (r.Spec.Diverged || isLeftOver(r.Spec.Handle)) && w.factsOf(r.Spec.Handle, w.api).WhyNot(r, api.RequestDiscard) == "" {
 			w.ask(r, api.RequestDiscard)
 		}
 	}
-	w.settle()
+	for _, n := range w.nodes {
+		for _, reported := range w.api.reports[n.id] {
+			if reported.Role == api.RoleServing && isLeftOver(reported.Handle) {
+				n.remove(n.serving(reported.Handle))
+				w.note("ADMIN: purge", reported.Handle, "on", n.id)
+			}
+		}
+	}
 }
 
 // checkRest is the last rule: every wait has had an exit.

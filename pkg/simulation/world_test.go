@@ -113,8 +113,8 @@ type world struct {
 	// acknowledged has each volume's writes, and promoted the highest epoch that has served.
 	acknowledged map[string]history
 	promoted     map[string]int64
-	// mayHaveLost means that a node or a disk has been given up, so writes may be lost.
-	mayHaveLost, wasForced, isClaimDeleted bool
+	// mayHaveLost means that a node or a disk has been given up. mayLoseWrites holds from then until the volumes have recovered.
+	mayHaveLost, mayLoseWrites, wasForced, isClaimDeleted bool
 	// hasLostObjects means that the controller may have deleted a volume without knowing of all its copies.
 	hasLostObjects bool
 

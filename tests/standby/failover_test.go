@@ -1,6 +1,7 @@
 package standby_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -91,6 +92,37 @@ func TestOnAPersonsWordAStandbyTakesOver(t *testing.T) {
 	h.Eventually(t, func(c *assert.CollectT) {
 		assert.NotContains(c, s.Kubectl(c, "get", "localpathreplicas"), s.Bound(counted[0]).Name)
 	})
+}
+
+func TestASwitchoverLosesNothingWhileAnEarlierNodeIsStillDead(t *testing.T) {
+	h.Long(t)
+	s := newSite(t)
+	class := s.Class(map[string]string{"standby": "true"})
+	s.startCounter(class, class)
+	s.awaitStandbys("n3", counted...)
+	s.Do(t, "off", "n2")
+	s.Diagnosis("localpath failover", "-n", s.Name, "pvc/"+counted[0])
+	s.Localpath("failover", "-n", s.Name, "statefulset/db")
+	s.awaitCounting("n3")
+
+	s.Kubectl(t, "taint", "node", nameOf("n1"), controllerOnly+"-")
+	t.Cleanup(func() { s.Kubectl(t, "taint", "node", nameOf("n1"), controllerOnly) })
+	s.awaitStandbys("n1", counted...)
+	require.Contains(t, s.Localpath("move", "-n", s.Name, counted[0]), "its standby is there")
+	s.awaitCounting("n1")
+
+	logged := func(machine, command string) (count int) {
+		var at float64
+		_, err := fmt.Sscan(s.Shell(t, machine, command+" "+s.logDir()+"/writes"), &at, &count)
+		require.NoError(t, err)
+		return count
+	}
+	require.Greater(t, logged("n1", "head -n 1"), logged("n3", "tail -n 1"), "the counter has gone back")
+
+	s.awaitStandbys("n3", counted...)
+	s.powerOn("n2")
+	s.awaitOldCopies()
+	s.Localpath("purge", "--replicas", "-n", s.Name, counted[0], counted[1])
 }
 
 func TestASnapshotThatWaitsForADeadNodeIsTakenWhereTheVolumeGoesOn(t *testing.T) {

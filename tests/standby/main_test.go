@@ -22,10 +22,13 @@ import (
 
 var cluster *h.Cluster
 
+// controllerOnly is the taint that keeps pods and standbys off n1.
+const controllerOnly = "CriticalAddonsOnly=true:NoSchedule"
+
 func TestMain(m *testing.M) {
 	h.Main(func() int {
 		return h.Share(m, &cluster, 3, func(c *h.Cluster) error {
-			if _, err := c.Try("kubectl", "taint", "node", nameOf("n1"), "CriticalAddonsOnly=true:NoSchedule"); err != nil {
+			if _, err := c.Try("kubectl", "taint", "node", nameOf("n1"), controllerOnly); err != nil {
 				return err
 			}
 			if err := c.Install(); err != nil {

@@ -1,7 +1,11 @@
 package replicas
 
 import (
+	"cmp"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 )
@@ -96,18 +100,30 @@ func (f Facts) follower() (found *api.LocalPathReplica) {
 		if f.isSuccessor(r) {
 			return r
 		}
-		if r.Spec.RetiredAt == nil && (found == nil || f.rankOf(r) > f.rankOf(found)) {
+		if r.Spec.RetiredAt == nil && (found == nil || cmp.Or(f.rankOf(r)-f.rankOf(found), compareHistories(r, found)) > 0) {
 			found = r
 		}
 	}
 	return found
 }
 
-// rankOf puts first a follower that can stand in for a lost replica, and then that of the move, a committed one, and the standby.
+// compareHistories is above 0 if a shows a later state than b. The group settles a tie, so that all of a pod's volumes choose alike.
+func compareHistories(a, b *api.LocalPathReplica) int {
+	instantOf := func(r *api.LocalPathReplica) metav1.Time { return ptr.Deref(r.Status.Instant, metav1.Time{}) }
+	return cmp.Or(
+		cmp.Compare(a.Spec.Epoch, b.Spec.Epoch),
+		instantOf(a).Compare(instantOf(b).Time),
+		cmp.Compare(a.Spec.Group, b.Spec.Group),
+	)
+}
+
+// rankOf puts first a follower whose group has failed over, and then one that can stand in for a lost replica,
+// that of the move, a committed one, and the standby.
 func (f Facts) rankOf(follower *api.LocalPathReplica) (rank int) {
 	head := f.head()
-	canStandIn := (head != nil && f.isLost(head) || f.hasGroupFailedOver(follower)) && f.canTakeOver(follower)
-	for _, merit := range []bool{canStandIn, f.isOfMove(follower), f.isCommitted(follower), follower.Spec.IsStandby()} {
+	mustTakeOver := f.hasGroupFailedOver(follower) && f.canTakeOver(follower)
+	canStandIn := head != nil && f.isLost(head) && f.canTakeOver(follower)
+	for _, merit := range []bool{mustTakeOver, canStandIn, f.isOfMove(follower), f.isCommitted(follower), follower.Spec.IsStandby()} {
 		rank *= 2
 		if merit {
 			rank++
@@ -196,11 +212,11 @@ func (f Facts) standingOfPVs() pvStanding {
 	return pvIsUnexplained
 }
 
-// servesNothing reports whether a node has said that no replica serves in a place.
+// servesNothing reports whether a Ready node has said that no replica serves in a place. Another's word may be from a backup of etcd.
 func (f Facts) servesNothing(place Place) bool {
 	isSpareThere := func(r *api.LocalPathReplica) bool { return PlaceOf(r) == place && !mayServe(r) && r.Status.Role != "" }
 	d := f.Data
-	if d == nil || d.place() != place {
+	if d == nil || d.place() != place || f.Node(place.NodeID) != Ready {
 		return false
 	}
 	return d.Status.Reason == api.ReasonDataMissing || (d.Status.Reason != "" && f.find(isSpareThere) != nil)

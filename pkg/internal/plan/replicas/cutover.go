@@ -133,7 +133,7 @@ func (c cutover) fenceOthers() Step {
 		switch {
 		case r == c.target || r == c.source:
 			return Step{}
-		case !mayServe(r) && c.target != nil && isAskedToServe(c.target) && r.Spec.Epoch >= c.target.Spec.Epoch && r.Status.Instant != nil:
+		case !mayServe(r) && c.mayBeAheadOfTarget(r):
 			return change(r, "it may be newer than the replica that is to serve", func(next *api.ReplicaSpec) { next.Diverged = !next.Snapshot })
 		case !mayServe(r):
 			return Step{}
@@ -150,12 +150,35 @@ func (c cutover) fenceOthers() Step {
 	})
 }
 
+// mayBeAheadOfTarget reports whether a replica that does not serve may hold writes that a failover is about to lose.
+func (c cutover) mayBeAheadOfTarget(r *api.LocalPathReplica) bool {
+	if c.target == nil || c.isPromoted() || r.Status.Instant == nil {
+		return false
+	}
+	if isAskedToServe(c.target) && r.Spec.Epoch >= c.target.Spec.Epoch {
+		return true
+	}
+
+	// A standby gets no rounds during a move to a third node, so the copy that the move has left can be later than it is.
+	hasHandedOver := func(other *api.LocalPathReplica) bool {
+		isFenced := other.Spec.Role == api.RoleFenced && !other.Spec.Diverged
+		return isFenced && other.Spec.Epoch == c.target.Spec.Epoch && areGrouped(other, c.target)
+	}
+	isFailover := c.source == nil && c.find(hasHandedOver) == nil
+	return isFailover && c.target.Status.Instant.Before(r.Status.Instant)
+}
+
 // groupOfSuperseded ties a lost replica to the follower that takes over by itself, which is how that is known again.
 func (c cutover) groupOfSuperseded(r *api.LocalPathReplica) string {
-	switch {
-	case c.target == nil || (c.isPromoted() && r.Spec.Role == api.RoleFenced):
+	if c.target == nil {
 		return r.Spec.Group
-	case c.isPromoted() || isAskedToServe(c.target):
+	}
+	// What an earlier failover has left must stay out of the group, or a switchover would pass for a failover and skip its last round.
+	isLeftOver := c.isPromoted() || c.source != nil || r.Spec.Epoch < c.target.Spec.Epoch
+	switch {
+	case isLeftOver && r.Spec.Role == api.RoleFenced:
+		return r.Spec.Group
+	case isLeftOver || isAskedToServe(c.target):
 		return ""
 	}
 	return c.target.Spec.Group

@@ -176,7 +176,7 @@ func (f Facts) Best() (best *api.LocalPathReplica) {
 		if !CanBePromoted(r) || f.nodeOf(r) != Ready {
 			continue
 		}
-		if best == nil || r.Spec.Epoch > best.Spec.Epoch || (r.Spec.Epoch == best.Spec.Epoch && best.Status.Instant.Before(r.Status.Instant)) {
+		if best == nil || compareHistories(r, best) > 0 {
 			best = r
 		}
 	}
