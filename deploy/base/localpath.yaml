@@ -2242,7 +2242,7 @@ spec:
                 type: object
               group:
                 description: Group is the one in which a fenced replica has given
-                  way.
+                  way. It is the replica's ID if the disk does not know.
                 type: string
               instant:
                 description: |-

@@ -161,7 +161,7 @@ type ReplicaStatus struct {
 	Role Role `json:"role,omitempty"`
 	// +optional
 	Epoch int64 `json:"epoch,omitempty"`
-	// Group is the one in which a fenced replica has given way.
+	// Group is the one in which a fenced replica has given way. It is the replica's ID if the disk does not know.
 	// +optional
 	Group string `json:"group,omitempty"`
 	// Instant is the moment that a whole follower or a fenced replica shows.

@@ -63,6 +63,12 @@ func TestDecide(t *testing.T) {
 	generous := func(f *Facts) { f.Move.Spec.MaxDowntime = &metav1.Duration{Duration: time.Hour} }
 	unused := func(m *Member) { m.Source.Status.Users = nil }
 	full := func(m *Member) { m.Follower.Status.Problem = &api.ReplicaProblem{Message: "full", Lasting: true} }
+	fencedIn := func(group string) change {
+		return func(f *Facts) {
+			f.Move.UID = "move"
+			f.Members[0].Source.Spec.Role, f.Members[0].Source.Spec.Group = api.RoleFenced, group
+		}
+	}
 	sourceIsGone := func(f *Facts) { f.From = replicas.Gone }
 	destinationIs := func(state replicas.NodeState) change { return func(f *Facts) { f.To = state } }
 
@@ -92,6 +98,12 @@ func TestDecide(t *testing.T) {
 		"a commit outlasts its source": {caughtUp(finishing, committed, each(held), sourceIsGone), Verdict{Phase: api.MoveFinishing, Committed: true}},
 		"but not its destination": {
 			caughtUp(finishing, committed, destinationIs(replicas.Gone)), Verdict{Phase: api.MoveFailed, Committed: true, Message: "localpath doctor"},
+		},
+		"a fence for the move is its commit": {
+			caughtUp(sourceIsGone, fencedIn("move")), Verdict{Phase: api.MoveFinishing, Committed: true},
+		},
+		"one for a standby is not": {
+			caughtUp(sourceIsGone, fencedIn("standby")), Verdict{Phase: api.MoveReturning, Message: "node a is deleted"},
 		},
 		"the disks outrank the status": {caughtUp(each(arrived)), Verdict{Phase: api.MoveDone, Committed: true}},
 	} {

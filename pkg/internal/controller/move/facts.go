@@ -76,7 +76,7 @@ func (f Facts) hasArrived(m Member) bool {
 func (f Facts) hasPassedCommit() bool {
 	hasVolumes := f.any(func(m Member) bool { return !m.Snapshot })
 	return f.any(func(m Member) bool {
-		isFenced := m.Source != nil && m.Source.Spec.Role == api.RoleFenced && m.Source.Spec.Group != ""
+		isFenced := m.Source != nil && replicas.IsFencedFor(f.Move, m.MoveMember, m.Source)
 		isPromoted := m.Follower != nil && m.Follower.Spec.Role == api.RoleServing && m.Follower.Spec.Epoch >= m.Epoch
 		isThere := m.Data != nil && m.Data.IsReadyIn(f.destinationOf(m))
 		return (isFenced || isPromoted || isThere) && m.Snapshot != hasVolumes

@@ -144,16 +144,21 @@ func (f Facts) isSuccessor(follower *api.LocalPathReplica) bool {
 
 // canTakeOver reports whether a follower may serve in place of a lost replica. A pod's volumes do so together, or not at all.
 func (f Facts) canTakeOver(follower *api.LocalPathReplica) bool {
-	isBehind := func(r *api.LocalPathReplica) bool {
-		return r.Spec.Role == api.RoleFollowing && !r.Spec.Snapshot && !CanBePromoted(r)
-	}
 	if f.Data == nil || f.Data.Spec.Order != nil || !CanBePromoted(follower) {
 		return false
 	}
 	if follower.Spec.IsStandby() && !f.isInStep(follower) {
 		return false
 	}
-	return follower.Spec.Snapshot || !f.inGroupOf(follower, isBehind)
+	return !f.lacksFellow(follower)
+}
+
+// lacksFellow reports whether another volume of a follower's group could not go on from the same node.
+func (f Facts) lacksFellow(follower *api.LocalPathReplica) bool {
+	isBehind := func(r *api.LocalPathReplica) bool {
+		return r.Spec.Role == api.RoleFollowing && !r.Spec.Snapshot && !CanBePromoted(r)
+	}
+	return follower.Spec.Role == api.RoleFollowing && !follower.Spec.Snapshot && f.inGroupOf(follower, isBehind)
 }
 
 func (f Facts) isSwitchingTo(follower, head *api.LocalPathReplica) bool {

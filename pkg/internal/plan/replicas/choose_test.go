@@ -68,3 +68,14 @@ func TestWhatASilentNodeOnceSaidLetsNoReplicaTakeOver(t *testing.T) {
 	require.Empty(t, whyNot(OutOfService, api.RequestPromote))
 	require.Empty(t, whyNot(Ready, api.RequestPromote))
 }
+
+func TestAnAdminsFailoverKeepsAPodsVolumesOnOneNode(t *testing.T) {
+	moved, fellow := standbyOn("c", 0, 20), standbyOn("c", 0, 20)
+	moved.Spec.Members, fellow.Spec.Members, fellow.Spec.ID, fellow.Spec.Handle = 0, 0, "fellow", "other"
+	f := servedFromA(0, map[string]NodeState{"a": NotReady}, copyOn("a", api.RoleServing, 0), standbyOn("b", 0, 10), moved)
+	f.Siblings = []*api.LocalPathReplica{fellow}
+	require.Equal(t, "c", f.Best().Spec.NodeName)
+
+	fellow.Status.Instant = nil
+	require.Equal(t, "b", f.Best().Spec.NodeName, "the other volume's last pass had not ended")
+}

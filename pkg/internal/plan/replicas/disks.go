@@ -119,13 +119,25 @@ func followDisk(r *api.LocalPathReplica) Step {
 	case disk.Role == api.RoleFenced && disk.Epoch == spec.Epoch:
 		step := change(r, "its node has fenced it", func(next *api.ReplicaSpec) {
 			next.Role, next.Held, next.Peer, next.Members = api.RoleFenced, false, nil, 0
-			// The group says which follower has all of it. A spec that was restored from a backup may name one that is behind.
-			next.Group = disk.Group
+			learnHowItWasFenced(next, r)
 		})
 		step.NeedsFreshFacts = false
 		return step
 	}
 	return Step{}
+}
+
+// learnHowItWasFenced is for a spec from a backup of etcd, whose group may name a follower that is behind.
+func learnHowItWasFenced(next *api.ReplicaSpec, r *api.LocalPathReplica) {
+	// A disk that was too full for more than a rename gives the replica's own id.
+	knowsGroup := r.Status.Group != r.Spec.ID
+	wasOrdered := r.Spec.Role == api.RoleFenced
+	if knowsGroup || !wasOrdered {
+		next.Group = r.Status.Group
+	}
+	if !wasOrdered && r.Status.Diverged {
+		next.Diverged = true
+	}
 }
 
 // dropTwin removes the second object of one serving copy, which a restore of etcd can leave.

@@ -29,5 +29,18 @@ func TestAFencedReplicaIsSucceededOnlyByTheFollowerThatItsDiskNames(t *testing.T
 	require.Same(t, moved, successor("of c", standby, moved))
 	require.Nil(t, successor("of c", standby), "the standby lacks what was written during the move")
 	require.Nil(t, successor("", standby), "the source has handed over to nobody")
+	require.Nil(t, successor("a", standby), "the disk does not know")
 	require.Same(t, standby, successor("of b", standby, moved))
+}
+
+func TestAFenceOnAFullDiskKeepsTheGroupThatItWasOrderedWith(t *testing.T) {
+	source := copyOn("a", api.RoleFenced, 0)
+	source.Spec.Held, source.Spec.Group, source.Status.Group = true, "of b", source.Spec.ID
+	require.Equal(t, "of b", followDisk(source).Replica.Spec.Group)
+}
+
+func TestAFailoverThatOnlyTheDiskKnowsOfIsNoHandOver(t *testing.T) {
+	source := copyOn("a", api.RoleServing, 0)
+	source.Status = api.ReplicaStatus{Role: api.RoleFenced, Group: "of b", Diverged: true}
+	require.True(t, followDisk(source).Replica.Spec.Diverged)
 }

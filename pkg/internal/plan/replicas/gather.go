@@ -129,6 +129,11 @@ func keepForOf(move *api.LocalPathMove) *metav1.Duration {
 	return cmp.Or(move.Spec.KeepFor, &metav1.Duration{Duration: time.Hour})
 }
 
+// IsFencedFor reports whether a source has given way to a move's follower, and not to a standby elsewhere.
+func IsFencedFor(move *api.LocalPathMove, member api.MoveMember, source *api.LocalPathReplica) bool {
+	return source.Spec.Role == api.RoleFenced && source.Spec.Group != "" && areGrouped(source, NewFollower(move, member))
+}
+
 // EndsOf picks a member's source and follower from its replicas. Either may be nil.
 func EndsOf(move *api.LocalPathMove, member api.MoveMember, all []*api.LocalPathReplica) (source, follower *api.LocalPathReplica) {
 	wanted := NewFollower(move, member)

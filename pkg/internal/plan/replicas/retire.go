@@ -176,9 +176,17 @@ func (f Facts) Best() (best *api.LocalPathReplica) {
 		if !CanBePromoted(r) || f.nodeOf(r) != Ready {
 			continue
 		}
-		if best == nil || compareHistories(r, best) > 0 {
+		if best == nil || f.isBetter(r, best) {
 			best = r
 		}
 	}
 	return best
+}
+
+// isBetter gives up a later instant to keep a pod's volumes on one node.
+func (f Facts) isBetter(r, other *api.LocalPathReplica) bool {
+	if r.Spec.Epoch == other.Spec.Epoch && f.lacksFellow(r) != f.lacksFellow(other) {
+		return f.lacksFellow(other)
+	}
+	return compareHistories(r, other) > 0
 }

@@ -100,24 +100,19 @@ func (m *Manager) StateOf(r Replica) (ReplicaState, error) {
 	case !i.Ref.IsSpare():
 		return ReplicaState{Role: record.Serving, Epoch: i.Epoch}, nil
 	case err != nil:
-		return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch, Group: groupOfFence(i, r)}, err
+		return ReplicaState{Role: i.Ref.Spare.Role, Epoch: i.Epoch, Group: groupOfFence(i)}, err
 	case isStandby(i):
 		return m.stateOfStandby(i)
 	}
 	return ReplicaState{
 		Role: i.Ref.Spare.Role, Epoch: i.Epoch, Instant: i.Replica.Instant,
-		Group: groupOfFence(i, r), IsUnchecked: i.Replica.Unchecked, HasDiverged: i.Replica.Diverged,
+		Group: groupOfFence(i), IsUnchecked: i.Replica.Unchecked, HasDiverged: i.Replica.Diverged,
 	}, nil
 }
 
-// groupOfFence is "" for a follower.
-func groupOfFence(spare pool.Item, asked Replica) string {
-	switch {
-	case spare.Ref.Spare.Role != record.Fenced:
+func groupOfFence(spare pool.Item) string {
+	if spare.Ref.Spare.Role != record.Fenced {
 		return ""
-	case spare.Replica.Group == spare.Ref.Spare.ID:
-		// The record names no group: it is of format 2, or the disk was too full for more than its rename.
-		return asked.Group
 	}
 	return spare.Replica.Group
 }

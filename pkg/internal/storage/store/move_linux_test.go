@@ -246,7 +246,7 @@ func TestAFencedReplicaSaysInWhichGroupItHasGivenWay(t *testing.T) {
 
 	fenced := record.Spare{ID: j.leave.ID, Role: record.Fenced}
 	require.NoError(t, os.WriteFile(fenced.DirIn(j.from.path("a"))+record.Suffix, before, 0o600))
-	require.Equal(t, "asked", groupAfterRestart(), "on a full disk the record is only renamed, and the move must still end")
+	require.Equal(t, j.leave.ID, groupAfterRestart(), "on a full disk the record is only renamed")
 }
 
 func TestACrashBetweenTheTwoRenamesIsMadeUpFor(t *testing.T) {
