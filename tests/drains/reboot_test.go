@@ -119,6 +119,8 @@ func TestAStandbyOrAnOldCopyThatMayBeTheOnlyOneHoldsADrain(t *testing.T) {
 		s.Shell(c, standby.unit, "grep started /var/lib/localpath/.localpath/moves/*.incoming/starts")
 	})
 	s.Do(t, "off", source.unit)
+	// While the source still counts as Ready, a drain would only give the standby's place to another node.
+	s.AwaitFailoverAdvice("data-db-0")
 	requireHeld(standby, "no other that is Ready")
 	s.Localpath("failover", "-n", s.Name, "statefulset/db")
 	s.awaitStarts("db-0", 2)

@@ -79,7 +79,7 @@ func TestOnAPersonsWordAStandbyTakesOver(t *testing.T) {
 	s.awaitStandbys("n2", counted...)
 
 	s.Do(t, "off", "n3")
-	s.Diagnosis("localpath failover -n "+s.Name+" data-db-0, which loses all that was written after", "-n", s.Name, "pvc/"+counted[0])
+	s.AwaitFailoverAdvice(counted[0])
 	s.Follow("docs/standby.md", "localpath failover")
 	s.awaitCounting("n2")
 	require.Equal(t, before, inode(counted[0]), "the data is back in its first directory")
@@ -101,7 +101,7 @@ func TestASwitchoverLosesNothingWhileAnEarlierNodeIsStillDead(t *testing.T) {
 	s.startCounter(class, class)
 	s.awaitStandbys("n3", counted...)
 	s.Do(t, "off", "n2")
-	s.Diagnosis("localpath failover", "-n", s.Name, "pvc/"+counted[0])
+	s.AwaitFailoverAdvice(counted[0])
 	s.Localpath("failover", "-n", s.Name, "statefulset/db")
 	s.awaitCounting("n3")
 
@@ -134,7 +134,7 @@ func TestASnapshotThatWaitsForADeadNodeIsTakenWhereTheVolumeGoesOn(t *testing.T)
 
 	s.Do(t, "off", "n2")
 	s.Snapshot("due", counted[0], "required")
-	s.Diagnosis("localpath failover", "-n", s.Name, "pvc/"+counted[0])
+	s.AwaitFailoverAdvice(counted[0])
 	require.Contains(t, s.Kubectl(t, "get", "localpathsnapshots"), nameOf("n2"))
 	s.Localpath("failover", "-n", s.Name, "statefulset/db")
 

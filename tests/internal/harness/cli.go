@@ -26,6 +26,12 @@ func (s *Space) Diagnosis(pattern string, args ...string) {
 	})
 }
 
+// AwaitFailoverAdvice waits until doctor advises a failover with no --force. The claim's node is NotReady by then, and its standby hears no more of it.
+func (s *Space) AwaitFailoverAdvice(claim string) {
+	s.T.Helper()
+	s.Diagnosis("localpath failover -n "+s.Name+" "+claim+", which loses all that was written after", "-n", s.Name, "pvc/"+claim)
+}
+
 // Listed waits until ls shows a line of this namespace that matches the pattern.
 func (s *Space) Listed(pattern string) {
 	s.T.Helper()
