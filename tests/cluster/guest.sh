@@ -20,7 +20,7 @@ add_guest() {
 
 	sed -i '/^\(cgroupsPerQOS\|enforceNodeAllocatable\|protectKernelDefaults\|oomScoreAdj\|maxOpenFiles\|nodeLease\)/d; s/cgroupfs$/systemd/' "$dir/kubelet.yaml"
 	echo 'nodeLeaseDurationSeconds: 16' >>"$dir/kubelet.yaml"
-	sed -i '/^\(restrict_oom_score_adj\|disable_cgroup\)/d' "$dir/containerd.toml"
+	sed -i '/^\(restrict_oom_score_adj\|disable_cgroup\|containerd.runtimes\)/d' "$dir/containerd.toml"
 	echo 'containerd.runtimes.runc = {runtime_type = "io.containerd.runc.v2", options = {SystemdCgroup = true}}' >>"$dir/containerd.toml"
 
 	(mkdir "$dir/tree" && cd "$dir/tree" && furnish_guest "$@")

@@ -59,6 +59,17 @@ configure_node() {
 		disable_cgroup = true
 		disable_apparmor = true
 		cni = {bin_dir = "/runtime/usr/lib/cni", conf_dir = "/unit/cni"}
+		containerd.runtimes.runc = {runtime_type = "io.containerd.runc.v2", options = {BinaryName = "/unit/patient-runc"}}
+	END
+	# On a real node a pause freezes the pod's cgroup, and an exec waits. Here it freezes the container's own, and runc would refuse.
+	install /dev/stdin "$dir/patient-runc" <<-'END'
+		#!/bin/sh
+		for argument; do
+		  shift
+		  set -- "$@" "$argument"
+		  [ "$argument" != exec ] || set -- "$@" --ignore-paused
+		done
+		exec runc "$@"
 	END
 	cat >"$dir/cni/pods.conflist" <<-END
 		{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "cni0", "isGateway": true,

@@ -1,8 +1,6 @@
 package harness
 
 import (
-	"strings"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -90,10 +88,6 @@ func (s *Space) TryIn(pod, script string) (string, error) {
 func (s *Space) In(pod, script string) string {
 	s.T.Helper()
 	output, err := s.TryIn(pod, script)
-	// The runtime starts nothing during a pause, and a standby's rounds make one every few seconds.
-	for began := time.Now(); err != nil && strings.Contains(err.Error(), "cannot exec in a paused") && time.Since(began) < Patience; {
-		output, err = s.TryIn(pod, script)
-	}
 	require.NoError(s.T, err)
 	return output
 }
