@@ -100,16 +100,18 @@ run_lane() {
 	return $status
 }
 
-suites=("$@") with_control=() with_kubelets=() others=() left_out=()
+suites=("$@") with_control=() with_kubelets=() others=() alone=() left_out=()
 ((${#suites[@]})) || suites=(control e2e moves unit simulation windows packaging csi instant soak tracker backups standby drains)
 for suite in "${suites[@]}"; do
 	declare -F "suite_$suite" >/dev/null || { echo "There is no suite $suite." >&2 && exit 2; }
 	why=$(obstacle "$suite")
 	if [[ -n $why ]]; then
 		left_out+=("$suite (${why%%$'\n'*})")
-	elif [[ $suite == @(control|losses|tracker|standby) ]]; then
+	elif [[ $suite == standby && -n ${LOCALPATH_LONG:-} ]]; then
+		alone+=("$suite")
+	elif [[ $suite == @(control|losses|tracker|standby|realnode|shipping) ]]; then
 		with_control+=("$suite")
-	elif [[ $suite == @(e2e|upgrade|moves|demo|shipping|conformance|*bench|realnode|drains|unit|simulation) ]]; then
+	elif [[ $suite == @(e2e|upgrade|moves|demo|conformance|*bench|drains|unit|simulation) ]]; then
 		with_kubelets+=("$suite")
 	else
 		others+=("$suite")
@@ -117,17 +119,19 @@ for suite in "${suites[@]}"; do
 done
 
 needs_image='e2e|upgrade|moves|demo|conformance|bench|losses|realnode|standby|drains'
-if [[ "${with_kubelets[*]} ${with_control[*]}" =~ $needs_image ]]; then make -s image; else make -s build; fi
+if [[ "${with_kubelets[*]} ${with_control[*]} ${alone[*]}" =~ $needs_image ]]; then make -s image; else make -s build; fi
 
-# The cluster suites mostly wait, so three lanes of about one length run side by side.
+# The cluster suites mostly wait, so three lanes of about one length run side by side. A standby's long faults fill a fourth.
 # control makes the race build first. unit and backups come late in their lanes, to find that build done.
 status=0
 exec 5>&1
 exec 3< <(run_lane "${with_control[@]}" >&5 && echo passed)
 exec 4< <(run_lane "${others[@]}" >&5 && echo passed)
+exec 6< <(run_lane "${alone[@]}" >&5 && echo passed)
 run_lane "${with_kubelets[@]}" || status=1
 [[ $(cat <&3) == passed ]] || status=1
 [[ $(cat <&4) == passed ]] || status=1
+[[ $(cat <&6) == passed ]] || status=1
 
 ((${#left_out[@]} == 0)) || printf 'Left out: %s\n' "${left_out[@]}"
 [[ -z ${CI:-} || ${#left_out[@]} == 0 ]] || { echo "Under CI nothing may be left out." && status=1; }
