@@ -81,6 +81,23 @@ func BenchmarkClaim(b *testing.B) {
 	reportLatency(b, floorTime, ourTime, 2)
 }
 
+// BenchmarkAwaitedClaim gives each claim a waiting pod, as a claim has whose node a scheduler chose.
+// For a claim with none, the controller first asks the server whether its cache has missed the pod.
+func BenchmarkAwaitedClaim(b *testing.B) {
+	const rounds = 101
+	floor, ours := startContenders(b)
+	for _, c := range []*contender{floor, ours} {
+		for round := range rounds {
+			claim := fmt.Sprint("one", round, "-0")
+			c.Pod(claim+"-user", h.Using(claim), func(pod *h.Pod) { pod.Spec.SchedulerName = "none" })
+		}
+	}
+	time.Sleep(burstPause)
+
+	floorTime, ourTime := inTurns(floor, ours, rounds, claimPause, func(c *contender, round int) { c.bind(fmt.Sprint("one", round), 1) })
+	reportLatency(b, floorTime, ourTime, 2)
+}
+
 // BenchmarkClaimSteps says where a claim's time goes. Its watches add a little to that.
 func BenchmarkClaimSteps(b *testing.B) {
 	ours := startOurs(b)
