@@ -14,7 +14,7 @@ func standbyCommand() *cobra.Command {
 		Use: "standby " + targets, Short: "Keep a warm copy of volumes on a second node",
 		Long: "The standby always shows one instant, a few seconds old. All of a pod's volumes share its node and its instant. " +
 			"It takes over on localpath failover; to have it take over by itself, run localpath set --node-loss failover.",
-		Example: "  localpath standby -n shop statefulset/db\n  localpath standby -n shop data-db-0 --off",
+		Example: "  localpath standby -n shop statefulset/db\n  localpath standby -n shop pod/db-0 --off",
 	}
 	c := clusterCommand(cmd).changing(cmd)
 	readTarget := c.targetFlags(cmd)

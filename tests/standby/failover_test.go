@@ -87,6 +87,8 @@ func TestOnAPersonsWordAStandbyTakesOver(t *testing.T) {
 	s.awaitStandbys("n3", counted...)
 	s.requireOneWriterAtATime(2)
 
+	_, err = s.CLI("standby", "-n", s.Name, counted[0], "--off")
+	require.ErrorContains(t, err, "would keep its standby, since claim "+counted[1])
 	s.Localpath("standby", "-n", s.Name, "pod/db-0", "--off")
 	s.Localpath("purge", "--replicas", "-n", s.Name, counted[0], counted[1])
 	h.Eventually(t, func(c *assert.CollectT) {

@@ -98,8 +98,9 @@ func (e *exam) judgePolicy(claim *corev1.PersistentVolumeClaim) []verdict {
 
 	// A standby or a failover that was added by command is meant.
 	policy.Standby = policy.Standby && class.Settings.Policy.Standby
-	if policy.NodeLoss == volume.NodeLossFailover {
+	if policy.NodeLoss == volume.NodeLossFailover && class.Settings.Policy.NodeLoss != volume.NodeLossFailover {
 		policy.NodeLoss = class.Settings.Policy.NodeLoss
+		align += " --node-loss failover"
 	}
 	differences := policy.Differences(class.Settings.Policy, "its %s is %s, but its class says %s")
 	if len(differences) == 0 {

@@ -15,3 +15,9 @@ func TestOnlyAPolicyThatMayBeAnOversightIsNoted(t *testing.T) {
 		assert.Equal(t, isNoted, strings.Contains(notes, "--from-class"), "%s: %s", nodeLoss, notes)
 	}
 }
+
+func TestTheAdviceToGoByTheClassKeepsAFailover(t *testing.T) {
+	w := newWorld()
+	w.PVs[0].Annotations = map[string]string{"localpath.io/node-loss": "failover", "localpath.io/keep-deleted": "7d"}
+	assert.Contains(t, strings.Join(w.examine(t, "pvc/data").Notes, "\n"), "--from-class --node-loss failover")
+}

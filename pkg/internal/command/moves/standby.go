@@ -7,17 +7,22 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/standby"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
 // Standby has the claims' volumes keep a standby, or none.
 func (c Command) Standby(ctx context.Context, claims []*corev1.PersistentVolumeClaim, isWanted, wait bool) error {
 	if !isWanted {
+		if err := c.checkNoCompanionWantsOne(ctx, claims); err != nil {
+			return err
+		}
 		return c.SetPolicy(ctx, claims, admin.PolicyChange{NoStandby: true})
 	}
 	err := c.SetPolicy(ctx, claims, admin.PolicyChange{Values: map[string]string{"standby": "true"}})
@@ -31,6 +36,32 @@ func (c Command) Standby(ctx context.Context, claims []*corev1.PersistentVolumeC
 		}
 	}
 	return err
+}
+
+// checkNoCompanionWantsOne refuses claims whose standbys would stay, since another volume of their pod asks for one.
+func (c Command) checkNoCompanionWantsOne(ctx context.Context, claims []*corev1.PersistentVolumeClaim) error {
+	cluster, err := inventory.ReadInstalled(ctx, c, inventory.Replicas, inventory.Nodes, inventory.PVs)
+	if err != nil {
+		return err
+	}
+	named := sets.New[string]()
+	for _, claim := range claims {
+		named.Insert(claim.Spec.VolumeName)
+	}
+
+	for _, claim := range claims {
+		facts := cluster.ReplicasOf(kube.HandleOf(cluster.PV(claim.Spec.VolumeName)), false)
+		for _, sibling := range facts.Siblings {
+			for _, pv := range cluster.PVsOf(sibling.Spec.Handle) {
+				policy, _ := volume.PolicyOf(pv.Annotations)
+				if sibling.Spec.IsStandby() && policy.WantsStandby() && !named.Has(pv.Name) && pv.Spec.ClaimRef != nil {
+					return fmt.Errorf("%s/%s would keep its standby, since claim %s of the same pod asks for one: name the pod, as pod/NAME",
+						claim.Namespace, claim.Name, pv.Spec.ClaimRef.Name)
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (c Command) checkStandby(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {
