@@ -2096,6 +2096,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              confirmedEvery:
+                description: ConfirmedEvery is about how often it does so. A write
+                  that is younger than that may not have been seen.
+                type: string
               current:
                 description: Current means that a standby's source keeps confirming
                   that nothing has been written since the instant.

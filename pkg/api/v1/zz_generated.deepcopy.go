@@ -1759,6 +1759,7 @@ func (in *ReplicaStatus) DeepCopyInto(out *ReplicaStatus) {
 		in, out := &in.Instant, &out.Instant
 		*out = (*in).DeepCopy()
 	}
+	out.ConfirmedEvery = in.ConfirmedEvery
 	if in.Armed != nil {
 		in, out := &in.Armed, &out.Armed
 		*out = new(Lease)

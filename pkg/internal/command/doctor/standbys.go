@@ -45,7 +45,7 @@ func (e *exam) judgeStandby(claim *corev1.PersistentVolumeClaim) []verdict {
 		return harms("its standby on node %s shows no instant, so it cannot take over: %s", node, why).fixedBy(mend).alone()
 	case lag > farBehind:
 		why = cmp.Or(why, "its rounds are slow; see whether localpath df -o wide says tracker for its pool")
-		return harms("its standby on node %s is %s behind: %s", node, lag.Round(time.Second), why).fixedBy(mend).alone()
+		return harms("its standby on node %s is up to %s behind: %s", node, lag.Round(time.Second), why).fixedBy(mend).alone()
 	case why != "":
 		return harms("its standby on node %s is in trouble: %s", node, why).fixedBy(mend).alone()
 	}

@@ -86,7 +86,8 @@ func (e *end) look(r replica.Replica) (api.ReplicaStatus, replica.ReplicaState, 
 		return api.ReplicaStatus{}, state, err
 	}
 	return api.ReplicaStatus{
-		Role: RoleOf(state.Role), Epoch: state.Epoch, Instant: timeOrNil(state.Instant), Current: state.IsCurrent,
+		Role: RoleOf(state.Role), Epoch: state.Epoch, Instant: timeOrNil(state.Instant),
+		Current: state.IsCurrent, ConfirmedEvery: metav1.Duration{Duration: state.ConfirmedEvery},
 		Group: state.Group, Unchecked: state.IsUnchecked, Diverged: state.HasDiverged,
 	}, state, err
 }

@@ -15,6 +15,9 @@ import (
 // that the source is armed may come from a backup of etcd.
 const failoverWindow = 10 * time.Minute
 
+// usualLook is how long an idle volume goes unseen if its passes are short.
+const usualLook = 10 * time.Second
+
 // isStanding reports whether a replica is a standby that is kept.
 func (f Facts) isStanding(r *api.LocalPathReplica) bool {
 	isGivenUp := r.Spec.RetiredAt != nil || r.Spec.Request == api.RequestDiscard || r.Spec.Diverged || r.Status.Diverged
@@ -40,15 +43,17 @@ func (f Facts) WhyBehind(r *api.LocalPathReplica) string {
 	return ""
 }
 
-// LagOf returns how far a standby is behind. It is unknown while the standby shows no instant.
+// LagOf returns how far a standby is behind, or may be if its volume is rarely looked at. It is unknown while the standby shows no instant.
 func (f Facts) LagOf(r *api.LocalPathReplica) (lag time.Duration, isKnown bool) {
 	switch {
 	case r.Status.Instant == nil:
 		return 0, false
-	case r.Status.Current && f.nodeOf(r) == Ready:
-		return 0, true
+	case !r.Status.Current || f.nodeOf(r) != Ready:
+		return max(f.Now.Sub(r.Status.Instant.Time), 0), true
+	case r.Status.ConfirmedEvery.Duration > usualLook:
+		return r.Status.ConfirmedEvery.Duration, true
 	}
-	return max(f.Now.Sub(r.Status.Instant.Time), 0), true
+	return 0, true
 }
 
 func (f Facts) all() []*api.LocalPathReplica { return slices.Concat(f.Replicas, f.Siblings) }
@@ -98,9 +103,14 @@ func isArmedBy(source, standby *api.LocalPathReplica) bool {
 // whyTooOld is for a standby that has a lapse and an instant. It returns "" if the standby may take over by itself.
 func (f Facts) whyTooOld(r *api.LocalPathReplica) string {
 	heard, limit := r.Status.Lapse.LastGranted.Time, r.Spec.FailoverLag.Duration
-	switch lag := heard.Sub(r.Status.Instant.Time); {
-	case lag > limit && !r.Status.Current:
-		return fmt.Sprintf("it was %s behind, and its failoverLag is %s", lag, limit)
+	lag := heard.Sub(r.Status.Instant.Time)
+	if r.Status.Current {
+		lag = min(lag, r.Status.ConfirmedEvery.Duration)
+	}
+
+	switch {
+	case lag > limit:
+		return fmt.Sprintf("it was up to %s behind, and its failoverLag is %s", lag, limit)
 	case f.Now.Sub(heard) > failoverWindow:
 		return fmt.Sprintf("its source was last heard more than %s ago", failoverWindow)
 	}

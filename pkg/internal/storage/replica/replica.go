@@ -85,6 +85,8 @@ type ReplicaState struct { //nolint:revive // A feed has a state too.
 	IsUnchecked, HasDiverged bool
 	// IsCurrent means that a standby's source keeps confirming that nothing has changed since the instant.
 	IsCurrent bool
+	// ConfirmedEvery is about how often it does so.
+	ConfirmedEvery time.Duration
 }
 
 // StateOf looks at a replica. The state is valid with ErrNotFound and ErrDataLost too, but with no other error.

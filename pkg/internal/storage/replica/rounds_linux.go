@@ -220,7 +220,7 @@ func (g *group) round(ctx context.Context) (rest time.Duration, err error) {
 func (g *group) report(found copies.Instant, miss error) {
 	for _, member := range g.members {
 		member.feed.advance(func(p *Progress) {
-			p.HasCaughtUp, p.LatestPass = true, found.Pass.Truncate(time.Second)
+			p.HasCaughtUp, p.LatestPass = true, steady(p.LatestPass, found.Pass)
 			p.FirstPass = cmp.Or(p.FirstPass, found.Pass)
 			switch {
 			case miss == nil:
@@ -230,6 +230,14 @@ func (g *group) report(found copies.Instant, miss error) {
 			}
 		})
 	}
+}
+
+// steady returns what was said before while a new measure is close to it.
+func steady(said, measured time.Duration) time.Duration {
+	if (measured - said).Abs() < said/4+time.Second {
+		return said
+	}
+	return measured.Truncate(time.Second)
 }
 
 func (g *group) onAll(work func(n int, member *groupMember) error) error {

@@ -52,7 +52,10 @@ func idOf(instant time.Time) roundID { return roundID(instant.UnixNano()) }
 func (id roundID) String() string { return "round " + strconv.FormatInt(int64(id), 10) }
 
 // confirmation is in memory only, so that an idle standby writes nothing.
-type confirmation struct{ through, expires time.Time }
+type confirmation struct {
+	through, expires time.Time
+	every            time.Duration
+}
 
 func journalOf(i pool.Item) wire.Journal {
 	target := wire.Target{Dir: i.Dir(), FilesOnly: i.IsFile(), Received: new(atomic.Int64)}
@@ -134,7 +137,10 @@ func (s *standby) Commit(round wire.Round) error {
 
 func (s *standby) Confirm(said wire.Confirmation) {
 	const slack = 5 * time.Second
-	s.manager.confirm(s.item, func(c *confirmation) { c.through, c.expires = said.Through, time.Now().Add(said.Next+slack) })
+	s.manager.confirm(s.item, func(c *confirmation) {
+		c.through, c.expires = said.Through, time.Now().Add(said.Next+slack)
+		c.every = steady(c.every, said.Next)
+	})
 }
 
 func (m *Manager) confirm(i pool.Item, change func(*confirmation)) {
@@ -236,7 +242,9 @@ func (m *Manager) stateOfStandby(i pool.Item) (ReplicaState, error) {
 	defer m.mu.Unlock()
 	known := m.confirmed[idOf(i.Replica.Instant)]
 	state.Instant, state.IsCurrent = i.Replica.Instant, time.Now().Before(known.expires)
-	if !state.IsCurrent && known.through.After(state.Instant) {
+	if state.IsCurrent {
+		state.ConfirmedEvery = known.every
+	} else if known.through.After(state.Instant) {
 		state.Instant = known.through
 	}
 	return state, nil

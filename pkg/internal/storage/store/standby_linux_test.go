@@ -243,6 +243,44 @@ func TestStandbysShowOneInstantTogetherWhereverTheirConnectionsBreak(t *testing.
 	}
 }
 
+func TestARoundThatOutgrowsItsJournalShowsNoInstantUntilItEnds(t *testing.T) {
+	p := newStandbys(t, 1)
+	feeds := p.feeds()
+	_, disconnect := p.connect(1<<40, feeds...)
+	p.awaitRound()
+	disconnect()
+
+	large := make([]byte, 160*volume.MiB)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(large)
+	require.NoError(t, os.WriteFile(filepath.Join(p.sourceDir(0), "large"), large, 0o600))
+	ended, disconnect := p.connect(150*volume.MiB, feeds...)
+	<-ended
+	disconnect()
+	p.to.restart()
+	require.Zero(t, p.instants(t)[0])
+	require.Error(t, p.to.Replicas.Promote(t.Context(), atEpoch(p.standby(0), 1)))
+
+	_, disconnect = p.connect(1<<40, feeds...)
+	p.awaitRound()
+	disconnect()
+	require.Equal(t, p.describe(p.sourceDir), p.describe(p.standbyDir))
+}
+
+func TestAnIdleStandbySaysHowOftenItsVolumeIsLookedAt(t *testing.T) {
+	usual := replica.RoundInterval
+	replica.RoundInterval = time.Second
+	t.Cleanup(func() { replica.RoundInterval = usual })
+
+	p := newStandbys(t, 1)
+	p.connect(1<<40, p.feeds()...)
+	var state replica.ReplicaState
+	require.Eventually(t, func() bool {
+		state, _ = p.to.Replicas.StateOf(p.standby(0))
+		return state.IsCurrent
+	}, time.Minute, 5*time.Millisecond)
+	require.GreaterOrEqual(t, state.ConfirmedEvery, time.Second)
+}
+
 // The state of a crash between two members' commits is put together from the files of two moments.
 func TestAMemberThatHasOnlyPreparedARoundDoesAsTheOthers(t *testing.T) {
 	for _, isCommitted := range []bool{true, false} {
