@@ -140,6 +140,9 @@ func TestARealPrometheusRaisesEachAlertAndAnswersTheDashboard(t *testing.T) {
 		assert.Len(c, p.query(c, `ALERTS{alertname="LocalPathNodeDown",claim="far"} or ALERTS{alertname="LocalPathScheduleMissed"}`), 2)
 		assert.Len(c, p.query(c, `ALERTS{alertname="LocalPathStandbyMissing",claim="alone"}`), 1)
 	})
+	h.Eventually(t, func(c *assert.CollectT) {
+		assert.Len(c, p.query(c, `ALERTS{alertname="LocalPathStandbyBehind",claim="warm"}`), 1)
+	})
 
 	for _, query := range dashboardQueries(s) {
 		// A query of faults that have ended is empty now, so each is looked at over the whole test.

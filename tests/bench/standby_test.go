@@ -133,6 +133,35 @@ func BenchmarkStandbyUnderPgbench(b *testing.B) {
 	atMost(b, lags[len(lags)*99/100], 10, "s-lag-p99")
 }
 
+// The time includes PostgreSQL's own recovery. The controller's leader dies too, which is the slowest case.
+func BenchmarkFailover(b *testing.B) {
+	cluster := h.UpFor(b, h.Latest, 2)
+	require.NoError(b, cluster.Install())
+	s := cluster.NewSpace(b)
+	s.Kubectl(b, "-n", h.System, "rollout", "status", "deployment/localpath-controller")
+	holder := s.Kubectl(b, "-n", h.System, "get", "lease", "localpath-controller", "-o", "jsonpath={.spec.holderIdentity}")
+	leader, _, _ := strings.Cut(holder, "_")
+	node := s.Kubectl(b, "-n", h.System, "get", "pod", leader, "-o", "jsonpath={.spec.nodeName}")
+
+	s.Claim("data-pg-0", "localpath-standby", "256Mi", h.On(node))
+	pg := s.StartPostgres("pg", "localpath-standby", h.OnRootMismatch)
+	s.Listed("Standby,Lag")
+	time.Sleep(2 * restTime)
+
+	machine, _, _ := strings.Cut(node, ".")
+	cutAt := time.Now()
+	s.Do(b, "off", machine)
+	pg.StopLoad()
+	h.Eventually(b, func(c *assert.CollectT) {
+		var pod h.Pod
+		s.Read(c, pg.Pod, &pod)
+		assert.NotEqual(c, node, pod.Spec.NodeName)
+	})
+	pg.Ready()
+	s.In(pg.Pod, "psql -Xqc 'CREATE TABLE first ()'")
+	atMost(b, time.Since(cutAt).Seconds(), 60, "s-to-first-commit")
+}
+
 // The bytes are those that the standby's node receives, with TLS, TCP and all its other traffic.
 func BenchmarkStandbyBytes(b *testing.B) {
 	const pages, pageSize = 1000, 8192

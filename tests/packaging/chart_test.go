@@ -77,3 +77,9 @@ func TestTheManifestsSuitAutoscalersAndGKE(t *testing.T) {
 	require.Contains(t, manifests, "priorityClassName: storage\n")
 	require.NotContains(t, manifests, "priorityClassName: system-")
 }
+
+func TestTenantsRightsCanBeLeftOut(t *testing.T) {
+	const aggregated = "rbac.authorization.k8s.io/aggregate-to-"
+	require.Contains(t, mustTemplate(t), aggregated)
+	require.NotContains(t, mustTemplate(t, "--set", "tenantRoles=false"), aggregated)
+}

@@ -88,6 +88,10 @@ var faults = []fault{
 		s.signalDriver(source, "STOP")
 		return all(s.cut(source, toAPI, toPeer), func() { s.signalDriver(source, "CONT") })
 	}},
+	{"the source's driver hangs, on a node that stays Ready", failsOver, func(s *site, source, _ string) func() {
+		s.signalDriver(source, "STOP")
+		return func() { s.signalDriver(source, "CONT") }
+	}},
 	{"the API server is down, and so is the standby", freezes, func(s *site, _, standby string) func() {
 		return all(s.cut(standby, fromPeer), s.stopAPI())
 	}},
@@ -170,6 +174,27 @@ func TestNoFaultLeavesTwoWritersATornCopyOrAFrozenPod(t *testing.T) {
 		}
 		s.requireOneWriterAtATime(failovers)
 	}
+}
+
+func TestAFrozenPodIsFreedByHand(t *testing.T) {
+	h.Long(t)
+	s := newSite(t)
+	s.startCounter("localpath-standby", "localpath-standby")
+	s.awaitStandbys("n3", counted...)
+	mend := all(s.cut("n3", fromPeer), s.stopAPI())
+	time.Sleep(pastTheLease)
+
+	assert.Contains(t, s.Shell(t, "n2", h.Binary()+" thaw"), "their standbys may have taken over")
+	assert.False(t, s.isCounting(t, "n2"))
+	assert.Contains(t, s.Shell(t, "n2", h.Binary()+" thaw --leases"), "Thawed the pods of")
+	s.awaitCounting("n2")
+	began := len(s.writesOn(t, "n2"))
+	time.Sleep(pastTheLease)
+	mend()
+
+	s.awaitStandbys("n3", counted...)
+	requireNoStop(t, s.writesOn(t, "n2")[began:])
+	s.requireOneWriterAtATime(0)
 }
 
 // requireNoStop allows for a pause, which has a limit of five seconds.

@@ -105,3 +105,13 @@ func TestAStandbyPrefersAnotherZoneToMoreRoom(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, standby.Placement{NodeID: "id-n2", Pools: map[string]string{"pv-data": "n2-default", "pv-wal": "n2-default"}}, placed)
 }
+
+func TestAStandbyKeepsApartFromSiblingReplicas(t *testing.T) {
+	w := newWorld()
+	w.addPod("db-1", "n3")
+	companions, err := w.planner().CompanionsOf(t.Context(), []string{"pv-data"})
+	require.NoError(t, err)
+	placed, err := companions.Place(t.Context(), standby.Search{Handles: companions.Handles(), NotOn: []string{"id-n1"}})
+	require.NoError(t, err)
+	assert.Equal(t, "id-n2", placed.NodeID)
+}

@@ -1,7 +1,6 @@
 package harness
 
 import (
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"

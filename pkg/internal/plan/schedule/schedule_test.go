@@ -181,3 +181,13 @@ func TestUnusedClaimsStayTogetherOnlyOnOneNode(t *testing.T) {
 	units := Units(claims, nil, EarlierGroups(taken, func(pv string) string { return fmt.Sprint(pv == "pv-moved") }))
 	require.Equal(t, []Unit{{Claims: claims[:2]}, {Claims: claims[2:]}}, units)
 }
+
+func TestAClaimIsSelectedByItsOwnLabelsAndItsNamespaces(t *testing.T) {
+	db, prod := map[string]string{"app": "db"}, map[string]string{"tier": "prod"}
+	s := parsed(t, api.ScheduleSpec{Selector: &metav1.LabelSelector{MatchLabels: db}, NamespaceSelector: &metav1.LabelSelector{MatchLabels: prod}})
+	claim := claimNamed("data")
+	require.False(t, s.Selects(claim, prod))
+	claim.Labels = db
+	require.True(t, s.Selects(claim, prod))
+	require.False(t, s.Selects(claim, db))
+}
