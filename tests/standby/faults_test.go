@@ -184,9 +184,10 @@ func TestAFrozenPodIsFreedByHand(t *testing.T) {
 	mend := all(s.cut("n3", fromPeer), s.stopAPI())
 	time.Sleep(pastTheLease)
 
-	assert.Contains(t, s.Shell(t, "n2", h.Binary()+" thaw"), "their standbys may have taken over")
+	const thaw = `/proc/$(pgrep -f '^[^ ]*localpath node')/exe thaw`
+	assert.Contains(t, s.Shell(t, "n2", thaw), "their standbys may have taken over")
 	assert.False(t, s.isCounting(t, "n2"))
-	assert.Contains(t, s.Shell(t, "n2", h.Binary()+" thaw --leases"), "Thawed the pods of")
+	assert.Contains(t, s.Shell(t, "n2", thaw+" --leases"), "Thawed the pods of")
 	s.awaitCounting("n2")
 	began := len(s.writesOn(t, "n2"))
 	time.Sleep(pastTheLease)
