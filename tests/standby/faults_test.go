@@ -190,7 +190,6 @@ func TestAFrozenPodIsFreedByHand(t *testing.T) {
 	assert.Contains(t, s.Shell(t, "n2", thaw+" --leases"), "Thawed the pods of")
 	s.awaitCounting("n2")
 	began := len(s.writesOn(t, "n2"))
-	time.Sleep(pastTheLease)
 	mend()
 
 	s.awaitStandbys("n3", counted...)
