@@ -25,7 +25,8 @@ make_initrd() {
 }
 
 # run_machine KERNEL INITRD QEMU_FLAG...: preempt=full makes the kernel skip BPF programs as often as it ever does.
+# QEMU 7.2 can leave a pointer in the flags at the allocator's cmpxchg16b, which panics the kernel. So the CPU lacks that instruction.
 run_machine() {
-	qemu-system-x86_64 -accel tcg -cpu max -m 4G -display none -monitor none -serial stdio -no-reboot \
+	qemu-system-x86_64 -accel tcg -cpu max,-cx16 -m 4G -display none -monitor none -serial stdio -no-reboot \
 		-kernel "$1" -initrd "$2" -append 'console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off preempt=full' "${@:3}" </dev/null
 }
