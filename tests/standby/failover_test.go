@@ -50,6 +50,8 @@ func TestDatabasesSurviveAPowerCutWithNobodysHelp(t *testing.T) {
 	require.Equal(t, []string{before.Name, before.Spec.CSI.VolumeHandle}, []string{after.Name, after.Spec.CSI.VolumeHandle})
 	s.Listed(`data-pg-0 .*Ready,NoStandby`)
 	s.Event(claims[0], "no standby, since")
+	_, err := s.CLI("standby", "-n", s.Name, claims[0], "--off")
+	require.ErrorContains(t, err, "since claim "+claims[1])
 
 	t.Log("The node returns. It keeps its old copies, and gets the new standbys.")
 	s.powerOn("n2")

@@ -40,7 +40,7 @@ func (c Command) Standby(ctx context.Context, claims []*corev1.PersistentVolumeC
 
 // checkNoCompanionWantsOne refuses claims whose standbys would stay, since another volume of their pod asks for one.
 func (c Command) checkNoCompanionWantsOne(ctx context.Context, claims []*corev1.PersistentVolumeClaim) error {
-	cluster, err := inventory.ReadInstalled(ctx, c, inventory.Replicas, inventory.Nodes, inventory.PVs)
+	cluster, err := inventory.ReadInstalled(ctx, c, inventory.PVs)
 	if err != nil {
 		return err
 	}
@@ -49,12 +49,25 @@ func (c Command) checkNoCompanionWantsOne(ctx context.Context, claims []*corev1.
 		named.Insert(claim.Spec.VolumeName)
 	}
 
+	planner := c.planner()
 	for _, claim := range claims {
-		facts := cluster.ReplicasOf(kube.HandleOf(cluster.PV(claim.Spec.VolumeName)), false)
-		for _, sibling := range facts.Siblings {
-			for _, pv := range cluster.PVsOf(sibling.Spec.Handle) {
+		handle := kube.HandleOf(cluster.PV(claim.Spec.VolumeName))
+		if handle == "" {
+			continue
+		}
+		companions, err := planner.CompanionsOf(ctx, []string{handle})
+		if kube.IsRefusal(err) {
+			c.Say("%s/%s: any standby stays for now, since %v. It then goes, unless another claim of its pod asks for one", claim.Namespace, claim.Name, err)
+			continue
+		}
+		if err != nil {
+			return err
+		}
+
+		for _, companion := range companions.Handles() {
+			for _, pv := range cluster.PVsOf(companion) {
 				policy, _ := volume.PolicyOf(pv.Annotations)
-				if sibling.Spec.IsStandby() && policy.WantsStandby() && !named.Has(pv.Name) && pv.Spec.ClaimRef != nil {
+				if policy.WantsStandby() && !named.Has(pv.Name) && pv.Spec.ClaimRef != nil {
 					return fmt.Errorf("%s/%s would keep its standby, since claim %s of the same pod asks for one: name the pod, as pod/NAME",
 						claim.Namespace, claim.Name, pv.Spec.ClaimRef.Name)
 				}
