@@ -2195,8 +2195,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               confirmedEvery:
-                description: ConfirmedEvery is about how often it does so. A write
-                  that is younger than that may not have been seen.
+                description: ConfirmedEvery is how often it does so, rounded up. A
+                  write that is younger than that may not have been seen.
                 type: string
               current:
                 description: Current means that a standby's source keeps confirming

@@ -174,7 +174,7 @@ type ReplicaStatus struct {
 	// Current means that a standby's source keeps confirming that nothing has been written since the instant.
 	// +optional
 	Current bool `json:"current,omitempty"`
-	// ConfirmedEvery is about how often it does so. A write that is younger than that may not have been seen.
+	// ConfirmedEvery is how often it does so, rounded up. A write that is younger than that may not have been seen.
 	// +optional
 	ConfirmedEvery metav1.Duration `json:"confirmedEvery,omitzero"`
 	// Armed is set while a serving replica's pods run only on its standby's lease. Clearing it is how its node disarms.

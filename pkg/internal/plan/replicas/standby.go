@@ -15,8 +15,8 @@ import (
 // that the source is armed may come from a backup of etcd.
 const failoverWindow = 10 * time.Minute
 
-// usualLook is how long an idle volume goes unseen if its passes are short.
-const usualLook = 10 * time.Second
+// usualLook is the most that a node reports as the time for which an idle volume goes unseen, if its passes are short.
+const usualLook = 15 * time.Second
 
 // isStanding reports whether a replica is a standby that is kept.
 func (f Facts) isStanding(r *api.LocalPathReplica) bool {

@@ -85,7 +85,7 @@ type ReplicaState struct { //nolint:revive // A feed has a state too.
 	IsUnchecked, HasDiverged bool
 	// IsCurrent means that a standby's source keeps confirming that nothing has changed since the instant.
 	IsCurrent bool
-	// ConfirmedEvery is about how often it does so.
+	// ConfirmedEvery is how often it does so, rounded up.
 	ConfirmedEvery time.Duration
 }
 

@@ -232,14 +232,6 @@ func (g *group) report(found copies.Instant, miss error) {
 	}
 }
 
-// steady returns what was said before while a new measure is close to it.
-func steady(said, measured time.Duration) time.Duration {
-	if (measured - said).Abs() < said/4+time.Second {
-		return said
-	}
-	return measured.Truncate(time.Second)
-}
-
 func (g *group) onAll(work func(n int, member *groupMember) error) error {
 	var all errgroup.Group
 	for n, member := range g.members {

@@ -139,7 +139,7 @@ func (s *standby) Confirm(said wire.Confirmation) {
 	const slack = 5 * time.Second
 	s.manager.confirm(s.item, func(c *confirmation) {
 		c.through, c.expires = said.Through, time.Now().Add(said.Next+slack)
-		c.every = steady(c.every, said.Next)
+		c.every = steadyCeiling(c.every, said.Next)
 	})
 }
 

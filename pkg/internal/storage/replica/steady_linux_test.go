@@ -22,3 +22,20 @@ func TestPassesOfAboutOneLengthChangeNoReport(t *testing.T) {
 		require.Equal(t, 3*usual, steady(said, 3*usual))
 	}
 }
+
+func TestACeilingIsNeverUnderItsMeasureAndRarelyChanges(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 0))
+	var said time.Duration
+	for _, usual := range []time.Duration{8 * time.Second, 5 * time.Minute, 6 * time.Minute, 8 * time.Second, time.Second} {
+		changes := 0
+		for range 1000 {
+			measured := usual - usual/20 + time.Duration(random.Int64N(int64(usual/10)))
+			if next := steadyCeiling(said, measured); next != said {
+				said, changes = next, changes+1
+			}
+			require.GreaterOrEqual(t, said, measured)
+			require.LessOrEqual(t, said, (measured+time.Second)*4/3)
+		}
+		require.LessOrEqual(t, changes, 2, usual)
+	}
+}
