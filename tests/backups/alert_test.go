@@ -2,8 +2,6 @@ package backups_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -41,17 +39,13 @@ func TestTheAlertFiresForAClaimWhoseBackupIsOldOrMissing(t *testing.T) {
 		series = append(series, fmt.Sprintf(`{series: 'localpath_backup_last_success_timestamp_seconds{claim=%q}', values: %f+0x2000}`, claim, -age))
 	}
 	const firing = `count by (claim) (ALERTS{alertname="LocalPathBackupOld",alertstate="firing"})`
-	file := filepath.Join(h.TempDir(t), "rules.yaml")
-	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `
-rule_files: [%q]
-tests:
+	testRules(t, `
   - interval: 1m
     input_series: [%s]
     promql_expr_test:
-      - {expr: '%[3]s', eval_time: 25h, exp_samples: [{labels: '{claim="unsaved"}', value: 1}]}
-      - {expr: '%[3]s', eval_time: 28h, exp_samples: [{labels: '{claim="unsaved"}', value: 1}, {labels: '{claim="saved"}', value: 1}]}
-`, h.Project("deploy", "chart", "files", "alerts.yaml"), strings.Join(series, ", "), firing), 0o600))
-	h.Run(t, "promtool", "test", "rules", file)
+      - {expr: '%[2]s', eval_time: 25h, exp_samples: [{labels: '{claim="unsaved"}', value: 1}]}
+      - {expr: '%[2]s', eval_time: 28h, exp_samples: [{labels: '{claim="unsaved"}', value: 1}, {labels: '{claim="saved"}', value: 1}]}
+`, strings.Join(series, ", "), firing)
 }
 
 var lastSuccess = regexp.MustCompile(`(?m)^localpath_backup_last_success_timestamp_seconds{claim="(\w+)".*} (\S+)$`)

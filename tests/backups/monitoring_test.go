@@ -141,7 +141,7 @@ func TestARealPrometheusRaisesEachAlertAndAnswersTheDashboard(t *testing.T) {
 		assert.Len(c, p.query(c, `ALERTS{alertname="LocalPathStandbyMissing",claim="alone"}`), 1)
 	})
 	h.Eventually(t, func(c *assert.CollectT) {
-		assert.Len(c, p.query(c, `ALERTS{alertname="LocalPathStandbyBehind",claim="warm"}`), 1)
+		assert.Len(c, p.query(c, `localpath_standby_lag_seconds{claim="warm"} > 10`), 1)
 	})
 
 	for _, query := range dashboardQueries(s) {
@@ -169,18 +169,35 @@ func TestEveryAlertGivesItsCure(t *testing.T) {
 	}
 }
 
-func TestARunThatPassesWithNoControllerRaisesTheAlert(t *testing.T) {
+// testRules runs one case of promtool's on the shipped alerts.
+func testRules(t *testing.T, format string, args ...any) {
+	t.Helper()
+	head := fmt.Appendf(nil, "rule_files: [%q]\ntests:", h.Project("deploy", "chart", "files", "alerts.yaml"))
 	file := filepath.Join(h.TempDir(t), "rules.yaml")
-	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `
-rule_files: [%q]
-tests:
+	require.NoError(t, os.WriteFile(file, fmt.Appendf(head, format, args...), 0o600))
+	h.Run(t, "promtool", "test", "rules", file)
+}
+
+func TestARunThatPassesWithNoControllerRaisesTheAlert(t *testing.T) {
+	testRules(t, `
   - interval: 1m
     input_series:
       - {series: 'localpath_schedule_next_run_timestamp_seconds{schedule="nightly"}', values: 7200+0x10 stale}
       - {series: localpath_controller_leading, values: 1+0x10 stale}
     promql_expr_test:
-      - {expr: '%[2]s', eval_time: 119m, exp_samples: []}
-      - {expr: '%[2]s', eval_time: 150m, exp_samples: [{labels: '{schedule="nightly"}', value: 1}]}
-`, h.Project("deploy", "chart", "files", "alerts.yaml"), `count by (schedule) (ALERTS{alertstate="firing"})`), 0o600))
-	h.Run(t, "promtool", "test", "rules", file)
+      - {expr: '%[1]s', eval_time: 119m, exp_samples: []}
+      - {expr: '%[1]s', eval_time: 150m, exp_samples: [{labels: '{schedule="nightly"}', value: 1}]}
+`, `count by (schedule) (ALERTS{alertstate="firing"})`)
+}
+
+func TestAStandbyThatStaysBehindRaisesTheAlert(t *testing.T) {
+	testRules(t, `
+  - interval: 1m
+    input_series:
+      - {series: 'localpath_standby_lag_seconds{claim="behind"}', values: 0+60x10}
+      - {series: 'localpath_standby_lag_seconds{claim="busy"}', values: 8+0x10}
+    promql_expr_test:
+      - {expr: '%[1]s', eval_time: 7m, exp_samples: []}
+      - {expr: '%[1]s', eval_time: 9m, exp_samples: [{labels: '{claim="behind"}', value: 1}]}
+`, `count by (claim) (ALERTS{alertname="LocalPathStandbyBehind",alertstate="firing"})`)
 }

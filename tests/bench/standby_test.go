@@ -139,9 +139,7 @@ func BenchmarkFailover(b *testing.B) {
 	require.NoError(b, cluster.Install())
 	s := cluster.NewSpace(b)
 	s.Kubectl(b, "-n", h.System, "rollout", "status", "deployment/localpath-controller")
-	holder := s.Kubectl(b, "-n", h.System, "get", "lease", "localpath-controller", "-o", "jsonpath={.spec.holderIdentity}")
-	leader, _, _ := strings.Cut(holder, "_")
-	node := s.Kubectl(b, "-n", h.System, "get", "pod", leader, "-o", "jsonpath={.spec.nodeName}")
+	node := s.Kubectl(b, "-n", h.System, "get", "pod", s.Leader(b), "-o", "jsonpath={.spec.nodeName}")
 
 	s.Claim("data-pg-0", "localpath-standby", "256Mi", h.On(node))
 	pg := s.StartPostgres("pg", "localpath-standby", h.OnRootMismatch)

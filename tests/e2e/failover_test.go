@@ -16,11 +16,6 @@ import (
 func TestAStandbyServesClaimsWhenTheControllersNodeDies(t *testing.T) {
 	h.Long(t)
 	s := cluster.NewSpace(t)
-	leader := func(t require.TestingT) string {
-		holder := s.Kubectl(t, "-n", h.System, "get", "lease", "localpath-controller", "-o", "jsonpath={.spec.holderIdentity}")
-		pod, _, _ := strings.Cut(holder, "_")
-		return pod
-	}
 
 	// Earlier tests may have left both replicas on one node. A rollout spreads them.
 	s.Kubectl(t, "-n", h.System, "rollout", "restart", "deployment/localpath-controller")
@@ -33,10 +28,10 @@ func TestAStandbyServesClaimsWhenTheControllersNodeDies(t *testing.T) {
 		require.Len(c, pods.Items, 2)
 
 		working, standby = pods.Items[0], pods.Items[1]
-		if leader(c) == standby.Name {
+		if s.Leader(c) == standby.Name {
 			working, standby = standby, working
 		}
-		require.Equal(c, working.Name, leader(c))
+		require.Equal(c, working.Name, s.Leader(c))
 	})
 	require.NotEqual(t, working.Spec.NodeName, standby.Spec.NodeName)
 
@@ -53,5 +48,5 @@ func TestAStandbyServesClaimsWhenTheControllersNodeDies(t *testing.T) {
 	s.Claim("data", "localpath", "1Mi", h.On(standby.Spec.NodeName))
 	s.Bound("data")
 	t.Logf("The claim was bound %s after the cut.", time.Since(start).Round(time.Second))
-	require.Equal(t, standby.Name, leader(t), "no new pod had to be started")
+	require.Equal(t, standby.Name, s.Leader(t), "no new pod had to be started")
 }

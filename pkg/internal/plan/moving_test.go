@@ -94,24 +94,25 @@ func TestAMoveThatCannotEndWellIsRefused(t *testing.T) {
 	})
 }
 
+func (w *world) placeStandby(t *testing.T) standby.Placement {
+	t.Helper()
+	companions, err := w.planner().CompanionsOf(t.Context(), []string{"pv-data"})
+	require.NoError(t, err)
+	placed, err := companions.Place(t.Context(), standby.Search{Handles: companions.Handles(), NotOn: []string{"id-n1"}})
+	require.NoError(t, err)
+	return placed
+}
+
 func TestAStandbyPrefersAnotherZoneToMoreRoom(t *testing.T) {
 	w := newWorld()
 	for node, zone := range map[string]string{"n1": "a", "n2": "b", "n3": "a"} {
 		w.nodes[node].Labels[corev1.LabelTopologyZone] = zone
 	}
-	companions, err := w.planner().CompanionsOf(t.Context(), []string{"pv-data"})
-	require.NoError(t, err)
-	placed, err := companions.Place(t.Context(), standby.Search{Handles: companions.Handles(), NotOn: []string{"id-n1"}})
-	require.NoError(t, err)
-	assert.Equal(t, standby.Placement{NodeID: "id-n2", Pools: map[string]string{"pv-data": "n2-default", "pv-wal": "n2-default"}}, placed)
+	assert.Equal(t, standby.Placement{NodeID: "id-n2", Pools: map[string]string{"pv-data": "n2-default", "pv-wal": "n2-default"}}, w.placeStandby(t))
 }
 
 func TestAStandbyKeepsApartFromSiblingReplicas(t *testing.T) {
 	w := newWorld()
 	w.addPod("db-1", "n3")
-	companions, err := w.planner().CompanionsOf(t.Context(), []string{"pv-data"})
-	require.NoError(t, err)
-	placed, err := companions.Place(t.Context(), standby.Search{Handles: companions.Handles(), NotOn: []string{"id-n1"}})
-	require.NoError(t, err)
-	assert.Equal(t, "id-n2", placed.NodeID)
+	assert.Equal(t, "id-n2", w.placeStandby(t).NodeID)
 }

@@ -125,6 +125,13 @@ func (c *Cluster) Shell(t require.TestingT, node, script string) string {
 	return c.Do(t, "node", node, "sh", "-ec", script)
 }
 
+// Leader returns the name of the controller's pod that holds the lease.
+func (c *Cluster) Leader(t require.TestingT) string {
+	holder := c.Kubectl(t, "-n", System, "get", "lease", "localpath-controller", "-o", "jsonpath={.spec.holderIdentity}")
+	pod, _, _ := strings.Cut(holder, "_")
+	return pod
+}
+
 // Install applies deploy as a user would, and waits for the node pods if there are kubelets.
 func (c *Cluster) Install() error {
 	manifests := Project("deploy")

@@ -347,3 +347,18 @@ func TestASendersNamesLeadNowhereButIntoItsVolume(t *testing.T) {
 		})
 	}
 }
+
+func TestAFencedReplicaBecomesAVolumeOfItsOwn(t *testing.T) {
+	j := newJourney(t)
+	require.NoError(t, j.depart().Supersede(t.Context()))
+	require.NoError(t, j.from.Replicas.SetApart(t.Context(), j.leave, "apart"))
+	j.from.restart()
+
+	apart, err := j.from.Get(Ref{ID: "apart"}, "")
+	require.NoError(t, err)
+	require.NotEqual(t, j.info.Incarnation, apart.Incarnation)
+	text, err := os.ReadFile(filepath.Join(apart.Path, "data"))
+	require.NoError(t, err)
+	require.Equal(t, "v", string(text))
+	require.Empty(t, j.from.Spares())
+}
