@@ -130,7 +130,9 @@ func TestAdviceForALostNodeOrClaimErasesNothing(t *testing.T) {
 	}
 	s.deploy("db", "data")
 	s.podOf("db")
-	data, deleted := s.Bound("data"), s.Bound("deleted")
+	s.Localpath("set", "-n", s.Name, "data", "--keep-deleted", "2h")
+	s.Localpath("set", "-n", s.Name, "afresh", "--keep-deleted", "2h")
+	data, deleted, afresh := s.Bound("data"), s.Bound("deleted"), s.Bound("afresh")
 	s.refused("is known to be gone", "release", "-n", s.Name, "pvc/data")
 	s.destroy(s.a)
 
@@ -150,7 +152,10 @@ func TestAdviceForALostNodeOrClaimErasesNothing(t *testing.T) {
 	s.awaitSuccessor(data)
 	require.Equal(t, "backed-up", s.in(s.b, "data", readWord))
 
-	s.AwaitGone(data)
+	for _, lost := range []*corev1.PersistentVolume{data, afresh} {
+		s.AwaitGone(lost)
+		require.Equal(t, "2h0m0s", s.Bound(lost.Spec.ClaimRef.Name).Annotations["localpath.io/keep-deleted"], "what was set is passed on")
+	}
 	s.bringBack(s.a)
 	s.Listed("deleted .*Trashed")
 	s.Localpath("undelete", deleted.Name, "--claim", s.Name+"/undeleted")

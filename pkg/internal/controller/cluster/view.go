@@ -132,8 +132,8 @@ func restorableClaimOf(pv *corev1.PersistentVolume) []string {
 	return []string{pv.Spec.ClaimRef.Namespace + "/" + pv.Spec.ClaimRef.Name}
 }
 
-// RestorablePVs returns the PVs of ours that earlier claims of this name have had.
-func (v *View) RestorablePVs(ctx context.Context, claim *corev1.PersistentVolumeClaim) []corev1.PersistentVolume {
+// EarlierPVs returns the PVs of ours that earlier claims of this name have had.
+func (v *View) EarlierPVs(ctx context.Context, claim *corev1.PersistentVolumeClaim) []corev1.PersistentVolume {
 	var list corev1.PersistentVolumeList
 	v.scan(ctx, &list, client.MatchingFields{byClaim: claim.Namespace + "/" + claim.Name})
 	return slices.DeleteFunc(list.Items, func(pv corev1.PersistentVolume) bool { return pv.Spec.ClaimRef.UID == claim.UID })

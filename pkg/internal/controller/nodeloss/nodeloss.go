@@ -107,8 +107,8 @@ func (r reconciler) step(ctx context.Context, key client.ObjectKey) (time.Durati
 	if pv.Labels[heal.SetLabel] != "" && r.allowed {
 		return r.heal(ctx, pv, stepInterval)
 	}
-	if heal.RestoreFrom(pv) != "" && pv.Labels[heal.SetLabel] == "" {
-		return 3 * waitInterval, heal.Healer{Client: r.server}.DropOnceRestored(ctx, pv)
+	if heal.AwaitsSuccessor(pv) {
+		return 3 * waitInterval, heal.Healer{Client: r.server}.DropOnceSucceeded(ctx, pv)
 	}
 	if pv.Spec.ClaimRef == nil || pv.Status.Phase != corev1.VolumeBound {
 		return 0, nil

@@ -28,12 +28,11 @@ func sourceOfBackup(b *api.Backup) source {
 
 // findBackupOfLost returns the zero source unless the claim replaces one that was lost, and is to be restored.
 func (r *reconciler) findBackupOfLost(ctx context.Context, req *request) (source, error) {
-	for _, cached := range r.RestorablePVs(ctx, req.claim) {
-		// The PV was marked before its claim was deleted, but the cache of PVs may be behind that of claims.
-		pv, err := kube.Find[corev1.PersistentVolume](ctx, r.Server, "", cached.Name)
-		if err != nil {
-			return source{}, fmt.Errorf("it cannot be told yet whether the claim replaces a lost one: %w", err)
-		}
+	lost, err := r.lostPVsOf(ctx, req.claim)
+	if err != nil {
+		return source{}, err
+	}
+	for _, pv := range lost {
 		name := heal.RestoreFrom(pv)
 		if name == "" {
 			continue

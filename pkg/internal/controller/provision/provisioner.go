@@ -66,7 +66,12 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 		return nil, lib.ProvisioningFinished, &lib.IgnoredError{Reason: "the volume is not ready"}
 	}
 
-	err := lifecycle.Commit(ctx, p.View, object)
+	policy, err := p.policyFor(ctx, req)
+	if err != nil {
+		return nil, lib.ProvisioningFinished, err
+	}
+
+	err = lifecycle.Commit(ctx, p.View, object)
 	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return nil, lib.ProvisioningFinished, &lib.IgnoredError{Reason: "the volume has changed"}
 	}
@@ -88,7 +93,7 @@ func (p *provisioner) Provision(ctx context.Context, options lib.ProvisionOption
 		return nil, lib.ProvisioningFinished, err
 	}
 	p.written.Set(req.claim.UID, true, pvPatience/2)
-	pv := p.pvOf(ctx, req, object)
+	pv := p.pvOf(ctx, req, object, policy)
 	if request := object.Spec.Request; request != nil && request.SourceBackup != nil {
 		p.noteRestore(req.claim, pv, request.SourceBackup)
 	}
@@ -110,15 +115,15 @@ func (p *provisioner) markTorn(ctx context.Context, claim *corev1.PersistentVolu
 	return kube.Change(ctx, p.View, marked, func() { metav1.SetMetaDataAnnotation(&marked.ObjectMeta, volumesnapshot.AtomicAnnotation, "false") })
 }
 
-func (p *provisioner) pvOf(ctx context.Context, req *request, object *api.LocalPathVolume) *corev1.PersistentVolume {
+func (p *provisioner) pvOf(ctx context.Context, req *request, object *api.LocalPathVolume, policy volume.Policy) *corev1.PersistentVolume {
 	subPath := req.subPath
 	if request := object.Spec.Request; request != nil && request.SourceSnapshot != "" {
 		subPath = convert.SubPathOf(request.Recipe)
 	}
 	pv := convert.PVOf(object, subPath)
-	pv.ObjectMeta = metav1.ObjectMeta{Name: req.spec.Name, Annotations: req.class.Settings.Policy.Annotations()}
+	pv.ObjectMeta = metav1.ObjectMeta{Name: req.spec.Name, Annotations: policy.Annotations()}
 	pv.Spec.AccessModes = req.claim.Spec.AccessModes
-	if hasMetadata(req.claim) {
+	if hasMetadata(req.claim) || policy != req.class.Settings.Policy {
 		backup.NoteManifest(pv, req.claim)
 	}
 	if !req.class.IsRanchers() {

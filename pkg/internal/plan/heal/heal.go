@@ -54,7 +54,7 @@ func (h Healer) Step(ctx context.Context, name string) error {
 	switch {
 	case pv == nil:
 		return err
-	case pv.Labels[SetLabel] != "" && isMarked(pv):
+	case pv.Labels[SetLabel] != "" && IsMarked(pv):
 		return h.proceed(ctx, pv)
 	case pv.Labels[SetLabel] != "":
 		// Someone has rescued the PV for another claim.
@@ -83,8 +83,10 @@ func (h Healer) Step(ctx context.Context, name string) error {
 	return fmt.Errorf("%w for claim %s to be replaced", ErrWaiting, pv.Spec.ClaimRef.Name)
 }
 
-func isMarked(pv *corev1.PersistentVolume) bool {
-	return pv.Spec.ClaimRef != nil && string(pv.Spec.ClaimRef.UID) == pv.Annotations[claimAnnotation]
+// IsMarked reports whether a PV, which may be nil, is that of a claim that is replaced, or has been.
+func IsMarked(pv *corev1.PersistentVolume) bool {
+	return pv != nil && pv.Spec.ClaimRef != nil && metav1.HasAnnotation(pv.ObjectMeta, claimAnnotation) &&
+		string(pv.Spec.ClaimRef.UID) == pv.Annotations[claimAnnotation]
 }
 
 func (p Plan) mark(m Member) {

@@ -38,19 +38,11 @@ func (h Healer) proceed(ctx context.Context, pv *corev1.PersistentVolume) error 
 	return h.letGo(ctx, pv)
 }
 
-// letGo leaves a PV with a backup until its claim's successor is bound, since nothing else keeps that from starting empty.
-func (h Healer) letGo(ctx context.Context, pv *corev1.PersistentVolume) error {
-	if RestoreFrom(pv) != "" {
-		return kube.Change(ctx, h, pv, func() { delete(pv.Labels, SetLabel) })
-	}
-	return kube.DeleteByUID(ctx, h, pv)
-}
-
 // removeOld deletes all of the plan's claims before any pod, so that no successor starts on some of the old ones.
 func (h Healer) removeOld(ctx context.Context, pv *corev1.PersistentVolume) error {
 	marked, err := h.markedWith(ctx, pv.Labels[SetLabel])
 	for i := range marked {
-		if ref := marked[i].Spec.ClaimRef; isMarked(&marked[i]) {
+		if ref := marked[i].Spec.ClaimRef; IsMarked(&marked[i]) {
 			old := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name, UID: ref.UID}}
 			err = errors.Join(err, kube.DeleteByUID(ctx, h, old))
 		}

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/localpath-csi/localpath/pkg/internal/backup"
-	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
@@ -35,7 +34,7 @@ const (
 
 // RestoreFrom returns "" unless the PV, which may be nil, is marked.
 func RestoreFrom(pv *corev1.PersistentVolume) string {
-	if pv == nil || !isMarked(pv) {
+	if !IsMarked(pv) {
 		return ""
 	}
 	return pv.Annotations[RestoreFromAnnotation]
@@ -107,14 +106,4 @@ func explainNoBackup(pvs []*corev1.PersistentVolume) error {
 	}
 	return fmt.Errorf("%w %s. Bring the node or the data back.%s To start empty, run: localpath release -n %s pvc/%s --empty",
 		ErrNoBackup, what, partly, pvs[0].Spec.ClaimRef.Namespace, claims[0])
-}
-
-// DropOnceRestored removes a marked PV whose claim has a bound successor.
-func (h Healer) DropOnceRestored(ctx context.Context, pv *corev1.PersistentVolume) error {
-	ref := pv.Spec.ClaimRef
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, h, ref.Namespace, ref.Name)
-	if claim == nil || claim.UID == ref.UID || claim.Status.Phase != corev1.ClaimBound {
-		return err
-	}
-	return kube.Remove(ctx, h, pv)
 }
