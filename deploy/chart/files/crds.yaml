@@ -1541,6 +1541,10 @@ spec:
                       description: Message says what becomes of the claim, or why
                         it is not replaced.
                       type: string
+                    nodeGone:
+                      description: NodeGone means that the claim is given up only
+                        while its node stays gone.
+                      type: boolean
                     phase:
                       description: WorkPhase says how far a request, or one part of
                         it, has come.

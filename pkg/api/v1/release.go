@@ -53,6 +53,9 @@ type ReleasedClaim struct {
 	// FromBackup means that the new claim must not start empty.
 	// +optional
 	FromBackup bool `json:"fromBackup,omitempty"`
+	// NodeGone means that the claim is given up only while its node stays gone.
+	// +optional
+	NodeGone bool `json:"nodeGone,omitempty"`
 
 	Phase WorkPhase `json:"phase"`
 	// Message says what becomes of the claim, or why it is not replaced.

@@ -39,6 +39,11 @@ func (r Release) Plan(ctx context.Context) (claims []api.ReleasedClaim, err erro
 		return nil, err
 	}
 
+	isNodeGone, err := r.isNodeGone(ctx)
+	if err != nil {
+		return nil, err
+	}
+
 	searched := map[string]error{}
 	for i := range asked {
 		pv, ref := &asked[i], asked[i].Spec.ClaimRef
@@ -71,7 +76,7 @@ func (r Release) Plan(ctx context.Context) (claims []api.ReleasedClaim, err erro
 			return nil, err
 		default:
 			for _, member := range plan.Members {
-				claims = append(claims, claimOf(member))
+				claims = append(claims, claimOf(member, isNodeGone))
 			}
 		}
 	}
@@ -83,14 +88,17 @@ func IsFinal(err error) bool { return kube.IsRefusal(err) || errors.Is(err, heal
 
 func isBegun(pv *corev1.PersistentVolume) bool { return pv.Labels[heal.SetLabel] != "" }
 
-func claimOf(m heal.Member) api.ReleasedClaim {
+func claimOf(m heal.Member, isNodeGone bool) api.ReleasedClaim {
 	successor := "an empty one"
 	if m.Backup != nil {
 		successor = fmt.Sprintf("one that is restored from its backup of %s", m.Backup.Taken.UTC().Format(time.RFC3339))
 	}
+	if m.Backup != nil && m.Backup.Torn != "" {
+		successor += " (which is TORN, so a database may not recover from it)"
+	}
 	ref := m.PV.Spec.ClaimRef
 	return api.ReleasedClaim{
-		PV: m.PV.Name, FromBackup: m.Backup != nil, Phase: api.WorkRunning,
+		PV: m.PV.Name, FromBackup: m.Backup != nil, NodeGone: isNodeGone, Phase: api.WorkRunning,
 		Message: fmt.Sprintf("claim %s/%s is replaced with %s, and its pods are restarted", ref.Namespace, ref.Name, successor),
 	}
 }
@@ -106,6 +114,13 @@ func (r Release) Step(ctx context.Context, claim api.ReleasedClaim) error {
 	}
 
 	// A claim may wait for hours for its turn. Its node may have come back meanwhile, or its backup have gone.
+	isNodeGone, err := r.isNodeGone(ctx)
+	if err != nil {
+		return err
+	}
+	if claim.NodeGone && !isNodeGone {
+		return kube.Refuse("node %s has come back, so claim %s is left as it is", r.Spec.Node, pv.Spec.ClaimRef.Name)
+	}
 	healer, err := r.check(ctx)
 	if err != nil {
 		return err

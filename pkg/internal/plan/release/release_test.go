@@ -51,7 +51,9 @@ func TestAClaimIsLeftAloneIfTheWorldHasChangedSinceThePlan(t *testing.T) {
 	disks, err := kube.Find[api.LocalPathNode](ctx, r, "", "id")
 	require.NoError(t, err)
 	require.NoError(t, kube.Change(ctx, r, disks, func() { disks.Spec.GoneSince = nil }))
-	require.ErrorContains(t, r.Step(ctx, claims[0]), "node n1 is Ready")
+	require.ErrorContains(t, r.Step(ctx, claims[0]), "node n1 has come back")
+	require.NoError(t, kube.Change(ctx, r, node, func() { node.Spec.Unschedulable = true }))
+	require.ErrorContains(t, r.Step(ctx, claims[0]), "node n1 has come back", "a cordon is no leave to go on")
 
 	require.NoError(t, kube.Change(ctx, r, disks, func() { disks.Spec.GoneSince = new(metav1.Now()) }))
 	require.ErrorIs(t, r.Step(ctx, claims[0]), heal.ErrWaiting, "its replacement begins")

@@ -111,6 +111,15 @@ func (r Release) checkLost(ctx context.Context, pv *corev1.PersistentVolume) err
 	return kube.Refuse("neither the data of claim %s nor its node is known to be gone, so it is not given up: see localpath doctor -n %s pvc/%[1]s", ref.Name, ref.Namespace)
 }
 
+// isNodeGone is false of a request for one claim.
+func (r Release) isNodeGone(ctx context.Context) (bool, error) {
+	if r.Spec.Node == "" {
+		return false, nil
+	}
+	found, err := inventory.DisksNamed(ctx, r, r.Spec.Node)
+	return slices.ContainsFunc(found, func(disks api.LocalPathNode) bool { return disks.Spec.GoneSince != nil }), err
+}
+
 // releasable returns the ids to give up. If a new machine has taken the name, they are those of the old ones.
 func (r Release) releasable(ctx context.Context) (ids []string, err error) {
 	found, err := inventory.DisksNamed(ctx, r, r.Spec.Node)
