@@ -35,7 +35,7 @@ func controllerCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&options.LeaderElection, "leader-elect", true, "work only while holding the lease")
 	flags.Var(&options.Affinity, "hostname-affinity", "how PVs name a node whose hostname label differs from its name; split also suits a second, older scheduler")
-	flags.BoolVar(&options.GuardScaleDown, "guard-scale-down", true, "annotate nodes that hold nodeLoss: keep volumes, so that autoscalers keep them")
+	flags.BoolVar(&options.GuardScaleDown, "guard-scale-down", true, "annotate nodes that hold volumes without nodeLoss: recreate, so that autoscalers keep them")
 	flags.Var((*sizeFlag)(&options.TemplateRoom), "template-capacity", "room that cluster-autoscaler expects of a new node (default: that of the largest node)")
 	flags.BoolVar(&options.RecreateLostClaims, "recreate-lost-claims", false, "carry out nodeLoss: recreate and restore, which delete pods and claims unasked")
 	flags.StringVar(&options.RancherName, "rancher-provisioner", "", "also serve the classes of this provisioner, such as rancher.io/local-path")

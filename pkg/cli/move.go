@@ -23,7 +23,7 @@ func newMoveFlags(cmd *cobra.Command) *moveFlags {
 	f := &moveFlags{connection: clusterCommand(cmd)}
 	f.waiting(cmd, 24*time.Hour, "How long to wait; the cluster goes on with the work after that")
 	cmd.Flags().BoolVar(&f.spec.EvictUnowned, "force", false, "Also evict a pod that nothing would make again")
-	cmd.Flags().DurationVar(&f.keepFor, "keep-for", time.Hour, "How long the old, fenced copy is kept; 0 frees its room at once")
+	cmd.Flags().DurationVar(&f.keepFor, "keep-for", time.Hour, "How long the old, fenced copy is kept; 0 frees its room as soon as it is checked")
 	cmd.Flags().DurationVar(&f.maxDowntime, "max-downtime", time.Minute,
 		"The longest that the last pass may be expected to take; a move that needs longer keeps copying, and leaves its pods alone")
 	return f
