@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 )
 
-// version is the format that is written. Format 1 has only fewer fields, so it is read in the same way.
-const version = 2
+// version is the format that is written. Earlier ones only lack fields, so they are read in the same way.
+// A release that reads format 2 must not open this one: it would ignore which copy of a volume is the later.
+const version = 3
 
 // TempSuffix ends the name of a document that is being written.
 const TempSuffix = ".tmp"

@@ -45,7 +45,7 @@ func TestFormat1Opens(t *testing.T) {
 		require.NoError(t, n.keeper.Save(&i, i.Record))
 		want, err := durable.Load[map[string]any](filepath.Join("testdata/format1/a", record.VolumesDir, string(id)+record.Suffix))
 		require.NoError(t, err)
-		want["version"] = 2.0
+		want["version"] = 3.0
 		delete(want, "fromALaterRelease")
 		got, err := durable.Load[map[string]any](i.RecordPath())
 		require.NoError(t, err)
@@ -55,7 +55,7 @@ func TestFormat1Opens(t *testing.T) {
 
 func TestADocumentThatCannotBeReadIsNotReplaced(t *testing.T) {
 	path := newNode(t, "a").path("document.json")
-	for _, text := range []string{`{"version":3}`, "{"} {
+	for _, text := range []string{`{"version":4}`, "{"} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 
 		require.Error(t, durable.Save(path, record.Marker{}))

@@ -251,7 +251,7 @@ func TestAChangedPathIsNamedAndCanBeChangedBack(t *testing.T) {
 }
 
 func TestOneDamagedRecordAffectsOneVolume(t *testing.T) {
-	for _, text := range []string{"", "{", `{"version":3,"name":"v"}`, `{"version":1,"name":"v","path":"../w"}`} {
+	for _, text := range []string{"", "{", `{"version":4,"name":"v"}`, `{"version":1,"name":"v","path":"../w"}`} {
 		n := newNode(t, "a")
 		damaged, other := n.fill(spec("v")), n.fill(spec("w"))
 		path := n.path("a", record.VolumesDir, "v.json")
