@@ -21,7 +21,7 @@ dropPoolRoots: []
 
 # The pools of every node, and those of particular nodes. See docs/pools.md.
 # A rule under nodes replaces the default pools, unless it has keepDefaultPools: true.
-# With neither, the chart leaves the ConfigMap localpath-config to you.
+# With neither, the chart leaves the ConfigMap localpath-config as it is.
 pools: {}
 nodes: []
 

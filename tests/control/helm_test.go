@@ -129,6 +129,7 @@ func TestUpgradesKeepWhatVolumesNeed(t *testing.T) {
 			upgrade(drop)
 			require.ElementsMatch(t, []string{builtIn, mnt, "/opt/switched"}, nodeRoots(s))
 			require.NotContains(t, args("deployment/localpath-controller"), "rancher")
+			require.Contains(t, s.Kubectl(t, "-n", h.System, "get", "configmap", "localpath-config", "-o", "yaml"), "/opt/old/a", "forgotten pools stay")
 
 			var same storagev1.StorageClass
 			s.Read(t, "localpath", &same)

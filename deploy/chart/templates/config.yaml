@@ -10,6 +10,9 @@ kind: ConfigMap
 metadata:
   name: localpath-config
   namespace: {{ .Values.namespace }}
+  annotations:
+    # An upgrade that forgets these values would delete it, and take pools offline.
+    helm.sh/resource-policy: keep
 data:
   config.yaml: |
     {{- with .Values.pools }}
