@@ -55,11 +55,6 @@ subjects:
   - {kind: ServiceAccount, namespace: {{ index . 0 }}, name: {{ index . 1 }}}
 {{- end }}
 
-{{/* Takes a component's values and its usual class. An upgrade with --reuse-values may have no such key. */}}
-{{- define "localpath.priority" -}}
-priorityClassName: {{ dig "priorityClassName" (index . 1) (index . 0) | default "\"\"" }}
-{{- end }}
-
 {{- define "localpath.nodeAnnotations" -}}
 annotations:
   # While a node is drained, its pods need the driver to unmount their volumes.
@@ -84,10 +79,4 @@ unknown
 {{- else -}}
 yes
 {{- end }}
-{{- end }}
-
-{{/* The values of an earlier release, which --reuse-values brings along, have no transfers. */}}
-{{- define "localpath.transfers" -}}
-{{- $given := .Values.transfers | default dict -}}
-{{- dict "enabled" (dig "enabled" true $given) "port" (dig "port" 9809 $given) "rate" (dig "rate" "0" $given) "networkPolicy" (dig "networkPolicy" true $given) | toJson -}}
 {{- end }}

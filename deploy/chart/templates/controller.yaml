@@ -16,7 +16,7 @@ spec:
         {{- include "localpath.labels" "controller" | nindent 8 }}
     spec:
       serviceAccountName: localpath-controller
-      {{- include "localpath.priority" (list .Values.controller "system-cluster-critical") | nindent 6 }}
+      priorityClassName: {{ .Values.controller.priorityClassName | default (quote "") }}
       # A standby on another node takes over a dead node's lease long before Kubernetes notices that the node is dead.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -47,7 +47,7 @@ spec:
             - --on-drain={{ . }}
             {{- end }}
             - --template-capacity={{ .Values.controller.templateCapacity }}
-            {{- if and (hasKey .Values "snapshotClass") (ne (toString .Values.snapshotClass) "localpath-atomic") }}
+            {{- if ne (.Values.snapshotClass | default "") "localpath-atomic" }}
             - --snapshot-class={{ .Values.snapshotClass }}
             {{- end }}
             {{- with .Values.schedules }}

@@ -1,5 +1,4 @@
-{{- $transfers := include "localpath.transfers" . | fromJson }}
-{{- if and $transfers.enabled $transfers.networkPolicy }}
+{{- if and $.Values.transfers.enabled $.Values.transfers.networkPolicy }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -12,7 +11,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     # Volumes' data comes only from other node pods.
-    - ports: [{port: {{ $transfers.port }}, protocol: TCP}]
+    - ports: [{port: {{ $.Values.transfers.port }}, protocol: TCP}]
       from:
         - podSelector:
             matchLabels:

@@ -1,6 +1,5 @@
 {{- $roots := include "localpath.roots" . | fromJson }}
 {{- $kubeletDir := include "localpath.kubeletDir" . }}
-{{- $transfers := include "localpath.transfers" . | fromJson }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -22,7 +21,7 @@ spec:
       {{- include "localpath.nodeAnnotations" . | nindent 6 }}
     spec:
       serviceAccountName: localpath-node
-      {{- include "localpath.priority" (list .Values.node "system-node-critical") | nindent 6 }}
+      priorityClassName: {{ .Values.node.priorityClassName | default (quote "") }}
       {{- include "localpath.placement" (list . .Values.node "linux") | nindent 6 }}
       # The process that ends a pause must outlive this container, and would die with its PID namespace.
       hostPID: true
@@ -42,10 +41,10 @@ spec:
             {{- if eq (toString .Values.node.trackWrites) "false" }}
             - --track-writes=false
             {{- end }}
-            {{- if $transfers.enabled }}
+            {{- if $.Values.transfers.enabled }}
             - --transfer-ip=$(POD_IP)
-            - --transfer-port={{ $transfers.port }}
-            - --transfer-rate={{ $transfers.rate }}
+            - --transfer-port={{ $.Values.transfers.port }}
+            - --transfer-rate={{ $.Values.transfers.rate }}
             {{- end }}
             {{- range $roots.flags }}
             - --pool-root={{ . }}

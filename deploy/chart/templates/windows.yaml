@@ -18,7 +18,7 @@ spec:
     spec:
       os: {name: windows}
       serviceAccountName: localpath-node
-      {{- include "localpath.priority" (list .Values.node "system-node-critical") | nindent 6 }}
+      priorityClassName: {{ .Values.node.priorityClassName | default (quote "") }}
       {{- include "localpath.placement" (list . .Values.node "windows") | nindent 6 }}
       # A HostProcess pod sees the host's own paths, so it mounts nothing. It needs containerd 1.7.
       hostNetwork: true
