@@ -9,6 +9,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
 
@@ -25,6 +26,15 @@ func TestAnEjectedVolumeIsAPlainPVThatNothingDeletes(t *testing.T) {
 	assert.Equal(t, corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/mnt/default/data"}}, plan.New.Spec.PersistentVolumeSource)
 	assert.Equal(t, corev1.PersistentVolumeReclaimRetain, plan.New.Spec.PersistentVolumeReclaimPolicy)
 	assert.Equal(t, topology.ByHostname("n1"), plan.New.Spec.NodeAffinity)
+}
+
+func TestAnEjectedVolumeThatHasNeverHadFSGroupGetsNone(t *testing.T) {
+	w := newWorld()
+	w.pvs["data"].Spec.CSI.Driver = volume.HostPathDriverName
+	plan, err := w.replace(t, api.OperationEject)
+	require.NoError(t, err)
+	hostPath := &corev1.HostPathVolumeSource{Path: "/mnt/default/data", Type: new(corev1.HostPathDirectory)}
+	assert.Equal(t, corev1.PersistentVolumeSource{HostPath: hostPath}, plan.New.Spec.PersistentVolumeSource)
 }
 
 func TestAnEjectionThatWouldHideDataIsRefused(t *testing.T) {

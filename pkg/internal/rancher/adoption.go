@@ -57,7 +57,7 @@ func onlyNodeOf(pv *corev1.PersistentVolume, nodes []corev1.Node) (*corev1.Node,
 		return nil, kube.Refuse("it has no node affinity, as under sharedFileSystemPath, which localpath does not take over")
 	}
 
-	found := NodesOf(pv, nodes)
+	found := nodesOf(pv, nodes)
 	if len(found) != 1 {
 		return nil, kube.Refuse("its node affinity leads to %d nodes, not one: annotate it with %s=<the Node that holds it>", len(found), nodeAnnotation)
 	}

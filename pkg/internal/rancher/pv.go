@@ -39,9 +39,9 @@ func ParseConfigMap(configMap *corev1.ConfigMap) (*Config, error) {
 	return parsed, nil
 }
 
-// NodesOf returns the Nodes that a hostPath or local PV may have been made on. It reads every form that rancher's
+// nodesOf returns the Nodes that a hostPath or local PV may have been made on. It reads every form that rancher's
 // provisioner has written: its annotation, then matchFields, then a label's value, and last that value as a name.
-func NodesOf(pv *corev1.PersistentVolume, nodes []corev1.Node) []corev1.Node {
+func nodesOf(pv *corev1.PersistentVolume, nodes []corev1.Node) []corev1.Node {
 	var fields, expressions []corev1.NodeSelectorRequirement
 	if affinity := pv.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
 		for _, term := range affinity.Required.NodeSelectorTerms {
@@ -76,7 +76,7 @@ func NodesOf(pv *corev1.PersistentVolume, nodes []corev1.Node) []corev1.Node {
 
 // mayLieOn reports whether a plain PV may be a directory of a node. A node that is gone, and so nil, may be any.
 func mayLieOn(pv *corev1.PersistentVolume, node *corev1.Node) bool {
-	return node == nil || pv.Spec.NodeAffinity == nil || len(NodesOf(pv, []corev1.Node{*node})) > 0
+	return node == nil || pv.Spec.NodeAffinity == nil || len(nodesOf(pv, []corev1.Node{*node})) > 0
 }
 
 // Overlapping returns a PV, other than the named one, whose directory on the node is, holds or lies in the given one.

@@ -62,15 +62,18 @@ func (t VolumeType) KeepsOwnership() bool { return t == HostPath }
 // Driver returns the name of ours under which kubelet treats a volume as it treats this type.
 func (t VolumeType) Driver() string { return volume.DriverFor(t.KeepsOwnership()) }
 
+// SourceAt returns the source of a plain PV of this type.
+func (t VolumeType) SourceAt(dir string) corev1.PersistentVolumeSource {
+	if t == Local {
+		return corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}}
+	}
+	// Rancher writes DirectoryOrCreate, which would show a pod an empty directory if the disk did not mount.
+	return corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir, Type: new(corev1.HostPathDirectory)}}
+}
+
 // HandBack makes a PV one of rancher's, of this type.
 func (t VolumeType) HandBack(pv *corev1.PersistentVolume, provisioner, nodeName, dir string) {
-	// Rancher writes DirectoryOrCreate, which would show a pod an empty directory if the disk did not mount.
-	source := corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: dir, Type: new(corev1.HostPathDirectory)}}
-	if t == Local {
-		source = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}}
-	}
-	pv.Spec.PersistentVolumeSource = source
-
+	pv.Spec.PersistentVolumeSource = t.SourceAt(dir)
 	delete(pv.Annotations, typeAnnotation)
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, volumehelpers.AnnDynamicallyProvisioned, provisioner)
 	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, nodeAnnotation, nodeName)

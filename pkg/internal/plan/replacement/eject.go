@@ -10,6 +10,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -25,9 +26,14 @@ func (p Planner) planEject(ctx context.Context, plan *Plan) error {
 		return err
 	}
 
-	plan.New.Spec.PersistentVolumeSource = corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: dir}}
+	// Kubelet applies fsGroup to a local PV, which a volume that has never had it may not survive.
+	volumeType := rancher.Local
+	if plan.Old.Spec.CSI.Driver == volume.HostPathDriverName {
+		volumeType = rancher.HostPath
+	}
+	plan.New.Spec.PersistentVolumeSource = volumeType.SourceAt(dir)
 	plan.New.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-	plan.say("becomes a local PV at %s on node %s, with policy Retain", dir, node.Name)
+	plan.say("becomes a %s PV at %s on node %s, with policy Retain", volumeType, dir, node.Name)
 	return nil
 }
 
