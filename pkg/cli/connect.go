@@ -85,6 +85,7 @@ func (c *connection) connect(cmd *cobra.Command) error {
 	if err != nil {
 		return fmt.Errorf("reach the cluster: %w", err)
 	}
+	c.IsAffinityGiven = c.Affinity != topology.Auto
 	c.serverVersion, c.Affinity = info.GitVersion, c.Affinity.Resolve(info.GitVersion)
 	c.sayTo(cmd.OutOrStdout())
 	c.Client, err = kube.NewClient(config)

@@ -63,7 +63,7 @@ func adoptCommand() *cobra.Command {
 
 	f := newReplaceFlags(cmd, api.OperationAdopt)
 	flags := cmd.Flags()
-	flags.BoolVar(&f.spec.Reserve, "reserve", false, "Set each volume's size aside in its pool; no limit is enforced either way")
+	flags.BoolVar(&f.spec.Reserve, "reserve", false, "Set each volume's size aside in its pool; the pods of one that outgrows it are then stopped when others need the room")
 	whole := flags.Bool("from-rancher", false, "Make the whole switch: take over rancher's paths, classes and volumes, and stop its provisioner")
 	undo := flags.Bool("undo", false, "Hand PVs back to rancher's provisioner; with no PVs or --class, undo the whole switch")
 	keep := flags.Bool("keep-ownership", false, "Stop kubelet from applying fsGroup to PVs that are localpath's already")
@@ -104,7 +104,7 @@ func repinCommand() *cobra.Command {
 
 func ejectCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "eject PV...", Short: "Turn directory volumes into plain local PVs",
+		Use: "eject PV...", Short: "Turn directory volumes into plain local or hostPath PVs",
 		Example: "  localpath eject pvc-0f3c9e52-6f0b-4c1e-9a55-1d2f3b4c5d6e --restart-pods",
 	}
 	newReplaceFlags(cmd, api.OperationEject)

@@ -151,4 +151,8 @@ func TestTheAffinityFormCanBeForced(t *testing.T) {
 	pv := s.Bound("data")
 	require.Equal(t, fmt.Sprintf("[{%[1]s In [short]} {%[1]s In [%s]} {%s In [%s]}]", corev1.LabelHostname, m.Node.Name, api.NodeIDLabel, m.ID),
 		fmt.Sprint(pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions))
+
+	s.Volume(pv)
+	t.Log(s.Localpath("repin", pv.Name))
+	require.Equal(t, pv.Spec.NodeAffinity, s.Bound("data").Spec.NodeAffinity, "the command goes by the controller's setting")
 }

@@ -13,7 +13,7 @@ type Stage string
 const (
 	// StageRequested is the only stage at which a node makes data.
 	StageRequested Stage = "Requested"
-	// StageCommitted means that a PV is being written, so the volume can no longer move.
+	// StageCommitted means that a PV is being written, so the volume can no longer be withdrawn.
 	StageCommitted Stage = "Committed"
 	// StageBound means that the data has had a PV or a VolumeSnapshotContent. It is never made again, nor abandoned.
 	StageBound Stage = "Bound"

@@ -1,5 +1,6 @@
 // Package v1 holds the objects through which the controller and the nodes talk.
-// The controller writes spec and the node writes status. Deleting one of them deletes no data.
+// Nodes report in the status of nodes, data, replicas and store tasks, and the controller in that of requests and schedules.
+// Deleting one of them deletes no data.
 //
 // +kubebuilder:object:generate=true
 // +groupName=localpath.io

@@ -33,7 +33,7 @@ const (
 	OperationAdopt Operation = "adopt"
 	// OperationRepin writes a PV again for its node's present name.
 	OperationRepin Operation = "repin"
-	// OperationEject turns a directory volume into a local PV with the policy Retain.
+	// OperationEject turns a directory volume into a local or hostPath PV with the policy Retain.
 	OperationEject Operation = "eject"
 	// OperationUndo turns a directory volume into a PV of rancher's provisioner.
 	OperationUndo Operation = "undo"

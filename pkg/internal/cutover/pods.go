@@ -1,5 +1,5 @@
-// Package cutover is the one way in which the controller stops pods, to switch the data under them. Moves, failovers, rollbacks,
-// PV replacements and healing all keep to one order: hold off new mounts, stop the pods, commit, repoint, release.
+// Package cutover is the one way in which the controller stops pods, to switch the data under them.
+// Moves, failovers, rollbacks, PV replacements and healing all use it.
 package cutover
 
 import (

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -85,10 +86,19 @@ func DeleteByUID(ctx context.Context, c client.Client, object client.Object, opt
 	return err
 }
 
+// FindByUID is Find for one very object. It returns nil for a namesake.
+func FindByUID[T any, P Object[T]](ctx context.Context, reader client.Reader, namespace, name string, uid types.UID) (P, error) {
+	object, err := Find[T, P](ctx, reader, namespace, name)
+	if object == nil || object.GetUID() != uid {
+		return nil, err
+	}
+	return object, nil
+}
+
 // Refresh reads an object's present state into it. It reports false if the object is gone, or has made way for a namesake.
 func Refresh[T any, P Object[T]](ctx context.Context, reader client.Reader, object P) (exists bool, err error) {
-	now, err := Find[T, P](ctx, reader, object.GetNamespace(), object.GetName())
-	if now == nil || now.GetUID() != object.GetUID() {
+	now, err := FindByUID[T, P](ctx, reader, object.GetNamespace(), object.GetName(), object.GetUID())
+	if now == nil {
 		return false, err
 	}
 	*object = *now

@@ -153,3 +153,9 @@ func Quantity(bytes int64) resource.Quantity {
 	}
 	return *resource.NewQuantity(bytes, resource.BinarySI)
 }
+
+// IsEphemeral reports whether a claim lives and dies with one pod.
+func IsEphemeral(claim *corev1.PersistentVolumeClaim) bool {
+	owner := metav1.GetControllerOf(claim)
+	return owner != nil && owner.Kind == "Pod"
+}

@@ -25,6 +25,8 @@ type Admin struct {
 	// Namespace is the one that localpath is installed in.
 	Namespace string
 	Affinity  topology.Form
+	// IsAffinityGiven means that the user has chosen it. Otherwise the controller goes by its own setting.
+	IsAffinityGiven bool
 	// Patience bounds each wait.
 	Patience time.Duration
 	DryRun   bool

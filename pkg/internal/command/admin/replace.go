@@ -8,10 +8,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -54,7 +52,7 @@ func (a Admin) PVsOfClass(ctx context.Context, class string) ([]string, error) {
 
 // CheckAll returns every refusal, and changes nothing. With show it also says what would be done.
 func (a Admin) CheckAll(ctx context.Context, all []Replacement, show bool) error {
-	refusals := a.CheckController(ctx)
+	refusals := a.CheckAPI(ctx, &api.LocalPathReplacementList{})
 	for _, r := range all {
 		lines, _, err := a.check(ctx, r, nil)
 		if err != nil {
@@ -84,15 +82,6 @@ func (a Admin) ReplaceAll(ctx context.Context, all []Replacement) error {
 		}
 	}
 	return nil
-}
-
-// CheckController fails if localpath is not installed.
-func (a Admin) CheckController(ctx context.Context) error {
-	err := a.List(ctx, &api.LocalPathReplacementList{}, client.Limit(1))
-	if apierrors.IsNotFound(err) {
-		return errors.New("the cluster has no LocalPathReplacement API: install localpath, so that its controller can replace PVs")
-	}
-	return err
 }
 
 func (a Admin) sayAll(pv string, lines []string) {
@@ -146,7 +135,9 @@ func (a Admin) replace(ctx context.Context, r Replacement) error {
 	}
 
 	r.Spec.UID = uid
-	r.Spec.HostnameAffinity = string(a.Affinity)
+	if a.IsAffinityGiven {
+		r.Spec.HostnameAffinity = string(a.Affinity)
+	}
 	request, err := a.ask(ctx, r)
 	if err != nil {
 		return err

@@ -8,8 +8,6 @@ import (
 	"reflect"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
@@ -43,10 +41,7 @@ func Submit[T any, P Request[T]](ctx context.Context, a Admin, request P, isSame
 		*request = *earlier
 		return nil
 	})
-	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("the cluster has no %s API: install or upgrade localpath", kindOf[T]())
-	}
-	return err
+	return ExplainNoAPI(request, err)
 }
 
 // Follow reads a request again and again, and calls show each time. It fails unless the request ends as Done.

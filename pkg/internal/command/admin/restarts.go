@@ -26,8 +26,8 @@ func (a Admin) awaitRestart(ctx context.Context, r Replacement) error {
 
 	ref := journal.Old.Spec.ClaimRef
 	return a.Until(ctx, func() error {
-		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, a, ref.Namespace, ref.Name)
-		if claim == nil || claim.UID != ref.UID {
+		claim, err := kube.FindByUID[corev1.PersistentVolumeClaim](ctx, a, ref.Namespace, ref.Name, ref.UID)
+		if claim == nil {
 			return err
 		}
 

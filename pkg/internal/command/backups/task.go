@@ -8,7 +8,6 @@ import (
 	"errors"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -30,11 +29,8 @@ func (c Command) run(ctx context.Context, spec api.StoreTaskSpec) (api.StoreTask
 
 	task := &api.LocalPathStoreTask{ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(string(spec.Action)) + "-"}, Spec: spec}
 	err := c.Create(ctx, task)
-	if apierrors.IsNotFound(err) {
-		return task.Status, errors.New("the cluster has no LocalPathStoreTask API: install localpath")
-	}
 	if err != nil {
-		return task.Status, err
+		return task.Status, admin.ExplainNoAPI(task, err)
 	}
 	// One that stays is removed by the controller once it has ended.
 	defer func() { _ = kube.DeleteByUID(context.WithoutCancel(ctx), c, task) }()

@@ -51,7 +51,7 @@ type plan struct {
 
 // makePlan returns every refusal, and changes nothing.
 func (m Migration) makePlan(ctx context.Context) (*plan, error) {
-	if err := m.CheckController(ctx); err != nil {
+	if err := m.CheckAPI(ctx, &api.LocalPathReplacementList{}); err != nil {
 		return nil, err
 	}
 

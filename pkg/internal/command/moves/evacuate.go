@@ -59,7 +59,7 @@ func (c Command) Evacuate(ctx context.Context, spec api.EvacuationSpec) error {
 }
 
 func (c Command) findEvacuation(ctx context.Context, spec api.EvacuationSpec) (evacuation.Evacuation, error) {
-	if err := c.checkAPI(ctx); err != nil {
+	if err := c.CheckAPI(ctx, &api.LocalPathEvacuationList{}); err != nil {
 		return evacuation.Evacuation{}, err
 	}
 	return evacuation.Find(ctx, c.Client, spec.Node, spec)

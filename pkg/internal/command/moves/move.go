@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,17 +39,9 @@ func (c Command) planner() *moving.Planner {
 	return &moving.Planner{Cache: c, Server: c, Namespace: c.Namespace}
 }
 
-func (c Command) checkAPI(ctx context.Context) error {
-	err := c.List(ctx, &api.LocalPathMoveList{}, client.Limit(1))
-	if apierrors.IsNotFound(err) {
-		return errors.New("the cluster has no LocalPathMove API: install or upgrade localpath")
-	}
-	return err
-}
-
 // Move has the controller move a claim, a pod's claims, a snapshot, or a volume that has no claim.
 func (c Command) Move(ctx context.Context, request Request) error {
-	if err := c.checkAPI(ctx); err != nil {
+	if err := c.CheckAPI(ctx, &api.LocalPathMoveList{}); err != nil {
 		return err
 	}
 	spec, err := c.specOf(ctx, request)
@@ -118,7 +109,7 @@ func (c Command) claimsOf(ctx context.Context, target snapshots.Target) (refs []
 			return nil, err
 		}
 		// A claim that the user has named is left for the plan to refuse.
-		staysBehind := moving.IsEphemeral(claim) || (pv != nil && kube.HandleOf(pv) == "")
+		staysBehind := kube.IsEphemeral(claim) || (pv != nil && kube.HandleOf(pv) == "")
 		if target.Kind == snapshots.Claim || !staysBehind {
 			refs = append(refs, api.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID})
 		}
@@ -137,7 +128,7 @@ func (c Command) running(ctx context.Context, spec api.MoveSpec) (*api.LocalPath
 	}
 	asked := earlier.Spec
 	asked.MaxDowntime = spec.MaxDowntime
-	if !equality.Semantic.DeepEqual(asked, spec) || earlier.DeletionTimestamp != nil {
+	if !equality.Semantic.DeepEqual(asked, spec) {
 		return nil, fmt.Errorf("another move of it has not ended: wait for that, or cancel it with kubectl delete localpathmove %s", earlier.Name)
 	}
 	c.Say("Joining the move that was asked for at %s", earlier.CreationTimestamp.Format("15:04:05"))

@@ -130,8 +130,8 @@ func (c Command) specOf(ctx context.Context, request RollbackRequest, snapshots 
 func (c Command) openRequest(
 	ctx context.Context, name string, spec api.RollbackSpec, request RollbackRequest,
 ) (*api.LocalPathRollback, error) {
-	if err := c.List(ctx, &api.LocalPathRollbackList{}, client.Limit(1)); apierrors.IsNotFound(err) {
-		return nil, errors.New("the cluster has no LocalPathRollback API: install localpath")
+	if err := c.CheckAPI(ctx, &api.LocalPathRollbackList{}); err != nil {
+		return nil, err
 	}
 
 	earlier, err := kube.Find[api.LocalPathRollback](ctx, c, "", name)

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
+	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/schedule"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
@@ -28,7 +28,7 @@ func (c Command) selected(ctx context.Context, target Target) (units []unit, err
 	var claims []*corev1.PersistentVolumeClaim
 	for i := range all.Items {
 		claim := &all.Items[i]
-		if claim.Spec.VolumeName == "" || claim.DeletionTimestamp != nil || moving.IsEphemeral(claim) {
+		if claim.Spec.VolumeName == "" || claim.DeletionTimestamp != nil || kube.IsEphemeral(claim) {
 			continue
 		}
 		isOurs, err := c.isOurs(ctx, claim)

@@ -63,7 +63,7 @@ func squeeze(grid []cells) {
 		if column.fit != Hostname {
 			continue
 		}
-		short := mapped(column.texts, WithoutDomain)
+		short := mapped(column.texts, withoutDomain)
 		if distinct(short) == distinct(column.texts) {
 			grid[i].texts = short
 		}
@@ -91,8 +91,8 @@ func squeeze(grid []cells) {
 	}
 }
 
-// WithoutDomain returns a host's first label. An address stays whole.
-func WithoutDomain(name string) string {
+// withoutDomain returns a host's first label. An address stays whole.
+func withoutDomain(name string) string {
 	if _, err := netip.ParseAddr(name); err == nil {
 		return name
 	}
@@ -139,7 +139,7 @@ func mapped(texts []string, change func(string) string) []string {
 // MayShow reports whether a table may show a host's name as this text: without its domain, its middle, or both.
 func MayShow(text, name string) bool {
 	head, tail, isElided := strings.Cut(text, ellipsis)
-	for _, whole := range []string{name, WithoutDomain(name)} {
+	for _, whole := range []string{name, withoutDomain(name)} {
 		rest, hasHead := strings.CutPrefix(whole, head)
 		if text == whole || (isElided && len(text) >= narrowest && hasHead && strings.HasSuffix(rest, tail)) {
 			return true

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,8 +26,7 @@ func (v *View) Report(ctx context.Context, request Request, phase api.WorkPhase,
 			progress.Since = metav1.Now()
 		}
 		progress.Phase, progress.Message = phase, message
-		// The API server refuses a condition with a very long message.
-		kube.SetReady(&progress.Conditions, phase == api.WorkDone, string(phase), fmt.Sprintf("%.1000s", message))
+		kube.SetReady(&progress.Conditions, phase == api.WorkDone, string(phase), message)
 		if further != nil {
 			further()
 		}

@@ -19,7 +19,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/controller/lifecycle"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/drain"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 )
 
@@ -145,7 +144,7 @@ func (r *reconciler) mustLeave(ctx context.Context, object *api.LocalPathVolume)
 		pvs = append(pvs, &pv)
 	}
 	claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, object.Spec.Claim.Namespace, object.Spec.Claim.Name)
-	return !drain.CanBeRebuilt(pvs...) && (claim == nil || !moving.IsEphemeral(claim))
+	return !drain.CanBeRebuilt(pvs...) && (claim == nil || !kube.IsEphemeral(claim))
 }
 
 // holdsData reports whether anything would be lost with a node.

@@ -71,8 +71,8 @@ func (r *reconciler) checkTurn(ctx context.Context, move *api.LocalPathMove) err
 }
 
 func (r *reconciler) checkReplicas(ctx context.Context, ref api.ObjectReference, leaving []corev1.Pod) error {
-	set, err := kube.Find[appsv1.StatefulSet](ctx, r.Server, ref.Namespace, ref.Name)
-	if set == nil || set.UID != ref.UID {
+	set, err := kube.FindByUID[appsv1.StatefulSet](ctx, r.Server, ref.Namespace, ref.Name, ref.UID)
+	if set == nil {
 		return err
 	}
 	var pods corev1.PodList

@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	// oldFinalizer is on the moves that the last release began. A move needs none, since its replicas end without it.
+	// oldFinalizer is on the moves that release 3ae57a3 began. A move needs none, since its replicas end without it.
 	oldFinalizer = "localpath.io/move"
 	// A running move depends on pods too, and is rare enough to look at them by the clock.
 	interval = time.Second

@@ -109,11 +109,7 @@ func (r *reconciler) claimOf(ctx context.Context, pv *corev1.PersistentVolume) (
 	if ref == nil {
 		return nil, nil
 	}
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.Server, ref.Namespace, ref.Name)
-	if claim == nil || claim.UID != ref.UID {
-		return nil, err
-	}
-	return claim, nil
+	return kube.FindByUID[corev1.PersistentVolumeClaim](ctx, r.Server, ref.Namespace, ref.Name, ref.UID)
 }
 
 func (r *reconciler) stopPods(ctx context.Context, w world, step replicas.Step) error {

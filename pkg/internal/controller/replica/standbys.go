@@ -226,7 +226,7 @@ func (r *reconciler) isEphemeral(ctx context.Context, handle string) bool {
 		return false
 	}
 	claim, _ := kube.Find[corev1.PersistentVolumeClaim](ctx, r, object.Spec.Claim.Namespace, object.Spec.Claim.Name)
-	return claim != nil && moving.IsEphemeral(claim)
+	return claim != nil && kube.IsEphemeral(claim)
 }
 
 // shouldLeave waits out a reboot, which must cost no new copy.

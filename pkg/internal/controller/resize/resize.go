@@ -84,8 +84,8 @@ func (r reconciler) find(ctx context.Context, pvName string) (*objects, error) {
 	}
 
 	ref := pv.Spec.ClaimRef
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r, ref.Namespace, ref.Name)
-	if claim == nil || claim.UID != ref.UID || claim.Status.Phase != corev1.ClaimBound {
+	claim, err := kube.FindByUID[corev1.PersistentVolumeClaim](ctx, r, ref.Namespace, ref.Name, ref.UID)
+	if claim == nil || claim.Status.Phase != corev1.ClaimBound {
 		return nil, err
 	}
 

@@ -79,8 +79,8 @@ func (r reconciler) spareSnapshotOf(ctx context.Context, handle string) (*snapsh
 		return nil, nil
 	}
 	ref := content.Spec.VolumeSnapshotRef
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r.Server, ref.Namespace, ref.Name)
-	if snapshot == nil || snapshot.UID != ref.UID || backup.ShownOn(snapshot) != nil {
+	snapshot, err := kube.FindByUID[snapshotv1.VolumeSnapshot](ctx, r.Server, ref.Namespace, ref.Name, ref.UID)
+	if snapshot == nil || backup.ShownOn(snapshot) != nil {
 		return nil, err
 	}
 	if snapshot.Labels[volumesnapshot.RollbackLabel] == "" {

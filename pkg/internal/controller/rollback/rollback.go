@@ -236,8 +236,8 @@ func (r reconciler) gather(ctx context.Context, request *api.LocalPathRollback, 
 
 // isBound reports whether a claim still reaches the volume through the driver, and so is held with it.
 func (r reconciler) isBound(ctx context.Context, namespace string, ref api.LocalReference, handle string) (bool, error) {
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, r.Server, namespace, ref.Name)
-	if claim == nil || claim.UID != ref.UID || claim.DeletionTimestamp != nil {
+	claim, err := kube.FindByUID[corev1.PersistentVolumeClaim](ctx, r.Server, namespace, ref.Name, ref.UID)
+	if claim == nil || claim.DeletionTimestamp != nil {
 		return false, err
 	}
 	pv, err := kube.Find[corev1.PersistentVolume](ctx, r.Server, "", claim.Spec.VolumeName)

@@ -155,8 +155,8 @@ func (r reconciler) changeStatus(ctx context.Context, c *content, change func(*s
 // tell notes the news on the content's VolumeSnapshot.
 func (r reconciler) tell(ctx context.Context, c *content, news volumesnapshot.News) error {
 	ref := c.Spec.VolumeSnapshotRef
-	snapshot, err := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name)
-	if snapshot == nil || snapshot.UID != ref.UID || snapshot.DeletionTimestamp != nil {
+	snapshot, err := kube.FindByUID[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name, ref.UID)
+	if snapshot == nil || snapshot.DeletionTimestamp != nil {
 		return err
 	}
 

@@ -93,7 +93,7 @@ func (p *planning) addVolume(ctx context.Context, object *api.LocalPathVolume) e
 		return nil
 	}
 	claim, err := p.claimOf(ctx, object.Spec.Claim)
-	if err != nil || (claim != nil && moving.IsEphemeral(claim)) {
+	if err != nil || (claim != nil && kube.IsEphemeral(claim)) {
 		return err
 	}
 
@@ -107,11 +107,7 @@ func (p *planning) addVolume(ctx context.Context, object *api.LocalPathVolume) e
 
 // claimOf returns nil unless that very claim exists.
 func (e Evacuation) claimOf(ctx context.Context, ref api.ObjectReference) (*corev1.PersistentVolumeClaim, error) {
-	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, e, ref.Namespace, ref.Name)
-	if claim == nil || claim.UID != ref.UID {
-		return nil, err
-	}
-	return claim, nil
+	return kube.FindByUID[corev1.PersistentVolumeClaim](ctx, e, ref.Namespace, ref.Name, ref.UID)
 }
 
 // addSnapshot is for one that no volume takes along. It goes to its volume's node, if that has one.

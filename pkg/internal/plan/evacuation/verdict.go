@@ -10,7 +10,6 @@ import (
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 )
 
@@ -137,7 +136,7 @@ func (e Evacuation) judgeUnmoved(ctx context.Context, v *Verdict, cluster *inven
 		if err != nil {
 			return err
 		}
-		if claim != nil && moving.IsEphemeral(claim) {
+		if claim != nil && kube.IsEphemeral(claim) {
 			v.note("%s ends with its pod. Stop that pod first.", describe(data))
 			return nil
 		}

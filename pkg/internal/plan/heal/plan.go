@@ -127,11 +127,8 @@ func (h Healer) gather(ctx context.Context, plan *Plan, lost *corev1.PersistentV
 // memberFor returns nil for a claim that stays as it is.
 func (h Healer) memberFor(ctx context.Context, lost *corev1.PersistentVolume, name string) (*Member, error) {
 	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, h, lost.Spec.ClaimRef.Namespace, name)
-	if claim == nil {
+	if claim == nil || kube.IsEphemeral(claim) {
 		return nil, err
-	}
-	if owner := metav1.GetControllerOf(claim); owner != nil && owner.Kind == "Pod" {
-		return nil, nil
 	}
 
 	pv, err := kube.Find[corev1.PersistentVolume](ctx, h, "", claim.Spec.VolumeName)

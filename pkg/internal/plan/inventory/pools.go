@@ -33,8 +33,8 @@ type Pool struct {
 	Failures  []api.Failure `json:"failures,omitempty"`
 }
 
-// FailuresIn returns the background work that keeps failing in a pool.
-func FailuresIn(node *api.LocalPathNode, pool string) []api.Failure {
+// failuresIn returns the background work that keeps failing in a pool.
+func failuresIn(node *api.LocalPathNode, pool string) []api.Failure {
 	elsewhere := func(failure api.Failure) bool { return failure.Pool != pool }
 	return slices.DeleteFunc(slices.Clone(node.Status.Failures), elsewhere)
 }
@@ -56,7 +56,7 @@ func (c *Cluster) Pools() []Pool {
 		for _, reported := range node.Status.Pools {
 			here := place{node.Name, reported.Name}
 			pool := Pool{
-				Pool: reported, Node: host.Name, NodeID: node.Name, Failures: FailuresIn(node, reported.Name),
+				Pool: reported, Node: host.Name, NodeID: node.Name, Failures: failuresIn(node, reported.Name),
 				Volumes: int64(len(volumes[here])), Snapshots: int64(len(snapshots[here])),
 			}
 			pool.State = pool.stateOn(host)

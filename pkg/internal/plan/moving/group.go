@@ -137,7 +137,7 @@ func (p *Planner) claimItem(ctx context.Context, ref api.ObjectReference) (item,
 		return item{}, kube.Refuse("claim %s has UID %s, and not %s: it is a namesake", ref.Name, claim.UID, ref.UID)
 	case claim.DeletionTimestamp != nil:
 		return item{}, kube.Refuse("claim %s is being deleted", ref.Name)
-	case IsEphemeral(claim):
+	case kube.IsEphemeral(claim):
 		return item{}, kube.Refuse("claim %s is deleted with its pod, so its data cannot follow that pod's successor", ref.Name)
 	}
 
@@ -151,12 +151,6 @@ func (p *Planner) claimItem(ctx context.Context, ref api.ObjectReference) (item,
 		return item{}, kube.Refuse("claim %s is not localpath's: if it is a directory on a node, see localpath adopt", ref.Name)
 	}
 	return p.volumeItem(ctx, kube.HandleOf(pv))
-}
-
-// IsEphemeral reports whether a claim lives and dies with one pod.
-func IsEphemeral(claim *corev1.PersistentVolumeClaim) bool {
-	owner := metav1.GetControllerOf(claim)
-	return owner != nil && owner.Kind == "Pod"
 }
 
 func (p *Planner) volumeItem(ctx context.Context, handle string) (item, error) {
@@ -325,7 +319,7 @@ func (p *Planner) addClaimsOf(ctx context.Context, pod *corev1.Pod, g *group) er
 		if err != nil {
 			return err
 		}
-		if claim == nil || IsEphemeral(claim) {
+		if claim == nil || kube.IsEphemeral(claim) {
 			continue
 		}
 		pv, err := kube.Find[corev1.PersistentVolume](ctx, p.latest(), "", claim.Spec.VolumeName)

@@ -138,7 +138,7 @@ func (p Planner) planRestarts(ctx context.Context, plan *Plan, allowed bool) err
 	}
 
 	for _, pod := range pods {
-		if err := CheckRestart(&pod, allowed); err != nil {
+		if err := checkRestart(&pod, allowed); err != nil {
 			return err
 		}
 		if err := p.checkCanEnd(ctx, &pod); err != nil {
@@ -160,8 +160,8 @@ func (p Planner) checkCanEnd(ctx context.Context, pod *corev1.Pod) error {
 		pod.Namespace, pod.Name, node.Name)
 }
 
-// CheckRestart refuses a pod that may not be restarted, or that nothing would make again.
-func CheckRestart(pod *corev1.Pod, allowed bool) error {
+// checkRestart refuses a pod that may not be restarted, or that nothing would make again.
+func checkRestart(pod *corev1.Pod, allowed bool) error {
 	if !allowed {
 		return kube.Refuse("pod %s/%s uses it: stop that pod, or give --restart-pods", pod.Namespace, pod.Name)
 	}

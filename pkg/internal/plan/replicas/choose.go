@@ -177,7 +177,7 @@ func hasLastingProblem(r *api.LocalPathReplica) bool {
 
 // isOfMove reports whether a move that goes forward has added this follower.
 func (f Facts) isOfMove(r *api.LocalPathReplica) bool {
-	return f.Move != nil && f.Move.Status.Phase != api.MoveReturning && r.Spec.ID == FollowerID(f.Move, r.Spec.Handle, r.Spec.Snapshot)
+	return f.Move != nil && f.Move.Status.Phase != api.MoveReturning && r.Spec.ID == followerID(f.Move, r.Spec.Handle, r.Spec.Snapshot)
 }
 
 // isCommitted needs no move's object: once one source of a group is fenced, the others follow, so that a pod's volumes stay together.

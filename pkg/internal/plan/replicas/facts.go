@@ -171,8 +171,8 @@ func Key(handle string, snapshot bool) string {
 // Name returns the name of a replica's object.
 func Name(poolUUID, id string) string { return kube.Digest(poolUUID, id) }
 
-// FollowerID returns the id of the replica that a move adds, or switches over to. Moves that the last release began have the same on disk.
-func FollowerID(move *api.LocalPathMove, handle string, snapshot bool) string {
+// followerID returns the id of the replica that a move adds, or switches over to. Moves that release 3ae57a3 began have the same on disk.
+func followerID(move *api.LocalPathMove, handle string, snapshot bool) string {
 	if member := move.Member(handle, snapshot); member != nil && member.Standby != nil {
 		return member.Standby.ID
 	}

@@ -119,7 +119,7 @@ func NewFollower(move *api.LocalPathMove, member api.MoveMember) *api.LocalPathR
 		group = member.Standby.Group
 	}
 	return New(move.Status.To.ID, api.Replica{
-		ID: FollowerID(move, member.Handle, member.Snapshot), Handle: member.Handle, Snapshot: member.Snapshot,
+		ID: followerID(move, member.Handle, member.Snapshot), Handle: member.Handle, Snapshot: member.Snapshot,
 		Incarnation: member.Incarnation, PoolUUID: member.To.UUID, Role: api.RoleFollowing, Epoch: member.Epoch,
 		Group: group, KeepFor: keepForOf(move),
 	})

@@ -86,8 +86,7 @@ func CheckClass(name string, class *snapshotv1.VolumeSnapshotClass) error {
 // IsExempt reports whether a claim is in no schedule, and needs none: it has opted out, or goes with its pod.
 func IsExempt(claim *corev1.PersistentVolumeClaim) bool {
 	isWanted, err := volume.ParseBool(claim.Annotations[OptOutAnnotation])
-	owner := metav1.GetControllerOf(claim)
-	return (err == nil && !isWanted) || (owner != nil && owner.Kind == "Pod")
+	return (err == nil && !isWanted) || kube.IsEphemeral(claim)
 }
 
 // Selects reports whether the schedule covers a claim of localpath's, in a namespace with these labels.

@@ -32,8 +32,8 @@ type Use struct {
 	Owner types.UID
 }
 
-// UseOf returns the claims that a pod uses. It has none if the pod has ended.
-func UseOf(pod *corev1.Pod) Use {
+// useOf returns the claims that a pod uses. It has none if the pod has ended.
+func useOf(pod *corev1.Pod) Use {
 	if kube.HasPodEnded(pod) {
 		return Use{}
 	}
@@ -122,7 +122,7 @@ func ReadUses(ctx context.Context, server client.Reader, claims []*corev1.Persis
 
 	addUses := func(pods *corev1.PodList) {
 		for i := range pods.Items {
-			uses = append(uses, UseOf(&pods.Items[i]))
+			uses = append(uses, useOf(&pods.Items[i]))
 		}
 	}
 	for namespace := range namespaces {

@@ -29,7 +29,7 @@ type Make struct {
 	Torn string
 	// Used is what it took on its disk. Files counts the names of its regular files, and Bytes adds up their lengths.
 	Used, Files, Bytes int64
-	// Extras is the length of the file that package extras has put beside ArchiveDir, or 0.
+	// Extras is the length of the file that package extras has put beside Dir, or 0.
 	Extras int64
 }
 
@@ -43,7 +43,7 @@ type Archive struct {
 
 // Reader reads one archive.
 type Reader interface {
-	// Dump writes a file's contents, or a directory as a tar. The path leads from the parent of ArchiveDir.
+	// Dump writes a file's contents, or a directory as a tar. The path leads from the parent of Dir.
 	Dump(ctx context.Context, path string, to io.Writer) error
 	// Restore makes, in a parent, all that is not there yet.
 	Restore(ctx context.Context, parent string, progress func(bytes int64)) error

@@ -29,7 +29,7 @@ func (m *Make) Inspect(ctx context.Context, parent string) (err error) {
 	return err
 }
 
-// unpack fills the empty ArchiveDir of a parent.
+// unpack fills the empty Dir of a parent.
 func (a *Archive) unpack(ctx context.Context, from Reader, parent string, progress func(bytes int64)) error {
 	dir := filepath.Join(parent, Dir)
 	if a.Kind != volume.Directory {

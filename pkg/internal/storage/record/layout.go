@@ -37,7 +37,7 @@ type Ref struct {
 // Served returns the ref of the copy that can be used.
 func (r Ref) Served() Ref { return Ref{ID: r.ID, Snapshot: r.Snapshot} }
 
-// IsSpare reports whether the ref is that of an incoming or a fenced copy.
+// IsSpare reports whether the ref is that of a following or a fenced copy.
 func (r Ref) IsSpare() bool { return r.Spare != Spare{} }
 
 // IsFenced reports whether the ref is that of a fenced replica.

@@ -10,7 +10,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 )
 
-// Export shows a snapshot to work as the ArchiveDir of a parent. It cannot be deleted meanwhile.
+// Export shows a snapshot to work as the archive.Dir of a parent. It cannot be deleted meanwhile.
 func (s *Store) Export(ctx context.Context, id volume.ID, work func(parent string, m archive.Make) error) error {
 	i, err := s.keeper.FindData(Ref{ID: id, Snapshot: true}, keeper.ToRead)
 	if err != nil {
