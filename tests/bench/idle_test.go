@@ -50,20 +50,23 @@ func BenchmarkIdleCPU(b *testing.B) {
 	atMost(b, 100*(idle/60_000+walk/restMillis), 1, "percent-of-a-core")
 }
 
-// compareWithRelease starts a process as release aadc3d3 and as this code, in turns, and lets each come to rest.
-func compareWithRelease(b *testing.B, s *h.Space, p *h.Process) {
+// compareWithRelease starts a node as release aadc3d3 and as this code, in turns, and lets each come to rest.
+func compareWithRelease(b *testing.B, n *loadedNode, pool string) {
 	b.Helper()
 	const rounds, rest = 3, 20 * time.Second
 	h.Run(b, h.Project("tests", "setup.sh"), "release="+h.FirstRelease)
-	released := filepath.Join(s.State, "tools", "release-"+h.FirstRelease, "bin", "localpath")
+	released := filepath.Join(n.space.State, "tools", "release-"+h.FirstRelease, "bin", "localpath")
 
 	var anon, resident [2]samples
 	for range rounds {
 		for i, program := range []string{released, h.Binary()} {
-			p.Kill()
-			p.StartAs(program)
+			n.Kill()
+			// That release refuses a later format. Both read these records alike.
+			h.Run(b, "find", n.Dir, pool, "-name", "*.json", "-exec", "sed", "-i", `s/"version": [0-9]*/"version": 1/`, "{}", "+")
+			n.StartAs(program)
 			time.Sleep(rest)
-			status := statusOf(b, p)
+			status := statusOf(b, n.Process)
+			n.scrape(b)
 			anon[i], resident[i] = append(anon[i], inMiB(status.RssAnon)), append(resident[i], inMiB(status.VmHWM))
 		}
 	}
@@ -78,8 +81,9 @@ func BenchmarkIdleMemory(b *testing.B) {
 	s := bareCluster(b)
 	controller := s.StartController()
 	n := &loadedNode{space: s, Machine: s.NewMachine(0), count: 100}
-	n.Join("idle", nil, "--pool", "default="+h.NewDisk(b, "ext4", h.GiB).Path)
+	pool := h.NewDisk(b, "ext4", h.GiB).Path
+	n.Join("idle", nil, "--pool", "default="+pool)
 	controller.Kill()
 	n.fill(b)
-	compareWithRelease(b, s, n.Process)
+	compareWithRelease(b, n, pool)
 }

@@ -2,6 +2,7 @@ package bench_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -28,8 +29,10 @@ func fio(b *testing.B, dir string, job ...string) float64 {
 
 // BenchmarkIO runs on the disk that holds TMPDIR. A second bare directory shows what noise alone does to a ratio.
 func BenchmarkIO(b *testing.B) {
-	pool := h.TempDir(b)
-	d := h.StartDriver(b, "--pool", "default="+pool)
+	// The usual reserve is a share of the whole disk, which may be more than is free there.
+	config := filepath.Join(h.TempDir(b), "config.yaml")
+	require.NoError(b, os.WriteFile(config, fmt.Appendf(nil, "pools: {default: {path: %s, reserved: 0, requireMount: false}}", h.TempDir(b)), 0o600))
+	d := h.StartDriver(b, "--config", config)
 	names := []string{"bare", "bare-again", "directory", "ext4", "xfs"}
 	dirs := map[string]string{"bare": h.TempDir(b), "bare-again": h.TempDir(b)}
 	for _, name := range names[2:] {

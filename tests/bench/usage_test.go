@@ -20,6 +20,7 @@ func statusOf(b *testing.B, p *h.Process) procfs.ProcStatus {
 	require.NoError(b, err)
 	status, err := proc.NewStatus()
 	require.NoError(b, err)
+	require.NotZero(b, status.RssAnon, "the process has ended")
 	return status
 }
 
