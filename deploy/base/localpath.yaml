@@ -4812,7 +4812,7 @@ rules:
   # A rollback keeps the present data in a snapshot, and --keep prunes.
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [get, list, watch, create, patch, delete]}
-  # To keep the backups of a namespace that is being deleted, and for a schedule's namespaceSelector.
+  # To keep the backups of a namespace that is being deleted, to tell one from a namesake, and for a schedule's namespaceSelector.
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents/status], verbs: [patch]}
   - {apiGroups: [groupsnapshot.storage.k8s.io], resources: [volumegroupsnapshots], verbs: [list]}

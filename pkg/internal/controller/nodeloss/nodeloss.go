@@ -179,6 +179,8 @@ func (r reconciler) heal(ctx context.Context, pv *corev1.PersistentVolume, again
 	case kube.IsRefusal(err):
 		r.Events.Warn(pv.Spec.ClaimRef, "VolumeLost", "The volume is lost, but %v", err)
 		return time.Minute, nil
+	case err != nil && !kube.IsRace(err):
+		r.Events.Warn(pv.Spec.ClaimRef, "VolumeLost", "The volume is lost, and the claim cannot be replaced until this is mended: %v", err)
 	}
 	return 0, err
 }

@@ -3,6 +3,7 @@
 package heal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,6 +28,8 @@ const (
 	podAnnotation   = "localpath.io/replacing-pod"
 	claimAnnotation = "localpath.io/replacing-claim"
 	sinceAnnotation = "localpath.io/replacing-since"
+	// namespaceAnnotation holds the UID of the claim's namespace. Release 3ae57a3 wrote none.
+	namespaceAnnotation = "localpath.io/replacing-namespace"
 	// remakeAnnotation is on the PV of a claim that no StatefulSet makes again. It holds the claim's owners.
 	remakeAnnotation = "localpath.io/replacing-owners"
 )
@@ -73,10 +76,14 @@ func (h Healer) Step(ctx context.Context, name string) error {
 	if err := h.awaitTurn(ctx, plan); err != nil {
 		return err
 	}
+	namespace, err := kube.Find[corev1.Namespace](ctx, h, "", pv.Spec.ClaimRef.Namespace)
+	if namespace == nil {
+		return cmp.Or(err, kube.Refuse("namespace %s is gone", pv.Spec.ClaimRef.Namespace))
+	}
 	// The PV that was asked about comes last: until it is marked, a crash leads back here.
 	at := slices.IndexFunc(plan.Members, func(m Member) bool { return m.PV.Name == name })
 	for _, member := range slices.Concat(plan.Members[at+1:], plan.Members[:at+1]) {
-		if err := kube.Change(ctx, h, member.PV, func() { plan.mark(member) }); err != nil {
+		if err := kube.Change(ctx, h, member.PV, func() { plan.mark(member, namespace) }); err != nil {
 			return err
 		}
 	}
@@ -89,11 +96,12 @@ func IsMarked(pv *corev1.PersistentVolume) bool {
 		string(pv.Spec.ClaimRef.UID) == pv.Annotations[claimAnnotation]
 }
 
-func (p Plan) mark(m Member) {
+func (p Plan) mark(m Member, namespace *corev1.Namespace) {
 	meta := &m.PV.ObjectMeta
 	m.PV.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	metav1.SetMetaDataLabel(meta, SetLabel, p.set)
 	metav1.SetMetaDataAnnotation(meta, claimAnnotation, string(m.claim.UID))
+	metav1.SetMetaDataAnnotation(meta, namespaceAnnotation, string(namespace.UID))
 	metav1.SetMetaDataAnnotation(meta, podAnnotation, p.pod)
 	metav1.SetMetaDataAnnotation(meta, sinceAnnotation, time.Now().UTC().Format(time.RFC3339))
 

@@ -5,6 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
@@ -14,7 +16,10 @@ import (
 // SuccessorPolicy returns the policy for the volume that replaces a lost one: the lost one's own.
 // Only a class passes on nodeLoss: recreate, since on a PV it may have been meant for this one release.
 func SuccessorPolicy(lost *corev1.PersistentVolume, ofClass volume.Policy) volume.Policy {
-	policy, _ := volume.PolicyOf(lost.Annotations)
+	policy, err := volume.PolicyOf(lost.Annotations)
+	if err != nil {
+		return ofClass
+	}
 	if policy.NodeLoss == volume.NodeLossRecreate {
 		policy.NodeLoss = ofClass.NodeLoss
 	}
@@ -27,10 +32,13 @@ func (h Healer) letGo(ctx context.Context, pv *corev1.PersistentVolume) error {
 	if err != nil {
 		return err
 	}
-	class := placement.ParseClass(object)
-	hasOwnPolicy := class != nil && SuccessorPolicy(pv, class.Settings.Policy) != class.Settings.Policy
+	// Rancher's classes give the default.
+	ofClass := volume.DefaultPolicy()
+	if class := placement.ParseClass(object); class != nil {
+		ofClass = class.Settings.Policy
+	}
 
-	if RestoreFrom(pv) != "" || hasOwnPolicy {
+	if RestoreFrom(pv) != "" || SuccessorPolicy(pv, ofClass) != ofClass {
 		return kube.Change(ctx, h, pv, func() { delete(pv.Labels, SetLabel) })
 	}
 	return kube.DeleteByUID(ctx, h, pv)
@@ -41,11 +49,26 @@ func AwaitsSuccessor(pv *corev1.PersistentVolume) bool {
 	return IsMarked(pv) && pv.Labels[SetLabel] == ""
 }
 
-// DropOnceSucceeded removes such a PV once that successor is bound.
+// HasOutlivedNamespace reports whether a marked PV's namespace is gone, or is a namesake, whose claims are other people's.
+func HasOutlivedNamespace(ctx context.Context, server client.Reader, pv *corev1.PersistentVolume) (bool, error) {
+	uid := types.UID(pv.Annotations[namespaceAnnotation])
+	if uid == "" {
+		return false, nil
+	}
+	namespace, err := kube.FindByUID[corev1.Namespace](ctx, server, "", pv.Spec.ClaimRef.Namespace, uid)
+	return namespace == nil && err == nil, err
+}
+
+// DropOnceSucceeded removes a PV that awaits a successor, once that is bound or can no longer come.
 func (h Healer) DropOnceSucceeded(ctx context.Context, pv *corev1.PersistentVolume) error {
+	isOutlived, err := HasOutlivedNamespace(ctx, h, pv)
+	if err != nil {
+		return err
+	}
 	ref := pv.Spec.ClaimRef
 	claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, h, ref.Namespace, ref.Name)
-	if claim == nil || claim.UID == ref.UID || claim.Status.Phase != corev1.ClaimBound {
+	hasSuccessor := claim != nil && claim.UID != ref.UID && claim.Status.Phase == corev1.ClaimBound
+	if !hasSuccessor && !isOutlived {
 		return err
 	}
 	return kube.Remove(ctx, h, pv)

@@ -23,3 +23,9 @@ func TestASuccessorKeepsThePolicyButNotALeaveToStartEmpty(t *testing.T) {
 		assert.Equal(t, volume.Policy{NodeLoss: c.want, KeepDeleted: time.Hour}, SuccessorPolicy(lost, volume.Policy{NodeLoss: c.class}), c)
 	}
 }
+
+func TestASuccessorGetsItsClassesPolicyIfTheOldOneCannotBeRead(t *testing.T) {
+	lost, ofClass := new(corev1.PersistentVolume), volume.Policy{Standby: true}
+	lost.Annotations = map[string]string{"localpath.io/keep-deleted": "7days"}
+	assert.Equal(t, ofClass, SuccessorPolicy(lost, ofClass))
+}

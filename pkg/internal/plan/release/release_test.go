@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -19,6 +20,10 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
+
+func shop(uid types.UID) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", UID: uid}}
+}
 
 // ofGoneNode returns the release of node n1, which holds one claim.
 func ofGoneNode(more ...client.Object) release.Release {
@@ -32,7 +37,7 @@ func ofGoneNode(more ...client.Object) release.Release {
 	pv.Spec.NodeAffinity = topology.ByHostname("id")
 	pv.Spec.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0].Key = api.NodeIDLabel
 
-	c := fake.NewClientBuilder().WithScheme(kube.Scheme()).WithObjects(append(more, disks, claim, pv)...).Build()
+	c := fake.NewClientBuilder().WithScheme(kube.Scheme()).WithObjects(append(more, disks, claim, pv, shop("first"))...).Build()
 	return release.Release{Client: c, Spec: api.ReleaseSpec{Node: "n1"}}
 }
 
@@ -57,6 +62,31 @@ func TestAClaimIsLeftAloneIfTheWorldHasChangedSinceThePlan(t *testing.T) {
 
 	require.NoError(t, kube.Change(ctx, r, disks, func() { disks.Spec.GoneSince = new(metav1.Now()) }))
 	require.ErrorIs(t, r.Step(ctx, claims[0]), heal.ErrWaiting, "its replacement begins")
+}
+
+func TestAPVWithItsOwnPolicyAwaitsASuccessorInItsOwnNamespaceOnly(t *testing.T) {
+	r, ctx := ofGoneNode(), t.Context()
+	readPV := func() *corev1.PersistentVolume {
+		pv, err := kube.Find[corev1.PersistentVolume](ctx, r, "", "pv")
+		require.NoError(t, err)
+		return pv
+	}
+	pv := readPV()
+	require.NoError(t, kube.Change(ctx, r, pv, func() { pv.Annotations = map[string]string{"localpath.io/keep-deleted": "7d"} }))
+	claims, err := r.Plan(ctx)
+	require.NoError(t, err)
+	for range 3 { // mark, remove the old claim, make the new one
+		require.ErrorIs(t, r.Step(ctx, claims[0]), heal.ErrWaiting)
+	}
+	require.NoError(t, r.Step(ctx, claims[0]))
+
+	healer := heal.Healer{Client: r.Client}
+	require.NoError(t, healer.DropOnceSucceeded(ctx, readPV()))
+	require.True(t, heal.AwaitsSuccessor(readPV()))
+
+	require.NoError(t, errors.Join(r.Delete(ctx, shop("first")), r.Create(ctx, shop("second"))))
+	require.NoError(t, healer.DropOnceSucceeded(ctx, readPV()))
+	require.Nil(t, readPV())
 }
 
 func TestNoClaimStartsEmptyUntilEveryStoreHasAnswered(t *testing.T) {
