@@ -35,6 +35,10 @@ func TestAnEjectedVolumeThatHasNeverHadFSGroupGetsNone(t *testing.T) {
 	require.NoError(t, err)
 	hostPath := &corev1.HostPathVolumeSource{Path: "/mnt/default/data", Type: new(corev1.HostPathDirectory)}
 	assert.Equal(t, corev1.PersistentVolumeSource{HostPath: hostPath}, plan.New.Spec.PersistentVolumeSource)
+
+	w.pvs["data"].Spec.MountOptions = []string{"noatime"}
+	_, err = w.replace(t, api.OperationEject)
+	require.ErrorContains(t, err, "remove the PV's mountOptions")
 }
 
 func TestAnEjectionThatWouldHideDataIsRefused(t *testing.T) {

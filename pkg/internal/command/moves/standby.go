@@ -67,14 +67,20 @@ func (c Command) checkNoCompanionWantsOne(ctx context.Context, claims []*corev1.
 		for _, companion := range companions.Handles() {
 			for _, pv := range cluster.PVsOf(companion) {
 				policy, _ := volume.PolicyOf(pv.Annotations)
-				if policy.WantsStandby() && !named.Has(pv.Name) && pv.Spec.ClaimRef != nil {
-					return fmt.Errorf("%s/%s would keep its standby, since claim %s of the same pod asks for one: name the pod, as pod/NAME",
-						claim.Namespace, claim.Name, pv.Spec.ClaimRef.Name)
+				if policy.WantsStandby() && !named.Has(pv.Name) {
+					return fmt.Errorf("%s/%s would keep its standby, since %s", claim.Namespace, claim.Name, explainCompanion(pv))
 				}
 			}
 		}
 	}
 	return nil
+}
+
+func explainCompanion(pv *corev1.PersistentVolume) string {
+	if pv.Spec.ClaimRef == nil || pv.Status.Phase != corev1.VolumeBound {
+		return "PV " + pv.Name + " asks for one, and was used with it: remove that PV's annotations localpath.io/standby and localpath.io/node-loss"
+	}
+	return "claim " + pv.Spec.ClaimRef.Name + " of the same pod asks for one: name the pod, as pod/NAME, or select the claims with -l"
 }
 
 func (c Command) checkStandby(ctx context.Context, claim *corev1.PersistentVolumeClaim) error {

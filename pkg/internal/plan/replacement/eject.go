@@ -31,6 +31,9 @@ func (p Planner) planEject(ctx context.Context, plan *Plan) error {
 	if plan.Old.Spec.CSI.Driver == volume.HostPathDriverName {
 		volumeType = rancher.HostPath
 	}
+	if volumeType == rancher.HostPath && len(plan.Old.Spec.MountOptions) > 0 {
+		return kube.Refuse("it would be a hostPath PV, which kubelet does not mount with options: remove the PV's mountOptions first")
+	}
 	plan.New.Spec.PersistentVolumeSource = volumeType.SourceAt(dir)
 	plan.New.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	plan.say("becomes a %s PV at %s on node %s, with policy Retain", volumeType, dir, node.Name)
