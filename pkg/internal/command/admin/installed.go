@@ -21,6 +21,10 @@ func ExplainNoAPI(object runtime.Object, err error) error {
 	if !apierrors.IsNotFound(err) {
 		return err
 	}
-	kind := strings.TrimSuffix(reflect.TypeOf(object).Elem().Name(), "List")
-	return fmt.Errorf("the cluster has no %s API: install or upgrade localpath", kind)
+	return fmt.Errorf("the cluster has no %s API: install or upgrade localpath", kindOf(object))
+}
+
+// kindOf returns the kind of an object, or that of a list's items.
+func kindOf(object runtime.Object) string {
+	return strings.TrimSuffix(reflect.TypeOf(object).Elem().Name(), "List")
 }

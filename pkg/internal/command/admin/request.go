@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
@@ -18,8 +17,6 @@ type Request[T any] interface {
 	kube.Object[T]
 	Progress() *api.Progress
 }
-
-func kindOf[T any]() string { return strings.ToLower(reflect.TypeFor[T]().Name()) }
 
 // Submit makes a request, in place of an earlier one that has ended. If the same work is running, it reads that
 // request into the given one instead.
@@ -35,7 +32,7 @@ func Submit[T any, P Request[T]](ctx context.Context, a Admin, request P, isSame
 			return cmp.Or(kube.DeleteByUID(ctx, a, earlier), Waiting("the earlier request to go"))
 		case !isSame(earlier):
 			return fmt.Errorf("a request with other options has not ended: wait for that, or stop it with kubectl delete %s %s",
-				kindOf[T](), earlier.GetName())
+				strings.ToLower(kindOf(request)), earlier.GetName())
 		}
 		a.Say("Joining the request that was made at %s", earlier.GetCreationTimestamp().Format("15:04:05"))
 		*request = *earlier
@@ -71,7 +68,7 @@ func Follow[T any, P Request[T]](ctx context.Context, a Admin, request P, show f
 		}
 	})
 	if errors.Is(err, heal.ErrWaiting) || errors.Is(err, context.Canceled) {
-		stop := fmt.Sprintf("kubectl delete %s %s", kindOf[T](), request.GetName())
+		stop := fmt.Sprintf("kubectl delete %s %s", strings.ToLower(kindOf(request)), request.GetName())
 		if namespace := request.GetNamespace(); namespace != "" {
 			stop += " -n " + namespace
 		}

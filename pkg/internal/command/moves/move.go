@@ -126,6 +126,10 @@ func (c Command) running(ctx context.Context, spec api.MoveSpec) (*api.LocalPath
 	if earlier == nil || earlier.Status.Ended != nil {
 		return nil, err
 	}
+	if earlier.DeletionTimestamp != nil {
+		return nil, fmt.Errorf("an earlier move of it is being cancelled: wait until kubectl get localpathmove %s finds nothing", earlier.Name)
+	}
+
 	asked := earlier.Spec
 	asked.MaxDowntime = spec.MaxDowntime
 	if !equality.Semantic.DeepEqual(asked, spec) {

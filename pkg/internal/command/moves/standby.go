@@ -50,9 +50,10 @@ func (c Command) checkNoCompanionWantsOne(ctx context.Context, claims []*corev1.
 	}
 
 	planner := c.planner()
+	checked := sets.New[string]()
 	for _, claim := range claims {
 		handle := kube.HandleOf(cluster.PV(claim.Spec.VolumeName))
-		if handle == "" {
+		if handle == "" || checked.Has(handle) {
 			continue
 		}
 		companions, err := planner.CompanionsOf(ctx, []string{handle})
@@ -64,12 +65,21 @@ func (c Command) checkNoCompanionWantsOne(ctx context.Context, claims []*corev1.
 			return err
 		}
 
-		for _, companion := range companions.Handles() {
-			for _, pv := range cluster.PVsOf(companion) {
-				policy, _ := volume.PolicyOf(pv.Annotations)
-				if policy.WantsStandby() && !named.Has(pv.Name) {
-					return fmt.Errorf("%s/%s would keep its standby, since %s", claim.Namespace, claim.Name, explainCompanion(pv))
-				}
+		checked.Insert(companions.Handles()...)
+		if pv := otherThatWantsStandby(cluster, companions.Handles(), named); pv != nil {
+			return fmt.Errorf("%s/%s would keep its standby, since %s", claim.Namespace, claim.Name, explainCompanion(pv))
+		}
+	}
+	return nil
+}
+
+// otherThatWantsStandby returns a PV of the handles that asks for a standby and is not among the named, or nil.
+func otherThatWantsStandby(cluster *inventory.Cluster, handles []string, named sets.Set[string]) *corev1.PersistentVolume {
+	for _, handle := range handles {
+		for _, pv := range cluster.PVsOf(handle) {
+			policy, _ := volume.PolicyOf(pv.Annotations)
+			if policy.WantsStandby() && !named.Has(pv.Name) {
+				return pv
 			}
 		}
 	}

@@ -79,7 +79,7 @@ func NewView(ctx context.Context, mgr manager.Manager, events *Events, namespace
 		kube.Index(ctx, mgr, byHostPath, func(pv *corev1.PersistentVolume) []string {
 			return []string{strconv.FormatBool(kube.HostPathOf(pv) != "")}
 		}),
-		kube.Index(ctx, mgr, byClaim, restorableClaimOf),
+		kube.Index(ctx, mgr, byClaim, claimNameOf),
 		kube.Index(ctx, mgr, byHandle, func(v *api.LocalPathVolume) []string { return []string{v.Spec.Handle} }),
 		kube.Index(ctx, mgr, byNodeID, func(v *api.LocalPathVolume) []string { return []string{kube.NodeIDOf(v)} }),
 		kube.Index(ctx, mgr, byClaim, func(v *api.LocalPathVolume) []string { return []string{string(v.Spec.Claim.UID)} }),
@@ -125,7 +125,7 @@ func (v *View) PVs(ctx context.Context, handle string) []corev1.PersistentVolume
 	return list.Items
 }
 
-func restorableClaimOf(pv *corev1.PersistentVolume) []string {
+func claimNameOf(pv *corev1.PersistentVolume) []string {
 	if pv.Spec.ClaimRef == nil || kube.HandleOf(pv) == "" {
 		return nil
 	}

@@ -166,8 +166,8 @@ func (r reconciler) nodeOf(ctx context.Context, handles ...string) (string, erro
 // namedGroupOf returns the group that the content's VolumeSnapshot names in its annotation, or nil.
 func (r reconciler) namedGroupOf(ctx context.Context, c *content) (*api.SnapshotGroup, error) {
 	ref := c.Spec.VolumeSnapshotRef
-	own, _ := kube.Find[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name)
-	if own == nil || own.UID != ref.UID {
+	own, _ := kube.FindByUID[snapshotv1.VolumeSnapshot](ctx, r, ref.Namespace, ref.Name, ref.UID)
+	if own == nil {
 		if time.Since(c.CreationTimestamp.Time) < groupPatience {
 			return nil, errNotYet
 		}

@@ -30,7 +30,11 @@ type Release struct {
 
 // Plan says what becomes of each claim: it is Running, or Refused. After heal.ErrWaiting, plan again.
 func (r Release) Plan(ctx context.Context) (claims []api.ReleasedClaim, err error) {
-	healer, err := r.check(ctx)
+	disks, err := r.disksOfNode(ctx)
+	if err != nil {
+		return nil, err
+	}
+	healer, err := r.check(ctx, disks)
 	if err != nil {
 		return nil, err
 	}
@@ -39,11 +43,7 @@ func (r Release) Plan(ctx context.Context) (claims []api.ReleasedClaim, err erro
 		return nil, err
 	}
 
-	isNodeGone, err := r.isNodeGone(ctx)
-	if err != nil {
-		return nil, err
-	}
-
+	isNodeGone := len(goneIDs(disks)) > 0
 	searched := map[string]error{}
 	for i := range asked {
 		pv, ref := &asked[i], asked[i].Spec.ClaimRef
@@ -114,14 +114,14 @@ func (r Release) Step(ctx context.Context, claim api.ReleasedClaim) error {
 	}
 
 	// A claim may wait for hours for its turn. Its node may have come back meanwhile, or its backup have gone.
-	isNodeGone, err := r.isNodeGone(ctx)
+	disks, err := r.disksOfNode(ctx)
 	if err != nil {
 		return err
 	}
-	if claim.NodeGone && !isNodeGone {
+	if claim.NodeGone && len(goneIDs(disks)) == 0 {
 		return kube.Refuse("node %s has come back, so claim %s is left as it is", r.Spec.Node, pv.Spec.ClaimRef.Name)
 	}
-	healer, err := r.check(ctx)
+	healer, err := r.check(ctx, disks)
 	if err != nil {
 		return err
 	}

@@ -31,9 +31,9 @@ func (r Release) healer(isLost, mayReplace func(*corev1.PersistentVolume) bool) 
 }
 
 // check returns a healer for what the request names, and refuses if that may not be given up now.
-func (r Release) check(ctx context.Context) (heal.Healer, error) {
+func (r Release) check(ctx context.Context, disks []api.LocalPathNode) (heal.Healer, error) {
 	if r.Spec.Node != "" {
-		ids, err := r.releasable(ctx)
+		ids, err := r.releasable(ctx, disks)
 		onNode := func(pv *corev1.PersistentVolume) bool { return slices.Contains(ids, topology.IDOf(pv)) }
 		return r.healer(onNode, onNode), err
 	}
@@ -111,27 +111,29 @@ func (r Release) checkLost(ctx context.Context, pv *corev1.PersistentVolume) err
 	return kube.Refuse("neither the data of claim %s nor its node is known to be gone, so it is not given up: see localpath doctor -n %s pvc/%[1]s", ref.Name, ref.Namespace)
 }
 
-// isNodeGone is false of a request for one claim.
-func (r Release) isNodeGone(ctx context.Context) (bool, error) {
+// disksOfNode returns what is known under the name of the request's node. A request for one claim has none.
+func (r Release) disksOfNode(ctx context.Context) ([]api.LocalPathNode, error) {
 	if r.Spec.Node == "" {
-		return false, nil
+		return nil, nil
 	}
-	found, err := inventory.DisksNamed(ctx, r, r.Spec.Node)
-	return slices.ContainsFunc(found, func(disks api.LocalPathNode) bool { return disks.Spec.GoneSince != nil }), err
+	return inventory.DisksNamed(ctx, r, r.Spec.Node)
+}
+
+func goneIDs(disks []api.LocalPathNode) (ids []string) {
+	for _, node := range disks {
+		if node.Spec.GoneSince != nil {
+			ids = append(ids, node.Name)
+		}
+	}
+	return ids
 }
 
 // releasable returns the ids to give up. If a new machine has taken the name, they are those of the old ones.
-func (r Release) releasable(ctx context.Context) (ids []string, err error) {
-	found, err := inventory.DisksNamed(ctx, r, r.Spec.Node)
-	for _, gone := range found {
-		if gone.Spec.GoneSince != nil {
-			ids = append(ids, gone.Name)
-		}
+func (r Release) releasable(ctx context.Context, disks []api.LocalPathNode) ([]string, error) {
+	if ids := goneIDs(disks); len(ids) > 0 {
+		return ids, nil
 	}
-	if err != nil || len(ids) > 0 {
-		return ids, err
-	}
-	node, err := kube.Find[corev1.Node](ctx, r, "", found[0].Spec.NodeName)
+	node, err := kube.Find[corev1.Node](ctx, r, "", disks[0].Spec.NodeName)
 	switch {
 	case node == nil && err == nil:
 		return nil, fmt.Errorf("%w for the controller to confirm that node %s is gone, and not renamed", heal.ErrWaiting, r.Spec.Node)
@@ -140,5 +142,5 @@ func (r Release) releasable(ctx context.Context) (ids []string, err error) {
 	case node != nil && !node.Spec.Unschedulable:
 		return nil, kube.Refuse("node %[1]s is Ready, so the new volumes could land on it again: run kubectl cordon %[1]s first", node.Name)
 	}
-	return []string{found[0].Name}, err
+	return []string{disks[0].Name}, err
 }

@@ -29,10 +29,10 @@ func (p Planner) planEject(ctx context.Context, plan *Plan) error {
 	// Kubelet applies fsGroup to a local PV, which a volume that has never had it may not survive.
 	volumeType := rancher.Local
 	if plan.Old.Spec.CSI.Driver == volume.HostPathDriverName {
+		if len(plan.Old.Spec.MountOptions) > 0 {
+			return kube.Refuse("it would be a hostPath PV, which kubelet does not mount with options: remove the PV's mountOptions first")
+		}
 		volumeType = rancher.HostPath
-	}
-	if volumeType == rancher.HostPath && len(plan.Old.Spec.MountOptions) > 0 {
-		return kube.Refuse("it would be a hostPath PV, which kubelet does not mount with options: remove the PV's mountOptions first")
 	}
 	plan.New.Spec.PersistentVolumeSource = volumeType.SourceAt(dir)
 	plan.New.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
