@@ -79,7 +79,7 @@ func FuzzStateAndMarker(f *testing.F) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "node.json"), text, 0o600))
 		_, stateErr := state.Load(dir)
 		_, markerErr := durable.Decode[record.Marker](text)
-		if json.Unmarshal(text, &header) != nil || (header.Version != 1 && header.Version != 2) {
+		if json.Unmarshal(text, &header) != nil || header.Version < 1 || header.Version > 3 {
 			require.Error(t, stateErr)
 			require.Error(t, markerErr)
 		}
