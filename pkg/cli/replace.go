@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,6 +47,9 @@ func (f *replaceFlags) replace(ctx context.Context, names []string) (err error) 
 
 	var all []admin.Replacement
 	for _, name := range names {
+		if strings.Contains(name, "/") {
+			return fmt.Errorf("%q is no PV's name: kubectl get pvc shows each claim's PV as its VOLUME", name)
+		}
 		next := admin.Replacement{PV: name, Spec: f.spec}
 		if !slices.Contains(all, next) {
 			all = append(all, next)

@@ -9,6 +9,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
 )
@@ -53,6 +54,25 @@ func TestAnEjectionThatWouldHideDataIsRefused(t *testing.T) {
 		_, err := w.replace(t, api.OperationEject)
 		return err
 	})
+}
+
+func TestNoCopyOutlivesAVolumeThatBecomesAPlainPV(t *testing.T) {
+	addCopy := func(w *world, role api.Role) *api.ReplicaSpec {
+		r := add(w, replicas.New("id-n2", api.Replica{ID: "copy", Handle: "pv-data", Role: role}))
+		r.Spec.NodeName = "n2"
+		return &r.Spec
+	}
+	for _, operation := range []api.Operation{api.OperationEject, api.OperationUndo} {
+		refusals{
+			"can have no standby":     func(w *world) { w.pvs["data"].Annotations = map[string]string{"localpath.io/node-loss": "failover"} },
+			"localpath standby --off": func(w *world) { addCopy(w, api.RoleFollowing).Members = 1 },
+			"has a copy on node n2":   func(w *world) { addCopy(w, api.RoleFenced) },
+		}.check(t, func(w *world) error {
+			w.class.Provisioner = "rancher.io/local-path"
+			_, err := w.replace(t, operation)
+			return err
+		})
+	}
 }
 
 func TestAPVIsRepinnedOnlyIfItsNodeHasChanged(t *testing.T) {

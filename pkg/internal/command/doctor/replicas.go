@@ -80,8 +80,10 @@ func (e *exam) judgeAbsentHosts(f replicas.Facts) (verdicts []verdict) {
 func (e *exam) judgeSpare(v inventory.Volume) []verdict {
 	purge := "localpath purge --replicas " + v.Name
 	switch {
-	case e.IsMoving(v) || v.State == inventory.Standby:
+	case e.IsMoving(v):
 		return nil
+	case v.State == inventory.Standby && (len(e.PVsOf(v.Name)) > 0 || e.isReplacing(v.Name)):
+		return nil // The PV's findings speak for it.
 	case !e.IsServedElsewhere(v):
 		return harms("a copy that is %s lies at %s on node %s, and no other copy is Ready", v.State, v.Path, v.Node).
 			fixedBy("bring the other copy's node back, or see whether this one can serve with: localpath failover %s/%s --dry-run", v.Type, v.Name).

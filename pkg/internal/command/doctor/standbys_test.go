@@ -38,3 +38,13 @@ func TestAStandbyThatIsMissingOrBehindIsNamed(t *testing.T) {
 		}, []string{"is in trouble: its disk is full"}},
 	})
 }
+
+func TestAStandbyThatHasOutlivedItsVolumeIsNamed(t *testing.T) {
+	play(t, []scenario{
+		{"no PV and no volume", "", func(w *world) {
+			w.addStandby().Instant = new(metav1.Now())
+			w.PVs, w.facts.Claims, w.facts.Pods, w.LocalVolumes = nil, nil, nil, nil
+			add(&w.LocalNodes[1].Status.Replicas, api.ReplicaOnDisk{Replica: api.Replica{ID: "standby", Handle: "pv-data", Role: api.RoleFollowing}})
+		}, []string{"a copy that is Standby .* on node n2, and no other copy is Ready"}},
+	})
+}

@@ -2,6 +2,7 @@ package replacement
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -10,6 +11,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -83,6 +85,9 @@ func (p Planner) startPlain(ctx context.Context, plan *Plan) (node *corev1.Node,
 	if err := p.checkOnlyPV(ctx, plan.Old); err != nil {
 		return nil, "", err
 	}
+	if err := p.checkOnlyCopy(ctx, plan.Old); err != nil {
+		return nil, "", err
+	}
 
 	byHostname, err := p.hostnameSuffices(ctx, host.Node)
 	if err != nil {
@@ -132,6 +137,29 @@ func (p Planner) checkOnlyPV(ctx context.Context, pv *corev1.PersistentVolume) e
 		if other.Name != pv.Name && kube.HandleOf(other) == kube.HandleOf(pv) {
 			return kube.Refuse("PV %s names the same volume, which localpath would no longer serve: "+
 				"set that PV to Retain and delete it first", other.Name)
+		}
+	}
+	return nil
+}
+
+// checkOnlyCopy refuses a volume that has a copy on another node, or is to get one. A copy is discarded only while
+// localpath serves its volume, so it would keep its room for ever.
+func (p Planner) checkOnlyCopy(ctx context.Context, pv *corev1.PersistentVolume) error {
+	handle := kube.HandleOf(pv)
+	var all api.LocalPathReplicaList
+	if err := p.Server.List(ctx, &all, client.MatchingLabels{replicas.DataLabel: replicas.Key(handle, false)}); err != nil {
+		return err
+	}
+
+	policy, _ := volume.PolicyOf(pv.Annotations)
+	isStandby := func(r api.LocalPathReplica) bool { return r.Spec.IsStandby() }
+	if policy.WantsStandby() || slices.ContainsFunc(all.Items, isStandby) {
+		return kube.Refuse("a plain PV can have no standby: first run localpath standby --off for its pod or its claim")
+	}
+	for _, r := range all.Items {
+		if r.Spec.Role != api.RoleServing {
+			return kube.Refuse("it has a copy on node %s, which nothing would remove afterwards: "+
+				"see localpath doctor, and then run localpath purge --replicas %s", r.Spec.NodeName, handle)
 		}
 	}
 	return nil
