@@ -154,7 +154,7 @@ func TestThePortGivesNothingToAStranger(t *testing.T) {
 	s.controller.Start()
 
 	s.Kubectl(t, "-n", s.Name, "delete", "pdb", "db")
-	s.awaitPhase("data-db-0", api.MoveDone)
+	s.awaitDone("data-db-0")
 	require.Equal(t, b, s.ready("db-0"))
 }
 

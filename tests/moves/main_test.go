@@ -132,9 +132,11 @@ func (s *site) awaitMessage(claim, text string) {
 	s.awaitMove(claim, func(c *assert.CollectT, status api.MoveStatus) { assert.Contains(c, status.Message, text) })
 }
 
-func (s *site) awaitPhase(claim string, phase api.MovePhase) {
+func (s *site) awaitDone(claim string) {
 	s.T.Helper()
-	s.awaitMove(claim, func(c *assert.CollectT, status api.MoveStatus) { assert.Equal(c, phase, status.Phase, status.Message) })
+	s.awaitMove(claim, func(c *assert.CollectT, status api.MoveStatus) {
+		assert.Equal(c, api.MoveDone, status.Phase, status.Message)
+	})
 }
 
 // awaitNothingLeft waits until no move has left anything, on a disk or in the API.

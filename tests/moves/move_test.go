@@ -165,7 +165,7 @@ func TestAMoveWaitsWithoutTouchingThePod(t *testing.T) {
 	h.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, command.Log(), "Joining") })
 	command.Kill()
 	s.Remove(budget)
-	s.awaitPhase("data-db-0", api.MoveDone)
+	s.awaitDone("data-db-0")
 	require.Equal(t, b, s.ready("db-0"))
 	s.Event("data-db-0", "ReplacingPV: .*may report ClaimLost .* no data is lost")
 }
@@ -180,7 +180,7 @@ func TestPodsThatShareAVolumeMoveTogether(t *testing.T) {
 	s.run("move", "own-web-0", "--wait=false")
 	s.awaitMessage("own-web-0", "2 pods share the data and must be down together")
 	s.Remove(budget)
-	s.awaitPhase("own-web-0", api.MoveDone)
+	s.awaitDone("own-web-0")
 	require.Equal(t, []*node{b, b}, []*node{s.ready("web-0"), s.ready("web-1")})
 
 	t.Log("The claims of a StatefulSet that is scaled down stay together too.")
@@ -209,6 +209,27 @@ func TestACancelAfterTheEvictionBringsThePodBack(t *testing.T) {
 	require.Equal(t, a, s.ready("db-0"))
 	require.Equal(t, corev1.PersistentVolumeReclaimDelete, s.Bound("data-db-0").Spec.PersistentVolumeReclaimPolicy)
 	a.driver.Unpublish(v, target)
+	s.awaitNothingLeft()
+}
+
+func TestAMoveThatIsAskedForRightAfterACancelWaitsItsTurn(t *testing.T) {
+	s, a, b := start(t)
+	s.database(a)
+	budget := s.budget("db")
+	s.run("move", "data-db-0", "--wait=false")
+	s.awaitMessage("data-db-0", "disruption budget")
+
+	// A mount that no pod owns keeps the move from being committed.
+	v := h.VolumeOf(s.Bound("data-db-0"))
+	target := a.driver.Publish(v)
+	s.Remove(budget)
+	h.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, s.kubelet.starts()) })
+
+	s.Remove(s.moveOf("data-db-0"))
+	s.run("move", "data-db-0", "--to", b.name, "--keep-for=0", "--wait=false")
+	a.driver.Unpublish(v, target)
+	s.awaitDone("data-db-0")
+	require.Equal(t, b, s.ready("db-0"))
 	s.awaitNothingLeft()
 }
 

@@ -49,10 +49,14 @@ func (c Command) Move(ctx context.Context, request Request) error {
 		return err
 	}
 
-	move, err := c.running(ctx, spec)
-	if err == nil && move == nil {
-		move, err = c.planAndAsk(ctx, spec)
-	}
+	var move *api.LocalPathMove
+	err = c.Until(ctx, func() (err error) {
+		move, err = c.joinOrAsk(ctx, spec)
+		if errors.Is(err, moving.ErrUnsettled) && !c.DryRun {
+			return admin.Waiting("an earlier move, failover or replacement to end, which localpath doctor names")
+		}
+		return err
+	})
 	switch {
 	case errors.Is(err, moving.ErrThere):
 		c.Say("Nothing is moved: %v.", err)
@@ -94,7 +98,7 @@ func (c Command) claimsOf(ctx context.Context, target snapshots.Target) (refs []
 	if target.Kind == snapshots.Pod {
 		pod, err := kube.Find[corev1.Pod](ctx, c, target.Namespace, target.Name)
 		if pod == nil {
-			return nil, cmp.Or(err, fmt.Errorf("there is no %s in namespace %s", target, target.Namespace))
+			return nil, cmp.Or(err, fmt.Errorf("there is no %s in namespace %s: correct that, or give its namespace with -n", target, target.Namespace))
 		}
 		names = kube.ClaimsOf(pod)
 	}
@@ -102,7 +106,7 @@ func (c Command) claimsOf(ctx context.Context, target snapshots.Target) (refs []
 	for _, name := range names {
 		claim, err := kube.Find[corev1.PersistentVolumeClaim](ctx, c, target.Namespace, name)
 		if claim == nil {
-			return nil, cmp.Or(err, fmt.Errorf("there is no claim %s in namespace %s", name, target.Namespace))
+			return nil, cmp.Or(err, fmt.Errorf("there is no claim %s in namespace %s: correct that, or give its namespace with -n", name, target.Namespace))
 		}
 		pv, err := kube.Find[corev1.PersistentVolume](ctx, c, "", claim.Spec.VolumeName)
 		if err != nil {
@@ -127,7 +131,7 @@ func (c Command) running(ctx context.Context, spec api.MoveSpec) (*api.LocalPath
 		return nil, err
 	}
 	if earlier.DeletionTimestamp != nil {
-		return nil, fmt.Errorf("an earlier move of it is being cancelled: wait until kubectl get localpathmove %s finds nothing", earlier.Name)
+		return nil, fmt.Errorf("its move %s is being cancelled: %w", earlier.Name, moving.ErrUnsettled)
 	}
 
 	asked := earlier.Spec
@@ -144,7 +148,11 @@ func (c Command) running(ctx context.Context, spec api.MoveSpec) (*api.LocalPath
 	return earlier, c.Patch(ctx, earlier, client.MergeFrom(before))
 }
 
-func (c Command) planAndAsk(ctx context.Context, spec api.MoveSpec) (*api.LocalPathMove, error) {
+func (c Command) joinOrAsk(ctx context.Context, spec api.MoveSpec) (*api.LocalPathMove, error) {
+	if earlier, err := c.running(ctx, spec); earlier != nil || err != nil {
+		return earlier, err
+	}
+
 	plan, err := c.planner().Plan(ctx, spec)
 	if err != nil {
 		return nil, err

@@ -73,7 +73,7 @@ type unit struct {
 type Command struct{ admin.Admin }
 
 func (c Command) unitsOf(ctx context.Context, target Target) ([]unit, error) {
-	missing := fmt.Errorf("there is no %s in namespace %s", target, target.Namespace)
+	missing := fmt.Errorf("there is no %s in namespace %s: correct that, or give its namespace with -n", target, target.Namespace)
 	switch target.Kind {
 	case Pod:
 		pod, err := kube.Find[corev1.Pod](ctx, c, target.Namespace, target.Name)
@@ -133,7 +133,7 @@ func (c Command) ownClaims(ctx context.Context, u unit) (own []*corev1.Persisten
 			return nil, err
 		}
 		if claim == nil {
-			return nil, fmt.Errorf("there is no claim %s in namespace %s: correct that, or write pod/NAME or statefulset/NAME", name, namespace)
+			return nil, fmt.Errorf("there is no claim %s in namespace %s: give its namespace with -n, or write pod/NAME or statefulset/NAME", name, namespace)
 		}
 		if claim.Status.Phase != corev1.ClaimBound || claim.DeletionTimestamp != nil {
 			return nil, fmt.Errorf("claim %s is not bound, or is being deleted: see localpath doctor pvc/%s", name, name)

@@ -142,9 +142,12 @@ func (p *Planner) claimItem(ctx context.Context, ref api.ObjectReference) (item,
 	}
 
 	pv, err := kube.Find[corev1.PersistentVolume](ctx, p.latest(), "", claim.Spec.VolumeName)
+	isBeingReplaced := slices.ContainsFunc(p.journals, func(j replacement.Journal) bool { return j.PVName == claim.Spec.VolumeName })
 	switch {
 	case err != nil:
 		return item{}, err
+	case isBeingReplaced:
+		return item{}, kube.Refuse("the PV of claim %s is being replaced: %w", ref.Name, ErrUnsettled)
 	case pv == nil || !kube.AreBound(pv, claim):
 		return item{}, kube.Refuse("claim %s is not bound: see localpath doctor -n %s pvc/%[1]s", ref.Name, ref.Namespace)
 	case kube.HandleOf(pv) == "":
@@ -187,7 +190,7 @@ func (p *Planner) checkMovable(i item, spec api.DataSpec, status api.DataStatus)
 	case other != nil && other.UID != p.request:
 		return kube.Refuse("%s is being moved: wait for that, or cancel it with kubectl delete localpathmove %s", i, other.Name)
 	case spec.Cutover && other == nil:
-		return kube.Refuse("another replica of %s is taking over: wait for that", i)
+		return kube.Refuse("another replica of %s is taking over, or a cancelled move is being undone: %w", i, ErrUnsettled)
 	case spec.Order != nil:
 		return kube.Refuse("%s is being deleted", i)
 	case status.Phase != api.PhaseReady || spec.Stage != api.StageBound:
@@ -198,7 +201,7 @@ func (p *Planner) checkMovable(i item, spec api.DataSpec, status api.DataStatus)
 
 func (p *Planner) addPV(ctx context.Context, i *item, size int64) error {
 	if slices.ContainsFunc(p.journals, func(j replacement.Journal) bool { return j.Concerns(i.Handle) }) {
-		return kube.Refuse("the PV of %s is being replaced: wait for that", i)
+		return kube.Refuse("the PV of %s is being replaced: %w", i, ErrUnsettled)
 	}
 	pvs := p.pvsOf(ctx, i.Handle)
 	if len(pvs) == 0 {

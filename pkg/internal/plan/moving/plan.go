@@ -19,6 +19,9 @@ import (
 // ErrThere is the refusal of a move whose data is at its destination already.
 var ErrThere = errors.New("already")
 
+// ErrUnsettled ends a refusal that passes by itself, as in the seconds for which a cancelled move is being undone.
+var ErrUnsettled = errors.New("wait for that")
+
 // Plan is a move that may begin.
 type Plan struct {
 	From, To api.MoveNode
