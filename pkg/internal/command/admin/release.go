@@ -16,6 +16,9 @@ func (a Admin) Release(ctx context.Context, spec api.ReleaseSpec, listStore rele
 		return a.Until(ctx, func() error {
 			claims, err := release.Release{Client: a.Client, Spec: spec, ListStore: listStore, DryRun: true}.Plan(ctx)
 			a.showReleased(claims)
+			if err == nil && len(claims) == 0 {
+				a.Say("There is no claim to replace.")
+			}
 			return cmp.Or(err, release.Failure(claims))
 		})
 	}

@@ -57,8 +57,23 @@ func decide(f facts) verdict {
 	case pending != nil:
 		return verdict{api.WorkRunning, fmt.Sprintf("waiting for another try, after: %v", pending), claims}
 	}
-	if failure != nil {
+
+	replaced := countDone(claims)
+	summary := fmt.Sprintf("Claims replaced: %d. What is left of their data stays where it is.", replaced)
+	switch {
+	case failure == nil:
+		return verdict{api.WorkDone, summary, claims}
+	case replaced == 0:
 		return verdict{api.WorkFailed, failure.Error(), claims}
 	}
-	return verdict{api.WorkDone, fmt.Sprintf("Claims replaced: %d. What is left of their data stays where it is.", len(claims)), claims}
+	return verdict{api.WorkFailed, fmt.Sprintf("%v\n%s", failure, summary), claims}
+}
+
+func countDone(claims []api.ReleasedClaim) (count int) {
+	for _, claim := range claims {
+		if claim.Phase == api.WorkDone {
+			count++
+		}
+	}
+	return count
 }
