@@ -62,7 +62,7 @@ func follow(s *h.Space, message string) {
 // patchInRoot asks a real driver what to do about a pool that is beneath no root, and does it.
 func patchInRoot(s *h.Space) (root string) {
 	s.T.Helper()
-	root = filepath.Join(h.TempDir(s.T), "pool")
+	root = filepath.Join(h.NewDisk(s.T, "ext4", 256*h.MiB).Path, "pool")
 	d := h.StartDriver(s.T, "--pool-root", h.TempDir(s.T), "--pool", "a="+root)
 	_, err := d.CreateVolume(s.T.Context(), h.Kind{}.Request("v", h.MiB))
 	require.Error(s.T, err)
