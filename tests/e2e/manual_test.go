@@ -103,7 +103,7 @@ func TestANewUsersPathWorks(t *testing.T) {
 	s.Follow("docs/start.md", "localpath set")
 	s.Listed(`data-db-0 +n2\S* .* Standby,Lag`)
 
-	s.Follow("docs/start.md", "localpath evacuate", "n1", n1)
+	s.Follow("docs/start.md", "node=n1", "n1", n1)
 	require.Equal(t, n2, s.Running("db-0").Spec.NodeName)
 	require.Equal(t, "kept", s.In("db-0", "cat /data/proof"))
 }
