@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -64,14 +65,29 @@ func TestNoCopyOutlivesAVolumeThatBecomesAPlainPV(t *testing.T) {
 	}
 	for _, operation := range []api.Operation{api.OperationEject, api.OperationUndo} {
 		refusals{
-			"can have no standby":     func(w *world) { w.pvs["data"].Annotations = map[string]string{"localpath.io/node-loss": "failover"} },
-			"localpath standby --off": func(w *world) { addCopy(w, api.RoleFollowing).Members = 1 },
-			"has a copy on node n2":   func(w *world) { addCopy(w, api.RoleFenced) },
+			"standby --off -n shop data": func(w *world) { w.pvs["data"].Annotations = map[string]string{"localpath.io/node-loss": "failover"} },
+			"purge --replicas pv-data":   func(w *world) { addCopy(w, api.RoleFenced) },
+			"may have writes":            func(w *world) { addCopy(w, api.RoleFenced).Diverged = true },
+			"kubectl delete node n2": func(w *world) {
+				addCopy(w, api.RoleFollowing)
+				w.nodes["n2"].Status.Conditions = nil
+			},
 		}.check(t, func(w *world) error {
 			w.class.Provisioner = "rancher.io/local-path"
 			_, err := w.replace(t, operation)
 			return err
 		})
+	}
+
+	for name, addLeaving := range map[string]func(*world){
+		"a standby that is no longer wanted": func(w *world) { addCopy(w, api.RoleFollowing).Members = 1 },
+		"one that has been dismissed":        func(w *world) { addCopy(w, api.RoleFollowing) },
+		"a copy that has been purged":        func(w *world) { addCopy(w, api.RoleFenced).Discard = true },
+	} {
+		w := newWorld()
+		addLeaving(w)
+		_, err := w.replace(t, api.OperationEject)
+		assert.ErrorIs(t, err, heal.ErrWaiting, name)
 	}
 }
 

@@ -112,7 +112,11 @@ func (a Admin) check(ctx context.Context, r Replacement, foresee replacement.For
 	}
 
 	planner := replacement.Planner{Cache: a, Server: a, Namespace: a.Namespace, Affinity: a.Affinity, Foresee: foresee}
-	plan, err := planner.Plan(ctx, r.PV, r.Spec)
+	var plan *replacement.Plan
+	err = a.Until(ctx, func() (err error) {
+		plan, err = planner.Plan(ctx, r.PV, r.Spec)
+		return err
+	})
 	if err != nil {
 		return nil, "", err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
@@ -34,11 +33,11 @@ func (c Command) PurgeReplicas(ctx context.Context, isNamed func(inventory.Volum
 		if why := cluster.ReplicasOf(r.Spec.Handle, r.Spec.Snapshot).WhyNot(r, api.RequestDiscard); why != "" {
 			return fmt.Errorf("the replica of %s on node %s is not removed, since %s", r.Spec.Handle, r.Spec.NodeName, why)
 		}
-		c.Say("%s: the %s replica on node %s is removed for good", r.Spec.Handle, strings.ToLower(string(r.Spec.Role)), r.Spec.NodeName)
+		c.Say("%s: its copy on node %s is removed for good", r.Spec.Handle, r.Spec.NodeName)
 		doomed = append(doomed, r)
 	}
 	if len(doomed) == 0 {
-		return errors.New("no copy that is Incoming or Fenced has that name or claim: see localpath ls -o wide")
+		return errors.New("no copy that is Incoming or Fenced has that name or claim: see localpath ls -o wide, and give a claim's namespace with -n")
 	}
 	if c.DryRun {
 		return nil
@@ -50,7 +49,7 @@ func (c Command) PurgeReplicas(ctx context.Context, isNamed func(inventory.Volum
 	return c.Until(ctx, func() error {
 		for _, r := range doomed {
 			if now, err := kube.Find[api.LocalPathReplica](ctx, c, "", r.Name); now != nil || err != nil {
-				return cmp.Or(err, admin.Waiting("the driver on node %s", r.Spec.NodeName))
+				return cmp.Or(err, admin.Waiting("the driver on node %[1]s, or, if that node is off for good, for kubectl delete node %[1]s", r.Spec.NodeName))
 			}
 		}
 		return nil

@@ -2,7 +2,7 @@ package replacement
 
 import (
 	"context"
-	"slices"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -11,6 +11,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 	"github.com/localpath-csi/localpath/pkg/internal/rancher"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
@@ -145,24 +146,39 @@ func (p Planner) checkOnlyPV(ctx context.Context, pv *corev1.PersistentVolume) e
 // checkOnlyCopy refuses a volume that has a copy on another node, or is to get one. A copy is discarded only while
 // localpath serves its volume, so it would keep its room for ever.
 func (p Planner) checkOnlyCopy(ctx context.Context, pv *corev1.PersistentVolume) error {
-	handle := kube.HandleOf(pv)
-	var all api.LocalPathReplicaList
-	if err := p.Server.List(ctx, &all, client.MatchingLabels{replicas.DataLabel: replicas.Key(handle, false)}); err != nil {
-		return err
+	if policy, _ := volume.PolicyOf(pv.Annotations); policy.WantsStandby() && pv.Spec.ClaimRef != nil {
+		return kube.Refuse("a plain PV can have no standby: first run localpath standby --off -n %s %s", pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name)
 	}
 
-	policy, _ := volume.PolicyOf(pv.Annotations)
-	isStandby := func(r api.LocalPathReplica) bool { return r.Spec.IsStandby() }
-	if policy.WantsStandby() || slices.ContainsFunc(all.Items, isStandby) {
-		return kube.Refuse("a plain PV can have no standby: first run localpath standby --off for its pod or its claim")
+	var all api.LocalPathReplicaList
+	if err := p.Server.List(ctx, &all, client.MatchingLabels{replicas.DataLabel: replicas.Key(kube.HandleOf(pv), false)}); err != nil {
+		return err
 	}
 	for _, r := range all.Items {
 		if r.Spec.Role != api.RoleServing {
-			return kube.Refuse("it has a copy on node %s, which nothing would remove afterwards: "+
-				"see localpath doctor, and then run localpath purge --replicas %s", r.Spec.NodeName, handle)
+			return p.explainCopy(ctx, r.Spec)
 		}
 	}
 	return nil
+}
+
+// explainCopy says how a copy can be got rid of. One that goes by itself is waited for.
+func (p Planner) explainCopy(ctx context.Context, spare api.ReplicaSpec) error {
+	node, err := kube.Find[corev1.Node](ctx, p.Cache, "", spare.NodeName)
+	switch {
+	case err != nil:
+		return err
+	case node != nil && !kube.IsReady(node):
+		return kube.Refuse("it has a copy on node %[1]s, which is NotReady and so cannot remove it: "+
+			"bring that node back, or if it is off for good, run kubectl delete node %[1]s", node.Name)
+	case spare.IsStandby():
+		return fmt.Errorf("%w for its standby on node %s to go, which stays while another claim of its pod asks for one", heal.ErrWaiting, spare.NodeName)
+	case spare.Discard || (spare.Role == api.RoleFollowing && !spare.Diverged):
+		return fmt.Errorf("%w for its copy on node %s to go", heal.ErrWaiting, spare.NodeName)
+	case spare.Diverged:
+		return kube.Refuse("its copy on node %s may have writes that the volume lacks, and nothing would remove it afterwards: see localpath doctor", spare.NodeName)
+	}
+	return kube.Refuse("it has a fenced copy on node %s, which nothing would remove afterwards: first run localpath purge --replicas %s", spare.NodeName, spare.Handle)
 }
 
 func (p Planner) hostnameSuffices(ctx context.Context, node *corev1.Node) (bool, error) {
