@@ -11,21 +11,23 @@ import (
 	h "github.com/localpath-csi/localpath/tests/internal/harness"
 )
 
-// catchGuard stops the first guard that it sees holding a pause, and prints its process id.
+// catchGuard stops the first guard that it sees holding a pause, and prints its process id. Until then it starts no
+// process, not even to sleep: on a busy machine, that takes longer than a pause lasts.
 const catchGuard = `
-shopt -s nullglob
+never=$(mktemp -u -p /run) && mkfifo $never && exec 3<>$never && rm $never || exit
 end=$((SECONDS + 170))
 echo >/run/catching
 while ((SECONDS < end)); do
-	for pid in $(cat /sys/fs/cgroup/{.,localpath-pause-guard}/cgroup.procs 2>/dev/null); do
-		grep -qa ^localpath-pause-guard /proc/$pid/cmdline || continue
-		while [[ -e /proc/$pid/fd/0 ]]; do
-			read -r frozen <$0
-			[[ $frozen == 1 ]] && kill -STOP $pid && sleep 0.2 && [[ $(<$0) == 1 ]] && echo $pid && exit
-			[[ $frozen == 0 ]] || kill -CONT $pid
-		done
+	read -r -t 0.001 -u 3
+	read -r frozen <$0
+	[[ $frozen == 1 ]] || continue
+	for members in /sys/fs/cgroup/{localpath-pause-guard,.}/cgroup.procs; do
+		while read -r pid; do
+			read -r -d '' name </proc/$pid/cmdline && [[ $name == localpath-pause-guard* ]] || continue
+			kill -STOP $pid && sleep 0.2 && [[ $(<$0) == 1 ]] && echo $pid && exit
+			kill -CONT $pid
+		done <$members
 	done
-	sleep 0.002
 done 2>/dev/null
 exit 1`
 
