@@ -191,43 +191,41 @@ func TestPodsThatShareAVolumeMoveTogether(t *testing.T) {
 	require.Equal(t, a.ID, s.Bound("own-web-1").Labels[api.NodeIDLabel])
 }
 
-func TestACancelAfterTheEvictionBringsThePodBack(t *testing.T) {
-	s, a, b := start(t)
-	s.database(a)
+// holdMoveAfterEviction starts a database and its move, which evicts the pod and then cannot be committed until unmount is called.
+func (s *site) holdMoveAfterEviction(source *node) (unmount func()) {
+	s.T.Helper()
+	s.database(source)
 	budget := s.budget("db")
 	s.run("move", "data-db-0", "--wait=false")
 	s.awaitMessage("data-db-0", "disruption budget")
 
 	// A mount that no pod owns keeps the last pass from running.
 	v := h.VolumeOf(s.Bound("data-db-0"))
-	target := a.driver.Publish(v)
+	target := source.driver.Publish(v)
 	s.Remove(budget)
-	h.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, s.kubelet.starts()) })
+	h.Eventually(s.T, func(c *assert.CollectT) { assert.Equal(c, 2, s.kubelet.starts()) })
+	return func() { source.driver.Unpublish(v, target) }
+}
+
+func TestACancelAfterTheEvictionBringsThePodBack(t *testing.T) {
+	s, a, b := start(t)
+	unmount := s.holdMoveAfterEviction(a)
 	require.Equal(t, b.name, s.Scheduled("db-0"))
 
 	s.Remove(s.moveOf("data-db-0"))
 	require.Equal(t, a, s.ready("db-0"))
 	require.Equal(t, corev1.PersistentVolumeReclaimDelete, s.Bound("data-db-0").Spec.PersistentVolumeReclaimPolicy)
-	a.driver.Unpublish(v, target)
+	unmount()
 	s.awaitNothingLeft()
 }
 
 func TestAMoveThatIsAskedForRightAfterACancelWaitsItsTurn(t *testing.T) {
 	s, a, b := start(t)
-	s.database(a)
-	budget := s.budget("db")
-	s.run("move", "data-db-0", "--wait=false")
-	s.awaitMessage("data-db-0", "disruption budget")
-
-	// A mount that no pod owns keeps the move from being committed.
-	v := h.VolumeOf(s.Bound("data-db-0"))
-	target := a.driver.Publish(v)
-	s.Remove(budget)
-	h.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, 2, s.kubelet.starts()) })
+	unmount := s.holdMoveAfterEviction(a)
 
 	s.Remove(s.moveOf("data-db-0"))
 	s.run("move", "data-db-0", "--to", b.name, "--keep-for=0", "--wait=false")
-	a.driver.Unpublish(v, target)
+	unmount()
 	s.awaitDone("data-db-0")
 	require.Equal(t, b, s.ready("db-0"))
 	s.awaitNothingLeft()

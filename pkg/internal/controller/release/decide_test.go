@@ -41,7 +41,7 @@ func TestDecide(t *testing.T) {
 		"an error that may pass":   {steps(errors.New("timeout"), nil), running, "another try.*timeout", phases{running, done}},
 		"a failure stops no other": {steps(refusal, waits), running, "waiting", phases{failed, running}},
 		"its backup has gone":      {steps(heal.ErrNoBackup, nil), failed, "no ready backup", phases{failed, done}},
-		"one was refused":          {partlyRefused, failed, "^no backup\nClaims replaced: 1", phases{api.WorkRefused, done}},
+		"one was refused":          {partlyRefused, failed, "^no backup\nClaims replaced: 1\\. What is left of their data stays where it is\\.$", phases{api.WorkRefused, done}},
 		"every wait ends":          {overdue, failed, "gave up.*a pod", phases{done, running}},
 	} {
 		v := decide(c.facts)

@@ -65,10 +65,9 @@ func (r *reconciler) gather(ctx context.Context, key client.ObjectKey, fresh boo
 }
 
 func (r *reconciler) freshReplicas(ctx context.Context, handle string, snapshot bool) (found []*api.LocalPathReplica, err error) {
-	var list api.LocalPathReplicaList
-	err = r.Server.List(ctx, &list, client.MatchingLabels{replicas.DataLabel: replicas.Key(handle, snapshot)})
-	for i := range list.Items {
-		found = append(found, &list.Items[i])
+	all, err := replicas.List(ctx, r.Server, handle, snapshot)
+	for i := range all {
+		found = append(found, &all[i])
 	}
 	return found, err
 }

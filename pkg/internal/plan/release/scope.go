@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
@@ -82,13 +81,12 @@ func (r Release) pvsWhere(ctx context.Context, isWanted func(*corev1.PersistentV
 
 // checkNoReplicaIsLeft refuses to give up a volume that has a fenced or whole copy elsewhere, unless it is to start empty.
 func (r Release) checkNoReplicaIsLeft(ctx context.Context, pv *corev1.PersistentVolume) error {
-	var all api.LocalPathReplicaList
-	err := r.List(ctx, &all, client.MatchingLabels{replicas.DataLabel: replicas.Key(kube.HandleOf(pv), false)})
+	all, err := replicas.List(ctx, r, kube.HandleOf(pv), false)
 	if err != nil || r.Spec.Empty {
 		return err
 	}
-	for i := range all.Items {
-		spare, claim := &all.Items[i], pv.Spec.ClaimRef
+	for i := range all {
+		spare, claim := &all[i], pv.Spec.ClaimRef
 		if replicas.CanBePromoted(spare) && !replicas.PVOf(pv).LeadsTo(replicas.PlaceOf(spare)) {
 			return kube.Refuse("claim %[1]s has a copy on node %[3]s: go on from that with localpath failover -n %[2]s %[1]s, "+
 				"or remove it first with localpath purge --replicas -n %[2]s %[1]s", claim.Name, claim.Namespace, spare.Spec.NodeName)

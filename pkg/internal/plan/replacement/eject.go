@@ -150,11 +150,11 @@ func (p Planner) checkOnlyCopy(ctx context.Context, pv *corev1.PersistentVolume)
 		return kube.Refuse("a plain PV can have no standby: first run localpath standby --off -n %s %s", pv.Spec.ClaimRef.Namespace, pv.Spec.ClaimRef.Name)
 	}
 
-	var all api.LocalPathReplicaList
-	if err := p.Server.List(ctx, &all, client.MatchingLabels{replicas.DataLabel: replicas.Key(kube.HandleOf(pv), false)}); err != nil {
+	all, err := replicas.List(ctx, p.Server, kube.HandleOf(pv), false)
+	if err != nil {
 		return err
 	}
-	for _, r := range all.Items {
+	for _, r := range all {
 		if r.Spec.Role != api.RoleServing {
 			return p.explainCopy(ctx, r.Spec)
 		}

@@ -62,6 +62,13 @@ func CheckSettled(ctx context.Context, reader client.Reader, object *api.LocalPa
 	return err
 }
 
+// List returns the replicas of one volume or snapshot.
+func List(ctx context.Context, reader client.Reader, handle string, snapshot bool) ([]api.LocalPathReplica, error) {
+	var list api.LocalPathReplicaList
+	err := reader.List(ctx, &list, client.MatchingLabels{DataLabel: Key(handle, snapshot)})
+	return list.Items, err
+}
+
 // SightingsOn returns what a node reports of one volume or snapshot. The report of a node that is gone no longer counts.
 func SightingsOn(node *api.LocalPathNode, handle string, snapshot bool) (found []Sighting) {
 	for _, onDisk := range node.Status.Replicas {
