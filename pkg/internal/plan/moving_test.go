@@ -9,6 +9,7 @@ import (
 
 	api "github.com/localpath-csi/localpath/pkg/api/v1"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/moving"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/standby"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -92,6 +93,27 @@ func TestAMoveThatCannotEndWellIsRefused(t *testing.T) {
 		_, err := w.planner().Plan(t.Context(), moveOf("data", "n2"))
 		return err
 	})
+}
+
+func TestAMoveWaitsOnlyForAReplacementThatCanEnd(t *testing.T) {
+	const namespace = "localpath-system"
+	w := newWorld()
+	server := w.client()
+	plan := func() error {
+		planner := moving.Planner{Cache: server, Server: server, Namespace: namespace}
+		_, err := planner.Plan(t.Context(), moveOf("data", "n2"))
+		return err
+	}
+	entry := replacement.Entry{Old: w.pvs["data"], New: w.pvs["data"]}
+	require.NoError(t, replacement.Begin(t.Context(), server, namespace, api.OperationRepin, entry))
+	require.ErrorIs(t, plan(), moving.ErrUnsettled)
+
+	journal, err := replacement.UnfinishedOf(t.Context(), server, namespace, "pv-data")
+	require.NoError(t, err)
+	journal.Stored.Data["replacement.json"] = "{"
+	require.NoError(t, server.Update(t.Context(), journal.Stored))
+	require.ErrorContains(t, plan(), "is damaged")
+	assert.NotErrorIs(t, plan(), moving.ErrUnsettled)
 }
 
 func (w *world) placeStandby(t *testing.T) standby.Placement {

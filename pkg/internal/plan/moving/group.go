@@ -16,7 +16,6 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/heal"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/placement"
-	"github.com/localpath-csi/localpath/pkg/internal/plan/replacement"
 	"github.com/localpath-csi/localpath/pkg/internal/protocol"
 	"github.com/localpath-csi/localpath/pkg/internal/storage/volume"
 	"github.com/localpath-csi/localpath/pkg/internal/topology"
@@ -142,12 +141,12 @@ func (p *Planner) claimItem(ctx context.Context, ref api.ObjectReference) (item,
 	}
 
 	pv, err := kube.Find[corev1.PersistentVolume](ctx, p.latest(), "", claim.Spec.VolumeName)
-	isBeingReplaced := slices.ContainsFunc(p.journals, func(j replacement.Journal) bool { return j.PVName == claim.Spec.VolumeName })
+	replacing := p.checkNotReplaced(claim.Spec.VolumeName)
 	switch {
 	case err != nil:
 		return item{}, err
-	case isBeingReplaced:
-		return item{}, kube.Refuse("the PV of claim %s is being replaced: %w", ref.Name, ErrUnsettled)
+	case replacing != nil:
+		return item{}, replacing
 	case pv == nil || !kube.AreBound(pv, claim):
 		return item{}, kube.Refuse("claim %s is not bound: see localpath doctor -n %s pvc/%[1]s", ref.Name, ref.Namespace)
 	case kube.HandleOf(pv) == "":
@@ -199,9 +198,23 @@ func (p *Planner) checkMovable(i item, spec api.DataSpec, status api.DataStatus)
 	return nil
 }
 
+// checkNotReplaced takes the name of a PV, or the handle of a volume.
+func (p *Planner) checkNotReplaced(name string) error {
+	for _, journal := range p.journals {
+		if name == "" || !journal.Concerns(name) {
+			continue
+		}
+		if journal.Damage != nil {
+			return kube.Refuse("the replacement of PV %s cannot go on: %v", journal.PVName, journal.Damage)
+		}
+		return kube.Refuse("PV %s is being replaced: %w", journal.PVName, ErrUnsettled)
+	}
+	return nil
+}
+
 func (p *Planner) addPV(ctx context.Context, i *item, size int64) error {
-	if slices.ContainsFunc(p.journals, func(j replacement.Journal) bool { return j.Concerns(i.Handle) }) {
-		return kube.Refuse("the PV of %s is being replaced: %w", i, ErrUnsettled)
+	if err := p.checkNotReplaced(i.Handle); err != nil {
+		return err
 	}
 	pvs := p.pvsOf(ctx, i.Handle)
 	if len(pvs) == 0 {
