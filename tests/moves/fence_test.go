@@ -79,6 +79,7 @@ func TestAFencedCopyStaysFenced(t *testing.T) {
 	s.Diagnosis("a failover or a failed check has left a copy at .* on node " + b.name + ".*localpath purge --replicas " + stale.Name)
 	h.RequireCode(t, canMount(b, onB), codes.NotFound, "fenced")
 	require.Equal(t, "new", h.Run(t, "sh", "-c", `cat "$0"/.localpath/moves/*.fenced/file`, b.pools["default"]))
+	require.Contains(t, s.run("purge", "data", "--replicas", "--dry-run"), "may have writes that the volume lacks")
 	s.run("purge", "data", "--replicas")
 	s.awaitNothingLeft()
 }

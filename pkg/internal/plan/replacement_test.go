@@ -91,6 +91,28 @@ func TestNoCopyOutlivesAVolumeThatBecomesAPlainPV(t *testing.T) {
 	}
 }
 
+func TestEjectWarnsOfLostWritesWhicheverCopyHasThem(t *testing.T) {
+	for name, mark := range map[string]func(*api.LocalPathReplica){
+		"left by a failover": func(r *api.LocalPathReplica) { r.Spec.Diverged = true },
+		"failed its check":   func(r *api.LocalPathReplica) { r.Status.Diverged = true },
+		"not yet checked":    func(r *api.LocalPathReplica) { r.Status.Unchecked = true },
+	} {
+		for _, marked := range []string{"n2", "n3"} {
+			w := newWorld()
+			for _, node := range []string{"n2", "n3"} {
+				r := add(w, replicas.New("id-"+node, api.Replica{ID: "on-" + node, Handle: "pv-data", Role: api.RoleFenced}))
+				r.Spec.NodeName = node
+				if node == marked {
+					mark(r)
+				}
+			}
+			_, err := w.replace(t, api.OperationEject)
+			require.ErrorContains(t, err, "on node "+marked+" may have writes", name)
+			require.ErrorContains(t, err, "import --replica pv-data", name)
+		}
+	}
+}
+
 func TestAPVIsRepinnedOnlyIfItsNodeHasChanged(t *testing.T) {
 	w := newWorld()
 	plan, err := w.replace(t, api.OperationRepin)

@@ -11,6 +11,7 @@ import (
 	"github.com/localpath-csi/localpath/pkg/internal/command/admin"
 	"github.com/localpath-csi/localpath/pkg/internal/kube"
 	"github.com/localpath-csi/localpath/pkg/internal/plan/inventory"
+	"github.com/localpath-csi/localpath/pkg/internal/plan/replicas"
 )
 
 // PurgeReplicas has the replicas that do not serve discarded, of the volumes and snapshots that isNamed picks.
@@ -33,7 +34,11 @@ func (c Command) PurgeReplicas(ctx context.Context, isNamed func(inventory.Volum
 		if why := cluster.ReplicasOf(r.Spec.Handle, r.Spec.Snapshot).WhyNot(r, api.RequestDiscard); why != "" {
 			return fmt.Errorf("the replica of %s on node %s is not removed, since %s", r.Spec.Handle, r.Spec.NodeName, why)
 		}
-		c.Say("%s: its copy on node %s is removed for good", r.Spec.Handle, r.Spec.NodeName)
+		if replicas.MayHoldLostWrites(r) {
+			c.Say("%s: its copy on node %s, which may have writes that the volume lacks, is removed for good", r.Spec.Handle, r.Spec.NodeName)
+		} else {
+			c.Say("%s: its copy on node %s is removed for good", r.Spec.Handle, r.Spec.NodeName)
+		}
 		doomed = append(doomed, r)
 	}
 	if len(doomed) == 0 {

@@ -108,8 +108,8 @@ func (v *Verdict) judgeLeftover(cluster *inventory.Cluster, data inventory.Volum
 	case data.State == inventory.Trashed:
 		v.note("%s is deleted, and can be brought back only while it is here.", what)
 	case data.Diverged:
-		v.block("%s has a copy here that may have writes which the volume lacks. Keep it with localpath import --replica, or remove it: localpath purge --replicas -n %s %s",
-			what, data.Namespace, data.Claim)
+		v.block("%s has a copy here that may have writes which the volume lacks. Keep it with localpath import --replica, "+
+			"or remove the volume's fenced copies on every node: localpath purge --replicas -n %s %s", what, data.Namespace, data.Claim)
 	case data.State == inventory.Fenced && cluster.IsServedElsewhere(data):
 		v.note("The fenced copies of what has moved are out of date, and may go with it.")
 	case data.State == inventory.Standby && cluster.IsServedElsewhere(data):

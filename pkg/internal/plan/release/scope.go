@@ -89,7 +89,7 @@ func (r Release) checkNoReplicaIsLeft(ctx context.Context, pv *corev1.Persistent
 		spare, claim := &all[i], pv.Spec.ClaimRef
 		if replicas.CanBePromoted(spare) && !replicas.PVOf(pv).LeadsTo(replicas.PlaceOf(spare)) {
 			return kube.Refuse("claim %[1]s has a copy on node %[3]s: go on from that with localpath failover -n %[2]s %[1]s, "+
-				"or remove it first with localpath purge --replicas -n %[2]s %[1]s", claim.Name, claim.Namespace, spare.Spec.NodeName)
+				"or first remove all its copies for good with localpath purge --replicas -n %[2]s %[1]s", claim.Name, claim.Namespace, spare.Spec.NodeName)
 		}
 	}
 	return nil

@@ -154,16 +154,26 @@ func (p Planner) checkOnlyCopy(ctx context.Context, pv *corev1.PersistentVolume)
 	if err != nil {
 		return err
 	}
-	for _, r := range all {
-		if r.Spec.Role != api.RoleServing {
-			return p.explainCopy(ctx, r.Spec)
+	var named *api.LocalPathReplica
+	for i := range all {
+		r := &all[i]
+		if r.Spec.Role == api.RoleServing {
+			continue
+		}
+		// One purge removes every copy, so the refusal must be about the one that is most missed.
+		if named == nil || replicas.MayHoldLostWrites(r) {
+			named = r
 		}
 	}
-	return nil
+	if named == nil {
+		return nil
+	}
+	return p.explainCopy(ctx, named)
 }
 
 // explainCopy says how a copy can be got rid of. One that goes by itself is waited for.
-func (p Planner) explainCopy(ctx context.Context, spare api.ReplicaSpec) error {
+func (p Planner) explainCopy(ctx context.Context, r *api.LocalPathReplica) error {
+	spare := r.Spec
 	node, err := kube.Find[corev1.Node](ctx, p.Cache, "", spare.NodeName)
 	switch {
 	case err != nil:
@@ -175,8 +185,10 @@ func (p Planner) explainCopy(ctx context.Context, spare api.ReplicaSpec) error {
 		return fmt.Errorf("%w for its standby on node %s to go, which stays while another claim of its pod asks for one", heal.ErrWaiting, spare.NodeName)
 	case spare.Discard || (spare.Role == api.RoleFollowing && !spare.Diverged):
 		return fmt.Errorf("%w for its copy on node %s to go", heal.ErrWaiting, spare.NodeName)
-	case spare.Diverged:
-		return kube.Refuse("its copy on node %s may have writes that the volume lacks, and nothing would remove it afterwards: see localpath doctor", spare.NodeName)
+	case replicas.MayHoldLostWrites(r):
+		return kube.Refuse("its copy on node %[1]s may have writes that the volume lacks, and nothing would remove it afterwards: "+
+			"keep it with localpath import --replica %[2]s --claim NAMESPACE/NAME, "+
+			"or remove all its fenced copies for good with localpath purge --replicas %[2]s", spare.NodeName, spare.Handle)
 	}
 	return kube.Refuse("it has a fenced copy on node %s, which nothing would remove afterwards: first run localpath purge --replicas %s", spare.NodeName, spare.Handle)
 }

@@ -109,6 +109,11 @@ func GoesWith(data api.DataSpec, r *api.LocalPathReplica) bool {
 	return r.Spec.Role != api.RoleServing && !r.Spec.Diverged && !mayBeLast
 }
 
+// MayHoldLostWrites reports whether a replica may have writes that its volume lacks, so that an admin is warned before it goes.
+func MayHoldLostWrites(r *api.LocalPathReplica) bool {
+	return r.Spec.Diverged || r.Status.Diverged || r.Status.Unchecked
+}
+
 // mayBeOffTheLine is true of a replica that turns up after more than one promotion, or after an admin's, which skips an epoch.
 func (c cutover) mayBeOffTheLine(r *api.LocalPathReplica) bool {
 	return r.Spec.RetiredAt == nil && !r.Spec.Diverged && !r.Spec.Snapshot && c.epoch > r.Spec.Epoch+1
