@@ -114,7 +114,7 @@ if [[ ${KEEP:-} == 1 ]]; then
 	trap - EXIT
 	step "The cluster is still up"
 	echo "export KUBECONFIG=$CLUSTER_STATE/kubeconfig PATH=$PWD/bin:$CLUSTER_STATE/bin:\$PATH"
-	echo "localpath doctor will name the copy that the power cut has left on $to. That node cannot be evacuated until the copy is purged."
+	echo "localpath doctor will name the copy that the power cut has left on $to. That node cannot be evacuated until the copy is imported or purged."
 	echo "To follow docs/start.md beside this database: kubectl create namespace start; kubectl config set-context --current --namespace start"
 	echo "Remove it with: CLUSTER_STATE=$CLUSTER_STATE $cluster down"
 else
