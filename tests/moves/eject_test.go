@@ -15,7 +15,7 @@ func TestAnEjectedVolumeLeavesNoCopyBehind(t *testing.T) {
 	moved, warm := s.Bound("moved").Name, s.Bound("warm").Name
 
 	s.run("move", "moved", "--to", b.name)
-	s.refused("localpath purge --replicas "+moved, "eject", moved)
+	s.refused("first run localpath purge --replicas "+moved, "eject", moved)
 	s.run("purge", "--replicas", moved)
 	s.run("eject", moved)
 
